@@ -1,0 +1,60 @@
+// Package wire091 reads and writes the frames of AMQP 0-9-1. It does no I/O and
+// keeps no state: what it decodes points into the caller's buffer, and what it
+// encodes is appended to one.
+package wire091
+
+import "encoding/binary"
+
+// ProtocolHeader is what a client sends first.
+const ProtocolHeader = "AMQP\x00\x00\x09\x01"
+
+// FrameType is the first byte of a frame:
+//
+//	+------+---------+------+---------+------+
+//	| type | channel | size | payload | 0xCE |
+//	+------+---------+------+---------+------+
+//	   1        2       4      size      1
+type FrameType byte
+
+// The frame types.
+const (
+	FrameMethod    FrameType = 1
+	FrameHeader    FrameType = 2
+	FrameBody      FrameType = 3
+	FrameHeartbeat FrameType = 8
+)
+
+// The fixed parts of a frame.
+const (
+	FrameStartSize = 7
+	FrameOverhead  = FrameStartSize + 1
+	FrameEnd       = 0xCE
+	// MinFrameMax is the smallest frame_max that the specification allows.
+	MinFrameMax = 4096
+)
+
+// Heartbeat is a whole heartbeat frame.
+const Heartbeat = "\x08\x00\x00\x00\x00\x00\x00\xCE"
+
+var be = binary.BigEndian
+
+// FrameStart decodes the first [FrameStartSize] bytes of b, which must have as many.
+func FrameStart(b []byte) (kind FrameType, channel uint16, size int) {
+	_ = b[FrameStartSize-1]
+	return FrameType(b[0]), be.Uint16(b[1:]), int(be.Uint32(b[3:]))
+}
+
+// AppendFrameStart appends what precedes a payload of that size.
+func AppendFrameStart(b []byte, kind FrameType, channel uint16, size int) []byte {
+	return append(b, byte(kind), byte(channel>>8), byte(channel), byte(size>>24), byte(size>>16), byte(size>>8), byte(size))
+}
+
+// AppendBody appends the frames that carry body, none larger than frameMax.
+func AppendBody(b []byte, channel uint16, body []byte, frameMax int) []byte {
+	for len(body) > 0 {
+		n := min(len(body), frameMax-FrameOverhead)
+		b = append(append(AppendFrameStart(b, FrameBody, channel, n), body[:n]...), FrameEnd)
+		body = body[n:]
+	}
+	return b
+}

@@ -1,0 +1,137 @@
+package wire091
+
+import (
+	"errors"
+	"math/bits"
+
+	"github.com/lepusmq/lepus/codec/field"
+)
+
+// The payload of a content header frame:
+//
+//	+-------+--------+-----------+-------+-------------------------+
+//	| class | weight | body size | flags | the properties in flags |
+//	+-------+--------+-----------+-------+-------------------------+
+//	    2       2          8     '--- "properties" in this package ---'
+const headerFixedSize = 12
+
+// ClassBasic is the only class whose methods carry content.
+const ClassBasic = 60
+
+// NoProperties is the encoding of a message that has none.
+const NoProperties = "\x00\x00"
+
+// ErrUnknownProperty reports a flag that stands for no property of the basic class.
+var ErrUnknownProperty = errors.New("content header has flags for unknown properties")
+
+// ReadHeader splits the payload of a content header frame.
+func ReadHeader(payload []byte) (class uint16, bodySize uint64, properties []byte, err error) {
+	if len(payload) < headerFixedSize {
+		return 0, 0, nil, ErrTruncated
+	}
+	return be.Uint16(payload), be.Uint64(payload[4:]), payload[headerFixedSize:], nil
+}
+
+// HeaderFrameSize returns the size of the frame that [AppendHeader] makes.
+func HeaderFrameSize(properties []byte) int { return FrameOverhead + headerFixedSize + len(properties) }
+
+// AppendHeader appends a content header frame.
+func AppendHeader(b []byte, channel uint16, bodySize int, properties []byte) []byte {
+	b = AppendFrameStart(b, FrameHeader, channel, headerFixedSize+len(properties))
+	b = be.AppendUint64(be.AppendUint32(b, ClassBasic<<16), uint64(bodySize))
+	return append(append(b, properties...), FrameEnd)
+}
+
+// A Property is one of a message's properties, numbered in wire order.
+type Property int
+
+// The properties of the basic class.
+const (
+	ContentType Property = iota
+	ContentEncoding
+	Headers
+	DeliveryMode
+	Priority
+	CorrelationID
+	ReplyTo
+	Expiration
+	MessageID
+	Timestamp
+	Type
+	UserID
+	AppID
+	ClusterID
+	propertyCount
+)
+
+func (p Property) flag() uint16 { return 0x8000 >> p }
+
+// Properties holds the value of each property that is present: the bytes of a
+// string, a table or a big-endian number, without any length. The zero value has none.
+type Properties struct {
+	flags  uint16
+	values [propertyCount][]byte
+}
+
+// Decode checks encoded properties and points p at their values.
+func (p *Properties) Decode(encoded []byte) error {
+	r := Reader{rest: encoded}
+	if p.flags = r.Short(); p.flags&(ClusterID.flag()-1) != 0 {
+		return ErrUnknownProperty
+	}
+	for flags := p.flags; flags != 0; {
+		property := Property(bits.LeadingZeros16(flags))
+		flags &^= property.flag()
+		switch property {
+		case Headers:
+			p.values[property] = r.Table()
+		case DeliveryMode, Priority:
+			p.values[property] = r.take(1)
+		case Timestamp:
+			p.values[property] = r.take(8)
+		default:
+			p.values[property] = r.ShortStr()
+		}
+	}
+	return r.Done()
+}
+
+// Get returns a property's value, if it is present.
+func (p *Properties) Get(property Property) (value []byte, ok bool) {
+	if p.flags&property.flag() == 0 {
+		return nil, false
+	}
+	return p.values[property], true
+}
+
+// Headers returns the headers, which are empty if absent.
+func (p *Properties) Headers() field.Table {
+	headers, _ := p.Get(Headers)
+	return headers
+}
+
+// Set gives a property a value, which must have a size that the property allows.
+func (p *Properties) Set(property Property, value []byte) {
+	p.flags |= property.flag()
+	p.values[property] = value
+}
+
+// AppendTo appends the encoded properties.
+func (p *Properties) AppendTo(b []byte) []byte {
+	b = be.AppendUint16(b, p.flags)
+	for property := range propertyCount {
+		value, ok := p.Get(property)
+		if !ok {
+			continue
+		}
+		switch property {
+		case Headers:
+			b = be.AppendUint32(b, uint32(len(value)))
+		case DeliveryMode, Priority, Timestamp:
+		default:
+			b = append(b, byte(len(value)))
+		}
+		b = append(b, value...)
+	}
+	return b
+}
