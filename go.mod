@@ -3,6 +3,7 @@ module github.com/lepusmq/lepus
 go 1.26.0
 
 require (
+	github.com/HdrHistogram/hdrhistogram-go v1.4.0 // indirect
 	github.com/alecthomas/kong v1.17.0 // indirect
 	github.com/cilium/ebpf v0.22.0 // indirect
 	github.com/panjf2000/ants/v2 v2.11.3 // indirect
