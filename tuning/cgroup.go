@@ -1,0 +1,126 @@
+package tuning
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path"
+	"slices"
+	"strings"
+)
+
+// cgroup is the group that governs the process's CPU time.
+type cgroup struct {
+	path string // from the root of its hierarchy
+	v1   bool
+}
+
+// cpuQuota returns the smallest quota, in CPUs, of the process's cgroup and of
+// the ancestors that it can see, or +Inf if there is none. root is "/".
+func cpuQuota(root fs.FS) (float64, error) {
+	membership, err := readVisible(root, "/proc/self/cgroup")
+	if err != nil {
+		return 0, err
+	}
+	mounts, err := readVisible(root, "/proc/self/mountinfo")
+	if err != nil {
+		return 0, err
+	}
+	group := cpuCgroup(membership)
+	least := math.Inf(1)
+	for _, dir := range group.directories(mounts) {
+		quota, err := group.quota(root, dir)
+		if err != nil {
+			return 0, err
+		}
+		least = min(least, quota)
+	}
+	return least, nil
+}
+
+// cpuCgroup reads lines of "id:controllers:path". Where both versions are
+// mounted, a controller that version 1 lists is absent from version 2.
+func cpuCgroup(membership string) cgroup {
+	var unified cgroup
+	for line := range strings.SplitSeq(membership, "\n") {
+		switch fields := strings.SplitN(line, ":", 3); {
+		case len(fields) < 3:
+		case listsCPU(fields[1]):
+			return cgroup{path: fields[2], v1: true}
+		case fields[0] == "0":
+			unified.path = fields[2]
+		}
+	}
+	return unified
+}
+
+func listsCPU(controllers string) bool {
+	return slices.Contains(strings.Split(controllers, ","), "cpu")
+}
+
+var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// directories returns where the group and its ancestors are mounted. A line of
+// mountinfo is "id parent device root point options... - type source options",
+// and in a container root is often the container's own group.
+func (g cgroup) directories(mountinfo string) []string {
+	var dirs []string
+	for line := range strings.SplitSeq(mountinfo, "\n") {
+		before, after, _ := strings.Cut(line, " - ")
+		mount, filesystem := strings.Split(before, " "), strings.Split(after, " ")
+		if len(mount) < 5 || len(filesystem) < 3 {
+			continue
+		}
+		if g.v1 && (filesystem[0] != "cgroup" || !listsCPU(filesystem[2])) || !g.v1 && filesystem[0] != "cgroup2" {
+			continue
+		}
+		top, point := mountEscapes.Replace(mount[3]), mountEscapes.Replace(mount[4])
+		below, inside := strings.CutPrefix(g.path+"/", strings.TrimSuffix(top, "/")+"/")
+		if !inside || strings.HasPrefix(below, "../") {
+			continue
+		}
+		dirs = append(dirs, point)
+		for name := range strings.FieldsFuncSeq(below, func(r rune) bool { return r == '/' }) {
+			point = path.Join(point, name)
+			dirs = append(dirs, point)
+		}
+	}
+	return dirs
+}
+
+// quota reads the limit of one directory: microseconds of CPU time, where
+// "max" or -1 means no limit, and the period in which they may be spent.
+func (g cgroup) quota(root fs.FS, dir string) (float64, error) {
+	files := []string{"cpu.max"}
+	if g.v1 {
+		files = []string{"cpu.cfs_quota_us", "cpu.cfs_period_us"}
+	}
+	var fields []string
+	for _, file := range files {
+		text, err := readVisible(root, path.Join(dir, file))
+		if err != nil {
+			return 0, err
+		}
+		fields = append(fields, strings.Fields(text)...)
+	}
+	if len(fields) == 0 || fields[0] == "max" || fields[0] == "-1" {
+		return math.Inf(1), nil
+	}
+	limit := strings.Join(fields, " ")
+	var budget, period uint64
+	if _, err := fmt.Sscanf(limit, "%d %d", &budget, &period); err != nil || budget == 0 || period == 0 {
+		return 0, fmt.Errorf("%s: %q is not a quota and a period", dir, limit)
+	}
+	return float64(budget) / float64(period), nil
+}
+
+// readVisible reads a file that a sandbox may hide, and that a group without
+// the CPU controller lacks. Either way the file counts as empty.
+func readVisible(root fs.FS, name string) (string, error) {
+	text, err := fs.ReadFile(root, strings.TrimPrefix(name, "/"))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return "", nil
+	}
+	return string(text), err
+}

@@ -1,0 +1,186 @@
+package tuning
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// form is a kind of value, bound to the field that receives it.
+type form struct {
+	// accepts describes the values, for the reference page and for errors.
+	accepts string
+	// set stores a value; name is the NAME of a list's member. An error must
+	// not quote the value, which could be a password on the wrong line.
+	set func(name, value string) error
+}
+
+// errForm says that a value is not among those that its form accepts.
+var errForm = errors.New("value of the wrong form")
+
+// orZero also accepts a word, which leaves the field at zero.
+func (f form) orZero(word string) form {
+	return form{"`" + word + "` or " + f.accepts, func(name, value string) error {
+		if strings.EqualFold(value, word) {
+			return nil
+		}
+		return f.set(name, value)
+	}}
+}
+
+// choice passes store the index of the value among words.
+func choice(words []string, store func(name string, index int)) form {
+	last := len(words) - 1
+	accepts := "`" + words[last] + "`"
+	if last > 0 {
+		accepts = "`" + strings.Join(words[:last], "`, `") + "` or " + accepts
+	}
+	return form{accepts, func(name, value string) error {
+		index := slices.Index(words, strings.ToLower(value))
+		if index < 0 {
+			return errForm
+		}
+		store(name, index)
+		return nil
+	}}
+}
+
+func word(field *string, words ...string) form {
+	return choice(words, func(_ string, i int) { *field = words[i] })
+}
+
+func boolean(field *bool) form {
+	return choice([]string{"true", "false"}, func(_ string, i int) { *field = i == 0 })
+}
+
+// none stores nothing: Parse leaves out the members of the emptied list.
+func none() form {
+	return choice([]string{"none"}, func(string, int) {})
+}
+
+func membership(members *[]string) form {
+	return choice([]string{"true", "false"}, func(name string, i int) {
+		if i == 0 {
+			*members = append(*members, name)
+		}
+	})
+}
+
+func logLevel(field *slog.Level) form {
+	words := []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency", "none"}
+	levels := []slog.Level{
+		slog.LevelDebug, slog.LevelInfo, slog.LevelInfo + 2, slog.LevelWarn, slog.LevelError,
+		slog.LevelError + 4, slog.LevelError + 8, slog.LevelError + 12, math.MaxInt32,
+	}
+	return choice(words, func(_ string, i int) { *field = levels[i] })
+}
+
+// scaled reads a whole number of units, which must come to least..most.
+func scaled(digits string, unit, least, most int) (int, error) {
+	n, err := strconv.ParseInt(digits, 10, 32)
+	if total := int(n) * unit; err == nil && total >= least && total <= most {
+		return total, nil
+	}
+	return 0, errForm
+}
+
+func integer(field *int, least, most int) form {
+	return form{fmt.Sprintf("%d to %d", least, most), func(_, value string) (err error) {
+		*field, err = scaled(value, 1, least, most)
+		return err
+	}}
+}
+
+func duration(field *time.Duration, unit time.Duration, units string, least, most int) form {
+	return form{fmt.Sprintf("%d to %d %s", least, most, units), func(_, value string) error {
+		n, err := scaled(value, 1, least, most)
+		*field = time.Duration(n) * unit
+		return err
+	}}
+}
+
+// byteSize reads KB, MB and GB as powers of 1024, as RabbitMQ's frame_max does.
+func byteSize(field *int, least, most int) form {
+	return form{fmt.Sprintf("%d to %d bytes", least, most), func(_, value string) (err error) {
+		digits, unit := value, 1
+		for i, suffix := range []string{"kb", "mb", "gb"} {
+			if before, ok := strings.CutSuffix(strings.ToLower(value), suffix); ok {
+				digits, unit = before, 1<<(10*(i+1))
+			}
+		}
+		*field, err = scaled(digits, unit, least, most)
+		return err
+	}}
+}
+
+func shortString(field *string) form {
+	return form{"text of 1 to 255 bytes", func(_, value string) error {
+		if value == "" || len(value) > 255 {
+			return errForm
+		}
+		*field = value
+		return nil
+	}}
+}
+
+func password(field *string) form {
+	return form{"text that is not empty", func(_, value string) error {
+		switch {
+		case value == "":
+			return errForm
+		case strings.HasPrefix(value, "encrypted:"):
+			// RabbitMQ decrypts these, so the text itself is not the password.
+			return errors.New("encrypted values are not supported; give the password itself")
+		}
+		*field = value
+		return nil
+	}}
+}
+
+func tcpListener(listeners *[]Listener) form {
+	return form{"a port, or an IP address and a port: `5672`, `127.0.0.1:5672`, `::1:5672`, `[::1]:5672`", func(_, value string) error {
+		colon := strings.LastIndexByte(value, ':')
+		port, err := scaled(value[colon+1:], 1, 0, 65535)
+		if err != nil {
+			return err
+		}
+		address := ":" + strconv.Itoa(port)
+		if colon >= 0 {
+			host := value[:colon]
+			if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
+				host = host[1 : len(host)-1]
+			}
+			ip, err := netip.ParseAddr(host)
+			if err != nil {
+				return errForm
+			}
+			address = netip.AddrPortFrom(ip.Unmap(), uint16(port)).String()
+		}
+		return addListener(listeners, Listener{"tcp", address}, port == 0)
+	}}
+}
+
+func unixListener(listeners *[]Listener) form {
+	// sun_path holds 108 bytes, the closing NUL included.
+	return form{"a path of 1 to 107 bytes", func(_, value string) error {
+		if value == "" || len(value) > 107 || strings.Contains(value, "\x00") {
+			return errForm
+		}
+		return addListener(listeners, Listener{"unix", value}, false)
+	}}
+}
+
+// addListener refuses a repeated address, which SO_REUSEPORT would let through.
+func addListener(listeners *[]Listener, listener Listener, mayRepeat bool) error {
+	if !mayRepeat && slices.Contains(*listeners, listener) {
+		return errors.New("another listener has the same address")
+	}
+	*listeners = append(*listeners, listener)
+	return nil
+}

@@ -1,0 +1,139 @@
+package tuning
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// maxFaults bounds the faults that one call of Parse reports.
+const maxFaults = 20
+
+// Assignment gives a value to a key.
+type Assignment struct {
+	Key, Value string
+	Origin     string // where the user wrote it, such as a file and line
+}
+
+// match is an assignment with the row of the table that it belongs to.
+type match struct {
+	Assignment
+	row  *setting
+	name string // a list member's NAME
+}
+
+// Parse turns layers of assignments into settings. A later layer wins over an
+// earlier one and, inside a layer, a later assignment over an earlier one.
+// With no layers it returns the defaults.
+//
+// A key that the table lacks is an error. Errors never contain a value.
+func Parse(layers ...[]Assignment) (Settings, error) {
+	var s Settings
+	rows := table(&s)
+
+	var matches []match
+	var faults []error
+	for _, layer := range layers {
+		var members, emptiers []match
+		for _, a := range layer {
+			switch m, known := find(rows, a); {
+			case !known && len(faults) < maxFaults:
+				faults = append(faults, unknownKey(rows, a))
+			case known && emptiesList(rows, m.row):
+				emptiers = append(emptiers, m)
+			case known:
+				members = append(members, m)
+			}
+		}
+		// As in RabbitMQ, `none` wins wherever it stands in its file.
+		matches = slices.Concat(matches, members, emptiers)
+	}
+
+	for _, m := range slices.Concat(presets(rows, matches), winners(matches)) {
+		if err := m.apply(); err != nil && len(faults) < maxFaults {
+			faults = append(faults, err)
+		}
+	}
+	if len(faults) > 0 {
+		return Settings{}, errors.Join(faults...)
+	}
+	if len(s.Listeners) == 0 {
+		return Settings{}, errors.New("listeners.tcp = none leaves no way to connect; add a listeners.unix.NAME")
+	}
+	s.LogLevelSet = slices.ContainsFunc(matches, func(m match) bool { return m.row.key == logLevelKey })
+	return s, nil
+}
+
+// find ignores letter case, except in a member's name.
+func find(rows []setting, a Assignment) (match, bool) {
+	for i := range rows {
+		stem, isList := strings.CutSuffix(rows[i].key, listSuffix)
+		key, name := a.Key, ""
+		if isList {
+			key, name = cutName(a.Key)
+		}
+		if strings.EqualFold(key, stem) && isList == (name != "") {
+			return match{a, &rows[i], strings.ReplaceAll(name, `\.`, ".")}, true
+		}
+	}
+	return match{}, false
+}
+
+// cutName splits a key at its last dot that is not escaped.
+func cutName(key string) (stem, name string) {
+	for i := len(key) - 1; i > 0; i-- {
+		if key[i] == '.' && key[i-1] != '\\' {
+			return key[:i], key[i+1:]
+		}
+	}
+	return key, ""
+}
+
+func emptiesList(rows []setting, row *setting) bool {
+	return slices.ContainsFunc(rows, func(list setting) bool { return list.key == row.key+listSuffix })
+}
+
+// stem is the key that a list shares with the setting that empties it.
+func (s *setting) stem() string { return strings.TrimSuffix(s.key, listSuffix) }
+
+// presets returns the default of each setting that no match mentions. So, as
+// in RabbitMQ, configuring any member of a list replaces its default member.
+func presets(rows []setting, matches []match) []match {
+	var defaults []match
+	for i := range rows {
+		row := &rows[i]
+		mentioned := slices.ContainsFunc(matches, func(m match) bool { return m.row.stem() == row.stem() })
+		if row.preset != "" && !mentioned {
+			defaults = append(defaults, match{Assignment{row.key, row.preset, "default"}, row, row.presetName})
+		}
+	}
+	return defaults
+}
+
+// winners returns, in order, the matches that no later one overrides.
+func winners(matches []match) []match {
+	type slot struct{ stem, name string }
+	taken := map[slot]bool{}
+	var kept []match
+	for _, m := range slices.Backward(matches) {
+		own, whole := slot{m.row.stem(), m.name}, slot{m.row.stem(), ""}
+		if !taken[own] && !taken[whole] {
+			kept = append(kept, m)
+		}
+		taken[own] = true
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+func (m match) apply() error {
+	err := m.row.form.set(m.name, m.Value)
+	if errors.Is(err, errForm) {
+		err = errors.New("expected " + strings.ReplaceAll(m.row.form.accepts, "`", ""))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %q: %w", m.Origin, m.Key, err)
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package tuning
+
+import (
+	"fmt"
+	"strings"
+)
+
+// maxTypos is low enough that a real RabbitMQ key which lepus lacks, such as
+// listeners.ssl.1, is not taken for a misspelling of one that it has.
+const maxTypos = 2
+
+func unknownKey(rows []setting, a Assignment) error {
+	// A key with a blank in it is a whole line gone wrong, value included.
+	if strings.ContainsAny(a.Key, " \t=:") {
+		return fmt.Errorf("%s: a key cannot contain a blank, = or a colon", a.Origin)
+	}
+	if nearest := nearestKey(rows, a.Key); nearest != "" {
+		return fmt.Errorf("%s: %q is not a setting that lepus supports; did you mean %q?", a.Origin, a.Key, nearest)
+	}
+	return fmt.Errorf("%s: %q is not a setting that lepus supports", a.Origin, a.Key)
+}
+
+// nearestKey returns the key that the user probably meant, or "".
+func nearestKey(rows []setting, key string) string {
+	nearest, least := "", maxTypos+1
+	stem, name := cutName(key)
+	for _, row := range rows {
+		typed, candidate := key, row.key
+		if row.key != row.stem() && name != "" {
+			typed, candidate = stem, row.stem()+"."+name
+		}
+		if distance := editDistance(strings.ToLower(typed), row.stem()); distance < least {
+			nearest, least = candidate, distance
+		}
+	}
+	return nearest
+}
+
+// editDistance is the Levenshtein distance between two strings of bytes.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
