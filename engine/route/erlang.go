@@ -63,7 +63,7 @@ func erlangFloat(f float64) string {
 var erlangEscapes = strings.NewReplacer(
 	`"`, `\"`, `\`, `\\`, "\b", `\b`, "\t", `\t`, "\n", `\n`, "\v", `\v`, "\f", `\f`, "\r", `\r`, "\x1b", `\e`)
 
-// erlangBinary writes printable Latin-1, in UTF-8 or not, as text, and anything else as numbers.
+// erlangBinary writes printable UTF-8 or Latin-1 as text, and anything else as numbers.
 func erlangBinary(b []byte) string {
 	latin1, numbers := make([]rune, len(b)), make([]string, len(b))
 	for i, c := range b {
@@ -74,7 +74,7 @@ func erlangBinary(b []byte) string {
 		text, suffix = string(b), "/utf8"
 	}
 	text = erlangEscapes.Replace(text)
-	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || '~' < r && r < 0xA0 || r > 0xFF }) {
+	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || '~' < r && r < 0xA0 || r == 0xFFFE || r == 0xFFFF }) {
 		return "<<" + strings.Join(numbers, ",") + ">>"
 	}
 	return `<<"` + text + `"` + suffix + ">>"

@@ -1,0 +1,226 @@
+package route
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/lepusmq/lepus/codec/field"
+)
+
+// A workload gives the i-th binding of a table, and a message that matches it.
+// The salt varies the parts of the message that the binding leaves open.
+type workload struct {
+	name, kind string
+	broadcast  bool // each message matches every binding
+	binding    func(i int) (key string, args field.Table)
+	message    func(i, salt int) (key string, headers field.Table)
+}
+
+var workloads = []workload{
+	{"direct", "direct", false,
+		func(i int) (string, field.Table) { return fmt.Sprint("orders.", i), nil },
+		func(i, _ int) (string, field.Table) { return fmt.Sprint("orders.", i), nil }},
+	{"direct-one-key", "direct", true,
+		func(int) (string, field.Table) { return "orders", nil },
+		func(_, _ int) (string, field.Table) { return "orders", nil }},
+	{"fanout", "fanout", true,
+		func(int) (string, field.Table) { return "", nil },
+		func(_, _ int) (string, field.Table) { return "", nil }},
+	{"topic", "topic", false,
+		func(i int) (string, field.Table) {
+			patterns := []string{"region%d.device%d.*.*", "region%d.device%d.#", "*.device%[2]d.heat.*", "#.device%[2]d.#"}
+			return fmt.Sprintf(patterns[i%4], i%13, i), nil
+		},
+		func(i, salt int) (string, field.Table) {
+			return fmt.Sprintf("region%d.device%d.heat.%d", i%13, i, salt), nil
+		}},
+	{"headers-shared-pair", "headers", false,
+		func(i int) (string, field.Table) {
+			return "", table("app", "billing", "region", fmt.Sprint("region", i%13), "tenant", i)
+		},
+		func(i, salt int) (string, field.Table) {
+			return "", table("app", "billing", "region", fmt.Sprint("region", i%13), "tenant", i, "trace", salt)
+		}},
+	{"headers-grid", "headers", false,
+		func(i int) (string, field.Table) { return "", table("a", i%10, "b", i/10%10, "c", i/100) },
+		func(i, _ int) (string, field.Table) { return "", table("a", i%10, "b", i/10%10, "c", i/100) }},
+	{"headers-any", "headers", false,
+		func(i int) (string, field.Table) {
+			return "", table("x-match", "any", "user", strconv.Itoa(i), "group", i)
+		},
+		func(i, salt int) (string, field.Table) {
+			return "", table("user", strconv.Itoa(i), "group", i, "trace", salt)
+		}},
+	{"headers-any-shared-pair", "headers", true,
+		func(i int) (string, field.Table) { return "", table("x-match", "any", "to", "everyone", "group", i) },
+		func(i, _ int) (string, field.Table) { return "", table("to", "everyone", "group", i) }},
+}
+
+func (w workload) bind(i int) Binding[int] {
+	key, args := w.binding(i)
+	return Binding[int]{uint64(i), key, args, i}
+}
+
+func (w workload) fill(size int) Table[int] {
+	table := newTable(w.kind)
+	for i := range size {
+		table.Add(w.bind(i))
+	}
+	return table
+}
+
+func TestLargeTablesMatchWithoutAllocatingAndEmptyAgain(t *testing.T) {
+	const size = 2000
+	for _, w := range workloads {
+		t.Run(w.name, func(t *testing.T) {
+			table := w.fill(size)
+			text, headers := w.message(size-1, 0)
+			key, want := []byte(text), []int{size - 1}
+			if w.broadcast {
+				want = rand.New(rand.NewPCG(1, 1)).Perm(size)
+			}
+			var s Scratch
+			var got []int
+			if n := testing.AllocsPerRun(20, func() { got = table.Match(got[:0], key, headers, &s) }); n != 0 {
+				t.Errorf("%v allocations", n)
+			}
+			wantTargets(t, got, want)
+			for i := range size {
+				table.Remove(w.bind(i * 7 % size))
+			}
+			wantEmpty(t, table)
+		})
+	}
+}
+
+func TestAChangeCopiesOnlyAPath(t *testing.T) {
+	const size, changes = 20_000, 200
+	for _, w := range workloads {
+		table := w.fill(size)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for i := range changes {
+			table.Remove(w.bind(i * size / changes))
+			table.Add(w.bind(size + i))
+		}
+		runtime.ReadMemStats(&after)
+		// Copying one word for each binding would take 160 kB.
+		if each := (after.TotalAlloc - before.TotalAlloc) / (2 * changes); each > 16_000 {
+			t.Errorf("%s: a change allocates %d bytes", w.name, each)
+		}
+	}
+}
+
+func TestReadersSeeWholeVersionsWhileAWriterChangesTheTable(t *testing.T) {
+	const window, changes = 40, 1000
+	for _, w := range workloads {
+		t.Run(w.name, func(t *testing.T) {
+			// The writer slides a window: it adds binding i+window, then removes binding i.
+			table := w.fill(window)
+			var removed atomic.Int64
+			var readers sync.WaitGroup
+			for range 2 {
+				readers.Go(func() {
+					var s Scratch
+					for before := 0; before < changes; runtime.Gosched() {
+						before = int(removed.Load())
+						newest := before + window - 1
+						key, headers := w.message(newest, 0)
+						got := table.Match(nil, []byte(key), headers, &s)
+						slices.Sort(got)
+						lost := int(removed.Load()) < newest && !slices.Contains(got, newest)
+						torn := len(got) > 0 && (got[0] < before || got[len(got)-1]-got[0] != len(got)-1)
+						if lost || torn || w.broadcast && len(got) < window || !w.broadcast && len(got) > 1 {
+							t.Errorf("after %d removals, matched %v", before, got)
+							return
+						}
+					}
+				})
+			}
+			for i := range changes {
+				table.Add(w.bind(i + window))
+				table.Remove(w.bind(i))
+				removed.Add(1)
+				runtime.Gosched()
+			}
+			readers.Wait()
+		})
+	}
+}
+
+// A matcher that backtracks would never finish this.
+func TestRunsOfWildcardsDoNotBlowUp(t *testing.T) {
+	table := newTable("topic")
+	for i, unit := range []string{"#.", "#.a.", "#.*."} {
+		table.Add(Binding[int]{ID: uint64(2 * i), Key: strings.Repeat(unit, 60) + "#", Target: i})
+		table.Add(Binding[int]{ID: uint64(2*i + 1), Key: strings.Repeat(unit, 60) + "b", Target: -1})
+	}
+	wantTargets(t, table.Match(nil, []byte(strings.Repeat("a.", 127)+"a"), nil, new(Scratch)), []int{0, 1, 2})
+}
+
+func TestABindingWithThousandsOfConditionsMatchesOnce(t *testing.T) {
+	var many field.Table
+	for i := range 10_000 {
+		many = many.With(strconv.Itoa(i), field.Bool(true))
+	}
+	_, _, allButOne := many.Next()
+	headers := newTable("headers")
+	headers.Add(Binding[int]{ID: 1, Args: many, Target: 1})
+	headers.Add(Binding[int]{ID: 2, Args: append(table("x-match", "any"), many...), Target: 2})
+	wantTargets(t, headers.Match(nil, nil, many, new(Scratch)), []int{1, 2})
+	wantTargets(t, headers.Match(nil, nil, allButOne, new(Scratch)), []int{2})
+}
+
+func benchmarkWorkloads(b *testing.B, run func(b *testing.B, w workload, size int)) {
+	for _, w := range workloads {
+		for _, size := range []int{10, 1000, 100_000} {
+			b.Run(fmt.Sprint(w.name, "/", size), func(b *testing.B) { run(b, w, size) })
+		}
+	}
+}
+
+func BenchmarkMatch(b *testing.B) {
+	benchmarkWorkloads(b, func(b *testing.B, w workload, size int) {
+		// Too many messages for the branch predictor to learn.
+		const count = 1 << 15
+		table, random := w.fill(size), rand.New(rand.NewPCG(1, 1))
+		keys, headers := make([][]byte, count), make([]field.Table, count)
+		for i := range count {
+			key, h := w.message(random.IntN(size), i)
+			keys[i], headers[i] = []byte(key), h
+		}
+		var s Scratch
+		var dst []int
+		runtime.GC()
+		b.ReportAllocs()
+		for i := uint(0); b.Loop(); i++ {
+			if dst = table.Match(dst[:0], keys[i%count], headers[i%count], &s); len(dst) == 0 {
+				b.Fatal("no match")
+			}
+		}
+	})
+}
+
+// BenchmarkChange times a removal and an addition together.
+func BenchmarkChange(b *testing.B) {
+	benchmarkWorkloads(b, func(b *testing.B, w workload, size int) {
+		table, bindings := w.fill(size), make([]Binding[int], size)
+		for i, n := range rand.New(rand.NewPCG(1, 1)).Perm(size) {
+			bindings[i] = w.bind(n)
+		}
+		b.ReportAllocs()
+		for i := 0; b.Loop(); i++ {
+			binding := &bindings[i%size]
+			table.Remove(*binding)
+			binding.ID = uint64(size + i)
+			table.Add(*binding)
+		}
+	})
+}

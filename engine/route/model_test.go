@@ -1,0 +1,239 @@
+package route
+
+import (
+	"encoding/binary"
+	"flag"
+	"fmt"
+	"math"
+	"math/big"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/lepusmq/lepus/codec/field"
+)
+
+// TestMain fixes the seed, unless -rapid.seed gives another.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+var kinds = []string{"direct", "fanout", "topic", "headers"}
+
+func newTable(kind string) Table[int] {
+	table, _ := New[int](kind)
+	return table
+}
+
+// naiveMatch tests one binding in the plainest way.
+func naiveMatch(kind string, b Binding[int], key string, headers field.Table) bool {
+	switch kind {
+	case "direct":
+		return b.Key == key
+	case "topic":
+		return naiveTopic(split(b.Key), split(key))
+	case "headers":
+		return naiveHeaders(b.Args, headers)
+	default:
+		return true
+	}
+}
+
+func split(key string) []string {
+	if key == "" {
+		return nil
+	}
+	return strings.Split(key, ".")
+}
+
+func naiveTopic(pattern, words []string) bool {
+	switch {
+	case len(pattern) == 0:
+		return len(words) == 0
+	case pattern[0] == "#":
+		return naiveTopic(pattern[1:], words) || len(words) > 0 && naiveTopic(pattern, words[1:])
+	default:
+		return len(words) > 0 && (pattern[0] == "*" || pattern[0] == words[0]) && naiveTopic(pattern[1:], words[1:])
+	}
+}
+
+func naiveHeaders(args, headers field.Table) bool {
+	values := map[string]string{}
+	for name, v := range headers.All() {
+		values[string(name)] = erlangTerm(v)
+		if v.Kind == field.KindTimestamp {
+			values[string(name)] = new(big.Int).Mul(new(big.Int).SetBytes(v.Data), big.NewInt(1000)).String()
+		}
+	}
+	mode, _ := args.Get("x-match")
+	var met []bool
+	for encoded, v := range args.All() {
+		name := string(encoded)
+		if name == "x-match" || strings.HasPrefix(name, "x-") && !strings.HasSuffix(string(mode.Data), "-with-x") {
+			continue
+		}
+		value, present := values[name]
+		met = append(met, present && (v.Kind == field.KindVoid || value == erlangTerm(v)))
+	}
+	if strings.HasPrefix(string(mode.Data), "any") {
+		return slices.Contains(met, true)
+	}
+	return !slices.Contains(met, false)
+}
+
+// number encodes the low bytes of n.
+func number(kind field.Kind, size int, n uint64) field.Value {
+	return field.Value{Kind: kind, Data: binary.BigEndian.AppendUint64(nil, n)[8-size:]}
+}
+
+func double(f float64) field.Value   { return number(field.KindFloat64, 8, math.Float64bits(f)) }
+func single(f float32) field.Value   { return number(field.KindFloat32, 4, uint64(math.Float32bits(f))) }
+func timestamp(n uint64) field.Value { return number(field.KindTimestamp, 8, n) }
+func byteArray(s string) field.Value { return field.Value{Kind: field.KindBytes, Data: []byte(s)} }
+
+var void = field.Value{Kind: field.KindVoid}
+
+// table takes names and values in turn. A Go string or int stands for the value.
+func table(pairs ...any) (t field.Table) {
+	for pair := range slices.Chunk(pairs, 2) {
+		switch v := pair[1].(type) {
+		case string:
+			t = t.With(pair[0].(string), field.String(v))
+		case int:
+			t = t.With(pair[0].(string), field.Int(int64(v)))
+		default:
+			t = t.With(pair[0].(string), v.(field.Value))
+		}
+	}
+	return t
+}
+
+// lookalikes are values of every kind that are equal or nearly so.
+var lookalikes = []field.Value{
+	field.Int(1), void, field.String("1"), byteArray("1"), field.String(""), field.String("V"),
+	number(field.KindInt8, 1, 1), number(field.KindInt8, 1, 255), number(field.KindUint8, 1, 255),
+	number(field.KindInt16, 2, 1000), number(field.KindUint16, 2, 1), number(field.KindInt32, 4, math.MaxUint32),
+	number(field.KindUint32, 4, math.MaxUint32), number(field.KindLongLong, 8, 1), field.Int(-1), field.Int(0),
+	timestamp(0), timestamp(1), timestamp(1000), timestamp(1 << 61), timestamp(math.MaxUint64),
+	double(1), single(1), double(0.1), single(0.1), double(0), double(math.Copysign(0, -1)),
+	field.Bool(true), field.Bool(false), number(field.KindBool, 1, 2),
+	number(field.KindDecimal, 5, 1), number(field.KindDecimal, 5, 1<<32|10),
+	field.Nested(nil), field.Array(), field.Array(field.Int(1)), field.Array(number(field.KindLongLong, 8, 1)),
+	field.Array(number(field.KindInt8, 1, 1)), field.Array(field.String("1")), field.Array(byteArray("1")),
+	field.Array(field.Bool(true)), field.Array(number(field.KindBool, 1, 2)), field.Array(timestamp(1)),
+	field.Array(field.Array()), field.Array(field.Nested(nil)),
+	field.Nested(table("a", 1, "b", 1)), field.Nested(table("b", 1, "a", 1)),
+}
+
+var (
+	keys = rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "#", "*", "b", "", "a*"}), 0, 6),
+		func(words []string) string { return strings.Join(words, ".") })
+
+	headerTables = rapid.Custom(func(t *rapid.T) (headers field.Table) {
+		values := rapid.OneOf(rapid.SampledFrom(lookalikes[:3]), rapid.SampledFrom(lookalikes))
+		for _, name := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c", "x-a", ""}), 0, 5).Draw(t, "names") {
+			headers = headers.With(name, values.Draw(t, "value"))
+		}
+		return headers
+	})
+
+	argTables = rapid.Custom(func(t *rapid.T) field.Table {
+		args := headerTables.Draw(t, "conditions")
+		for _, mode := range rapid.SliceOfN(rapid.SampledFrom([]string{"any", "all", "any-with-x", "all-with-x"}), 0, 2).Draw(t, "modes") {
+			args = args.With("x-match", field.String(mode))
+		}
+		return args
+	})
+)
+
+func TestTablesAgreeWithANaiveMatcher(t *testing.T) {
+	var scratch Scratch // shared by all tables, as on a core
+	for _, kind := range kinds {
+		t.Run(kind, rapid.MakeCheck(func(t *rapid.T) {
+			table, id := newTable(kind), 0
+			var bound []Binding[int]
+			bind := func(t *rapid.T) {
+				id++
+				b := Binding[int]{uint64(id), keys.Draw(t, "pattern"), argTables.Draw(t, "args"), id % 50}
+				table.Add(b)
+				bound = append(bound, b)
+			}
+			t.Repeat(map[string]func(*rapid.T){
+				"bind":       bind,
+				"bind again": bind,
+				"unbind": func(t *rapid.T) {
+					if len(bound) == 0 {
+						t.Skip()
+					}
+					i := rapid.IntRange(0, len(bound)-1).Draw(t, "index")
+					table.Remove(bound[i])
+					bound = slices.Delete(bound, i, i+1)
+				},
+				"": func(t *rapid.T) {
+					key, headers := keys.Draw(t, "key"), headerTables.Draw(t, "headers")
+					want := []int{-1}
+					for _, b := range bound {
+						if naiveMatch(kind, b, key, headers) {
+							want = append(want, b.Target)
+						}
+					}
+					wantTargets(t, table.Match([]int{-1}, []byte(key), headers, &scratch), want)
+				},
+			})
+			for _, b := range bound {
+				table.Remove(b)
+			}
+			wantEmpty(t, table)
+		}))
+	}
+}
+
+func TestEveryPairOfValuesComparesAsInTheModel(t *testing.T) {
+	headers := newTable("headers")
+	for i, v := range lookalikes {
+		headers.Add(Binding[int]{ID: uint64(i), Args: table("a", v), Target: i})
+	}
+	for _, sent := range lookalikes {
+		var want []int
+		for i, v := range lookalikes {
+			if naiveHeaders(table("a", v), table("a", sent)) {
+				want = append(want, i)
+			}
+		}
+		wantTargets(t, headers.Match(nil, nil, table("a", sent), new(Scratch)), want)
+	}
+}
+
+func wantTargets(t rapid.TB, got, want []int) {
+	t.Helper()
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Fatalf("matched %d targets %.200s, want %d %.200s", len(got), fmt.Sprint(got), len(want), fmt.Sprint(want))
+	}
+}
+
+// wantEmpty fails unless the table has let go of every node and slot.
+func wantEmpty(t rapid.TB, table Table[int]) {
+	t.Helper()
+	var empty bool
+	switch table := table.(type) {
+	case *direct[int]:
+		empty = table.byKey.load() == mapVersion[set[int]]{}
+	case *fanout[int]:
+		targets := valueOf(table.current.Load())
+		empty = targets.items == nil && targets.children == nil
+	case *topic[int]:
+		empty = valueOf(table.current.Load()) == topicVersion[int]{}
+	case *headers[int]:
+		empty = valueOf(table.current.Load()) == headersVersion[int]{}
+	}
+	if !empty {
+		t.Fatalf("a %T without bindings still holds something", table)
+	}
+}
