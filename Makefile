@@ -1,0 +1,51 @@
+PREFIX ?= /usr/local
+
+# Tools and reference software live here, outside the tree and outside go.mod.
+export LEPUS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lepus
+export CGO_ENABLED = 0
+
+BROKER_CPU ?= 0
+CLIENT_CPU ?= 1
+
+golangci_version = v2.15.0
+golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
+
+.PHONY: build run test race lint compat bench install
+
+build:
+	go build -trimpath -o bin/lepus ./cmd/lepus
+
+run: build
+	bin/lepus serve $(ARGS)
+
+test:
+	go test ./...
+
+# The race detector is the one thing here that needs a C compiler.
+race: export CGO_ENABLED = 1
+race:
+	go test -race -count=1 ./...
+	LEPUS_TEST_CORES=1 go test -race -count=1 ./test
+	LEPUS_TEST_CORES=2 go test -race -count=1 ./test
+	LEPUS_TEST_CORES=8 go test -race -count=1 ./test
+
+lint:
+	go vet ./...
+	GOARCH=arm64 go build ./...
+	unformatted="$$(gofmt -l .)" && test -z "$$unformatted" || { gofmt -d .; exit 1; }
+	go mod tidy -diff
+	test -x "$(golangci_dir)/golangci-lint" || GOBIN="$(golangci_dir)" \
+		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(golangci_version)
+	"$(golangci_dir)/golangci-lint" run
+
+compat: build
+	test/compat/run
+
+# The brokers inherit the outer CPU mask, and the load generator replaces it with its own.
+bench: build
+	taskset -c $(BROKER_CPU) test/compat/sandbox rabbitmq=5673 lepus=5672 -- \
+		taskset -c $(CLIENT_CPU) bin/lepus bench $(ARGS) \
+		rabbitmq=amqp://guest:guest@127.0.0.1:5673/ lepus=amqp://guest:guest@127.0.0.1:5672/
+
+install: build
+	install -D -m 755 bin/lepus "$(DESTDIR)$(PREFIX)/bin/lepus"
