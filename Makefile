@@ -39,7 +39,7 @@ lint:
 	"$(golangci_dir)/golangci-lint" run
 
 compat: build
-	test/compat/run
+	test/compat/run $(ARGS)
 
 # The brokers inherit the outer CPU mask, and the load generator replaces it with its own.
 bench: build
