@@ -36,10 +36,6 @@ func attachExtended(listeners []int, r *routes) (program, error) {
 		Name: "lepus_sockets", Type: ebpf.ReusePortSockArray,
 		KeySize: wordSize, ValueSize: 8, MaxEntries: uint32(len(listeners)),
 	})
-	if errors.Is(err, unix.EPERM) {
-		// The library's own text blames the memory lock limit.
-		return nil, fmt.Errorf("it needs CAP_BPF: %w", unix.EPERM)
-	}
 	if err != nil {
 		return nil, err
 	}

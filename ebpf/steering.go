@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // The modes, from best to worst, spelt as in the setting tuning.steering.
@@ -81,6 +83,10 @@ func (s *Steering) attach(mode string, listeners []int) error {
 		attach = attachExtended
 	}
 	program, err := attach(listeners, s.routes)
+	if mode == modeExtended && errors.Is(err, unix.EPERM) {
+		// The library's own text blames the limit on locked memory.
+		err = fmt.Errorf("it needs CAP_BPF: %w", unix.EPERM)
+	}
 	if err != nil {
 		return fmt.Errorf("%s steering is unavailable: %w", mode, err)
 	}
