@@ -22,15 +22,18 @@ func unknownKey(rows []setting, a Assignment) error {
 
 // nearestKey returns the key that the user probably meant, or "".
 func nearestKey(rows []setting, key string) string {
-	nearest, least := "", maxTypos+1
+	nearest, least := "", maxTypos
+	// On a tie the later row wins: a list's `none` key follows the list.
+	consider := func(typed, known, suggestion string) {
+		if distance := editDistance(strings.ToLower(typed), known); distance <= least {
+			nearest, least = suggestion, distance
+		}
+	}
 	stem, name := cutName(key)
 	for _, row := range rows {
-		typed, candidate := key, row.key
+		consider(key, row.stem(), row.key)
 		if row.key != row.stem() && name != "" {
-			typed, candidate = stem, row.stem()+"."+name
-		}
-		if distance := editDistance(strings.ToLower(typed), row.stem()); distance < least {
-			nearest, least = candidate, distance
+			consider(stem, row.stem(), row.stem()+"."+name)
 		}
 	}
 	return nearest

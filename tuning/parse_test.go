@@ -1,0 +1,212 @@
+package tuning
+
+import (
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// layer reads assignments written as "key=value key=value".
+func layer(text string) []Assignment {
+	var assignments []Assignment
+	for i, field := range strings.Fields(text) {
+		key, value, _ := strings.Cut(field, "=")
+		assignments = append(assignments, Assignment{key, value, fmt.Sprint("line ", i+1)})
+	}
+	return assignments
+}
+
+func defaults() Settings {
+	s := Settings{
+		Listeners: []Listener{{"tcp", ":5672"}}, Pin: "auto", Steering: "auto",
+		FrameMax: 131072, ChannelMax: 2047, MaxMessageSize: 16 << 20,
+		Heartbeat: time.Minute, HandshakeTimeout: 10 * time.Second,
+		DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", LoopbackUsers: []string{"guest"},
+	}
+	s.TCP.NoDelay = true
+	return s
+}
+
+func listensOn(addresses ...string) func(*Settings) {
+	return func(s *Settings) {
+		s.Listeners = nil
+		for _, address := range addresses {
+			network := "tcp"
+			if address[0] == '/' {
+				network = "unix"
+			}
+			s.Listeners = append(s.Listeners, Listener{network, address})
+		}
+	}
+}
+
+// In these cases, | separates layers.
+var accepted = map[string]func(*Settings){
+	"": func(*Settings) {},
+
+	"listeners.tcp.1=5673":                                       listensOn(":5673"),
+	"listeners.tcp.a=0 listeners.tcp.b=0":                        listensOn(":0", ":0"),
+	"listeners.tcp.1=127.0.0.1:1 listeners.tcp.2=::1:5672":       listensOn("127.0.0.1:1", "[::1]:5672"),
+	"listeners.tcp.1=:::5672 listeners.tcp.2=[::1]:1":            listensOn("[::]:5672", "[::1]:1"),
+	"listeners.tcp.1=fe80::1%lo:5672":                            listensOn("[fe80::1%lo]:5672"),
+	"listeners.unix.1=/a":                                        listensOn(":5672", "/a"),
+	"listeners.tcp=none listeners.tcp.1=1 listeners.unix.1=/a":   listensOn("/a"),
+	"listeners.tcp=none | listeners.tcp.1=1":                     listensOn(":1"),
+	"listeners.tcp.1=1 | listeners.tcp=none listeners.unix.1=/a": listensOn("/a"),
+	"listeners.tcp.1=1 listeners.tcp.2=2 | listeners.tcp.1=3":    listensOn(":2", ":3"),
+
+	"tuning.cores=256":                   func(s *Settings) { s.Cores = 256 },
+	"tuning.cores=2 | tuning.cores=auto": func(*Settings) {},
+	"Tuning.Pin=FALSE":                   func(s *Settings) { s.Pin = "false" },
+	"tuning.steering=cbpf":               func(s *Settings) { s.Steering = "cbpf" },
+	"frame_max=4096":                     func(s *Settings) { s.FrameMax = 4096 },
+	"frame_max=8KB":                      func(s *Settings) { s.FrameMax = 8192 },
+	"frame_max=0 | frame_max=1mb":        func(s *Settings) { s.FrameMax = 1 << 20 },
+	"channel_max=0":                      func(s *Settings) { s.ChannelMax = 0 },
+	"heartbeat=5 heartbeat=010":          func(s *Settings) { s.Heartbeat = 10 * time.Second },
+	"heartbeat=0":                        func(s *Settings) { s.Heartbeat = 0 },
+	"handshake_timeout=250":              func(s *Settings) { s.HandshakeTimeout = 250 * time.Millisecond },
+	"max_message_size=536870912":         func(s *Settings) { s.MaxMessageSize = 512 << 20 },
+	"consumer_max_per_channel=3":         func(s *Settings) { s.ConsumerMaxPerChannel = 3 },
+	"default_user=Ann":                   func(s *Settings) { s.DefaultUser = "Ann" },
+	"default_pass=a=b":                   func(s *Settings) { s.DefaultPass = "a=b" },
+	"default_vhost=v":                    func(s *Settings) { s.DefaultVHost = "v" },
+	"loopback_users=none":                func(s *Settings) { s.LoopbackUsers = nil },
+	"loopback_users.guest=false":         func(s *Settings) { s.LoopbackUsers = nil },
+	`loopback_users.Ann\.Lee=true`:       func(s *Settings) { s.LoopbackUsers = []string{"Ann.Lee"} },
+	"log.console.level=warning":          func(s *Settings) { s.LogLevel, s.LogLevelSet = slog.LevelWarn, true },
+	"log.console.level=info":             func(s *Settings) { s.LogLevelSet = true },
+	"tcp_listen_options.backlog=9":       func(s *Settings) { s.TCP.Backlog = 9 },
+	"tcp_listen_options.sndbuf=4096":     func(s *Settings) { s.TCP.SendBuffer = 4096 },
+	"tcp_listen_options.recbuf=4096":     func(s *Settings) { s.TCP.ReceiveBuffer = 4096 },
+	"tcp_listen_options.nodelay=false":   func(s *Settings) { s.TCP.NoDelay = false },
+	"tcp_listen_options.keepalive=true":  func(s *Settings) { s.TCP.KeepAlive = true },
+}
+
+func parse(text string) (Settings, error) {
+	var layers [][]Assignment
+	for part := range strings.SplitSeq(text, "|") {
+		layers = append(layers, layer(part))
+	}
+	return Parse(layers...)
+}
+
+func TestEachSettingChangesOnlyItsField(t *testing.T) {
+	for text, change := range accepted {
+		want := defaults()
+		change(&want)
+		if got, err := parse(text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s:\n got %+v, %v\nwant %+v", text, got, err, want)
+		}
+	}
+}
+
+var refused = map[string]string{
+	"heartbeat=1 frame_max=0":                      `line 2: "frame_max": expected 4096 to 1048576 bytes`,
+	"frame_max=2MB":                                "4096 to 1048576 bytes",
+	"frame_max=17592186044417MB":                   "4096 to 1048576 bytes",
+	"heartbeat=60s":                                "0 to 65535 seconds",
+	"heartbeat=-1":                                 "0 to 65535 seconds",
+	"channel_max=65536":                            "0 to 65535",
+	"handshake_timeout=infinity":                   "1 to 2147483647 milliseconds",
+	"max_message_size=536870913":                   "1 to 536870912 bytes",
+	"consumer_max_per_channel=0":                   "infinity or 1 to 2147483647",
+	"tuning.cores=0":                               "auto or 1 to 256",
+	"tuning.pin=yes":                               "auto, true or false",
+	"default_user=":                                "1 to 255 bytes",
+	"default_pass=encrypted:abc":                   "give the password itself",
+	"listeners.tcp=5672":                           "expected none",
+	"listeners.tcp=none":                           "add a listeners.unix.NAME",
+	"listeners.tcp.1=localhost:1":                  "[::1]:5672",
+	"listeners.tcp.1=::1":                          "[::1]:5672",
+	"listeners.tcp.1=65536":                        "[::1]:5672",
+	"listeners.tcp.1=1 listeners.tcp.2=01":         "the same address",
+	"listeners.unix.1=" + strings.Repeat("x", 108): "1 to 107 bytes",
+
+	"hearbeat=1":                        `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
+	"defualt_pass=x":                    `did you mean "default_pass"?`,
+	"listener.tcp.default=1":            `did you mean "listeners.tcp.default"?`,
+	"loopback_user=none":                `did you mean "loopback_users"?`,
+	"listeners.unix=/a":                 `did you mean "listeners.unix.NAME"?`,
+	"listeners.ssl.1=5671":              "that lepus supports",
+	"listeners.tcp.long.name=1":         "that lepus supports",
+	"channel_max_per_node=1":            "that lepus supports",
+	"tcp_listen_options.linger.on=true": "that lepus supports",
+}
+
+func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
+	for text, ending := range refused {
+		if _, err := parse(text); err == nil || !strings.HasSuffix(err.Error(), ending) {
+			t.Errorf("%s: got %v, want it to end in %q", text, err, ending)
+		}
+	}
+}
+
+func TestFaultsAreReportedTogetherUpToABound(t *testing.T) {
+	for text, want := range map[string]int{"a=1 heartbeat=x b=2": 3, strings.Repeat("a=1 ", 100): maxFaults} {
+		if _, err := parse(text); strings.Count(fmt.Sprint(err), "line ") != want {
+			t.Errorf("want %d faults, got %v", want, err)
+		}
+	}
+}
+
+func TestErrorsNeverContainAValue(t *testing.T) {
+	secret := "encrypted:hunter2" + strings.Repeat("x", 255) // no setting accepts it
+	keys := []string{"default_password", "default_pass hunter2", "default_pass:hunter2"}
+	for _, row := range table(&Settings{}) {
+		keys = append(keys, row.key)
+	}
+	for _, key := range keys {
+		if _, err := Parse([]Assignment{{key, secret, "here"}}); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+}
+
+func TestListsAgreeWithANaiveModel(t *testing.T) {
+	words := rapid.SampledFrom([]string{"=none", ".a=true", ".a=false", ".b=true", ".b=false", ".guest=true"})
+	rapid.Check(t, func(t *rapid.T) {
+		text, members := "", map[string]bool{}
+		for _, lines := range rapid.SliceOfN(rapid.SliceOfN(words, 1, 4), 1, 3).Draw(t, "layers") {
+			for _, line := range lines {
+				text += " loopback_users" + line
+				name, value, _ := strings.Cut(line[1:], "=")
+				members[name] = value == "true"
+			}
+			if text += " |"; slices.Contains(lines, "=none") {
+				clear(members)
+			}
+		}
+		s, err := parse(text)
+		for _, name := range []string{"a", "b", "guest"} {
+			if err != nil || slices.Contains(s.LoopbackUsers, name) != members[name] {
+				t.Fatalf("%s: got %v, %v; want %v", text, s.LoopbackUsers, err, members)
+			}
+		}
+	})
+}
+
+func FuzzParse(f *testing.F) {
+	for text := range accepted {
+		f.Add(text)
+	}
+	for text := range refused {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		s, err := parse(text)
+		if err != nil {
+			return
+		}
+		if len(s.Listeners) == 0 || s.Cores < 0 || s.Cores > MaxLoops || s.FrameMax < 4096 || s.FrameMax > 1<<20 ||
+			s.MaxMessageSize < 1 || s.HandshakeTimeout <= 0 || s.DefaultUser == "" || s.DefaultPass == "" || s.Pin == "" {
+			t.Fatalf("invalid settings: %+v", s)
+		}
+	})
+}
