@@ -1,0 +1,152 @@
+// Package bench is a load generator for any AMQP 0-9-1 broker.
+//
+// The goroutine that calls [Run] does all the work, spinning over non-blocking
+// sockets, and allocates nothing for a message. Every delivery and confirm is
+// checked: a run gives a figure only if nothing was lost, doubled, reordered,
+// misrouted or changed.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Options say how to measure, whatever the workload.
+type Options struct {
+	// Each run has a Warmup, and is then timed for a Duration.
+	Warmup, Duration time.Duration
+	// Repeats is how many runs each workload gets on each broker.
+	Repeats int
+	// Timeout limits each wait for the broker.
+	Timeout time.Duration
+	// DialCPUs, unless nil, says where to connect from.
+	DialCPUs *DialCPUs
+	// Progress, unless nil, is called on the generator's thread, up to twenty times a second while it is timing.
+	Progress func(Progress)
+}
+
+// DialCPUs are the CPUs on which the generator dials each kind of connection.
+// Over loopback, that is the CPU on which the broker's kernel receives it.
+type DialCPUs struct{ Declare, Publish, Consume int }
+
+// Progress is the state of the current run.
+type Progress struct {
+	Workload, Broker, Phase string
+	Run, Runs               int     // Run counts from 1
+	Rate                    float64 // a second, lately
+}
+
+func (o *Options) validate() error {
+	const longest = 30 * 24 * time.Hour
+	switch {
+	case o.Duration <= 0 || o.Duration > longest:
+		return fmt.Errorf("--duration must be above 0 and at most %v", longest)
+	case o.Warmup < 0 || o.Warmup > longest:
+		return fmt.Errorf("--warmup must be from 0 to %v", longest)
+	case o.Timeout <= 0 || o.Timeout > longest:
+		return fmt.Errorf("--timeout must be above 0 and at most %v", longest)
+	}
+	if c := o.DialCPUs; c != nil {
+		for _, cpu := range []int{c.Declare, c.Publish, c.Consume} {
+			if cpu < 0 {
+				return fmt.Errorf("--cpus: there is no CPU %d", cpu)
+			} else if err := onCPU(cpu, func() error { return nil }); err != nil {
+				return fmt.Errorf("--cpus: %w", err)
+			}
+		}
+	}
+	return within("repeats", o.Repeats, 1, 1000)
+}
+
+// Run measures each workload on each broker. The brokers take turns within a
+// repeat, so that a drift in the machine's speed affects them alike.
+//
+// A failure ends only its own cell; see [Report.Err]. Run returns an error for
+// bad arguments, and, with the report so far, when ctx ends.
+func Run(ctx context.Context, targets []Target, workloads []Workload, options Options) (*Report, error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	if len(targets) == 0 {
+		return nil, errors.New("there is no broker to measure")
+	}
+	for _, w := range workloads {
+		if err := w.validate(); err != nil {
+			return nil, fmt.Errorf("workload %s: %w", w.Name, err)
+		}
+	}
+	cpus := DialCPUs{anyCPU, anyCPU, anyCPU}
+	if options.DialCPUs != nil {
+		cpus = *options.DialCPUs
+	}
+	report := newReport(targets, &options)
+	progress := Progress{Runs: len(workloads) * options.Repeats * len(targets)}
+	for _, w := range workloads {
+		cells := report.addRow(w)
+		for range options.Repeats {
+			for i, target := range targets {
+				progress.Workload, progress.Broker = w.Name, target.Label
+				if progress.Run++; cells[i].Error != "" {
+					continue
+				}
+				r := run{workload: w, options: &options, cpus: cpus, progress: progress}
+				cells[i].add(r.against(ctx, target))
+				if ctx.Err() != nil {
+					return report, fmt.Errorf("interrupted: %w", context.Cause(ctx))
+				}
+			}
+		}
+	}
+	return report, nil
+}
+
+// A run is one measurement of one workload on one broker.
+type run struct {
+	workload Workload
+	options  *Options
+	cpus     DialCPUs
+	progress Progress
+	dialer   *dialer
+}
+
+func (r *run) against(ctx context.Context, target Target) (_ Sample, err error) {
+	r.show("setting up", 0)
+	if r.dialer, err = newDialer(ctx, target, r.options.Timeout); err != nil {
+		return Sample{}, err
+	}
+	switch r.workload.Kind {
+	case Connections:
+		return r.connections(ctx)
+	case Binds:
+		return r.binds(ctx)
+	default:
+		return r.deliveries(ctx)
+	}
+}
+
+// timed calls work for the warm-up and again for the part that counts. work returns how much it got done.
+func (r *run) timed(work func(phase string, d time.Duration) (uint64, error)) (Sample, error) {
+	if _, err := work("warming up", r.options.Warmup); err != nil {
+		return Sample{}, err
+	}
+	cpuBefore, beforeErr := processTime(r.dialer.target.PID)
+	start := time.Now()
+	count, err := work("measuring", r.options.Duration)
+	elapsed := time.Since(start)
+	cpuAfter, afterErr := processTime(r.dialer.target.PID)
+	sample := Sample{Rate: float64(count) / elapsed.Seconds()}
+	if count > 0 {
+		sample.CPU = float64(cpuAfter-cpuBefore) / 1e3 / float64(count)
+	}
+	return sample, cmp.Or(err, beforeErr, afterErr)
+}
+
+func (r *run) show(phase string, rate float64) {
+	if r.options.Progress != nil {
+		r.progress.Phase, r.progress.Rate = phase, rate
+		r.options.Progress(r.progress)
+	}
+}

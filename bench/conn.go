@@ -1,0 +1,203 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/codec/wire091"
+)
+
+const (
+	// channel is the only one that a connection opens.
+	channel = 1
+	// frameMax is the largest frame that the generator agrees to.
+	frameMax = 128 << 10
+	// readMax is where a busy connection's read buffer stops growing. It holds any frame.
+	readMax = 2 * frameMax
+)
+
+// A conn is a non-blocking socket that carries frames. It is unknown to Go's
+// poller, which would otherwise be woken for every packet.
+type conn struct {
+	fd       int
+	in       []byte // received; in[:parsed] is done with
+	parsed   int
+	out      []byte // to send; out[:flushed] is done with
+	flushed  int
+	frameMax int
+	timeout  time.Duration
+
+	blocked       bool
+	blockedFor    string // the reason that the broker gave last
+	closing, shut bool   // channel.close is sent, and answered
+}
+
+// flush hands the kernel as much output as it will take.
+func (c *conn) flush() error {
+	if c.unsent() == 0 {
+		return nil
+	}
+	n, errno := transfer(unix.SYS_SENDTO, c.fd, c.out[c.flushed:])
+	if errno == unix.EAGAIN {
+		return nil
+	} else if errno != 0 {
+		return errno
+	}
+	if c.flushed += n; c.flushed >= c.unsent() {
+		c.out, c.flushed = c.out[:copy(c.out, c.out[c.flushed:])], 0
+	}
+	return nil
+}
+
+func (c *conn) unsent() int { return len(c.out) - c.flushed }
+
+// fill reads what has arrived. It invalidates the payloads that next has returned.
+func (c *conn) fill() error {
+	full := len(c.in) == cap(c.in)
+	c.in, c.parsed = c.in[:copy(c.in, c.in[c.parsed:])], 0
+	if full && cap(c.in) < readMax {
+		c.in = slices.Grow(c.in, min(max(4*cap(c.in), 1024), readMax)-len(c.in))
+	}
+	n, errno := transfer(unix.SYS_RECVFROM, c.fd, c.in[len(c.in):cap(c.in)])
+	switch {
+	case errno == unix.EAGAIN:
+		return nil
+	case errno != 0:
+		return errno
+	case n == 0:
+		return errors.New("the broker hung up")
+	}
+	c.in = c.in[:len(c.in)+n]
+	return nil
+}
+
+var errFraming = errors.New("the broker sent something that is not an AMQP 0-9-1 frame")
+
+// noFrame is what next returns until a whole frame has arrived.
+const noFrame wire091.FrameType = 0
+
+// next takes a frame from the input.
+func (c *conn) next() (kind wire091.FrameType, payload []byte, err error) {
+	b := c.in[c.parsed:]
+	if len(b) < wire091.FrameOverhead {
+		return noFrame, nil, nil
+	}
+	kind, on, size := wire091.FrameStart(b)
+	end := wire091.FrameStartSize + size
+	if kind == noFrame || on > channel || end >= frameMax || end < len(b) && b[end] != wire091.FrameEnd {
+		return noFrame, nil, errFraming
+	}
+	if end >= len(b) {
+		return noFrame, nil, nil
+	}
+	c.parsed += end + 1
+	return kind, b[wire091.FrameStartSize:end], nil
+}
+
+// other handles a frame that its reader was not looking for.
+func (c *conn) other(kind wire091.FrameType, payload []byte) error {
+	if kind == wire091.FrameHeartbeat {
+		return nil
+	} else if kind != wire091.FrameMethod {
+		return fmt.Errorf("the broker sent an unexpected frame of type %d", kind)
+	}
+	switch method, args := wire091.ReadMethod(payload); {
+	case method == wire091.ConnectionBlocked:
+		c.blocked, c.blockedFor = true, fmt.Sprintf("%q", args.ShortStr())
+	case method == wire091.ConnectionUnblocked:
+		c.blocked = false
+	case method == wire091.ChannelCloseOK && c.closing:
+		c.shut = true
+	case method == wire091.ConnectionClose || method == wire091.ChannelClose:
+		return fmt.Errorf("the broker sent %v: %d %q", method, args.Short(), args.ShortStr())
+	default:
+		return fmt.Errorf("the broker sent an unexpected %v", method)
+	}
+	return nil
+}
+
+// await sends what is pending and spins until a method arrives. The arguments are valid until the next read.
+func (c *conn) await(ctx context.Context, want wire091.Method) (wire091.Reader, error) {
+	for start := time.Now(); ; {
+		kind, payload, err := c.next()
+		method, args := wire091.ReadMethod(payload)
+		switch {
+		case err != nil:
+		case kind == wire091.FrameMethod && method == want:
+			return args, nil
+		case ctx.Err() != nil:
+			err = ctx.Err()
+		case time.Since(start) > c.timeout:
+			err = fmt.Errorf("no answer in %v", c.timeout)
+		case kind != noFrame:
+			err = c.other(kind, payload)
+		default:
+			if err = c.flush(); err == nil {
+				yield()
+				err = c.fill()
+			}
+		}
+		if err != nil {
+			return wire091.Reader{}, fmt.Errorf("waiting for %v: %w", want, err)
+		}
+	}
+}
+
+// begin starts a method in the output: of the connection's own class on channel 0, any other on the open channel.
+func (c *conn) begin(method wire091.Method) wire091.Writer {
+	if method.Class() == wire091.ConnectionOpen.Class() {
+		return wire091.Begin(c.out, 0, method)
+	}
+	return wire091.Begin(c.out, channel, method)
+}
+
+// call sends a request and waits for its reply.
+func (c *conn) call(ctx context.Context, request wire091.Writer, reply wire091.Method) error {
+	c.out = request.End()
+	_, err := c.await(ctx, reply)
+	return err
+}
+
+// pipelineDepth is few enough requests that a slow broker is soon through them after an interrupt.
+const pipelineDepth = 128
+
+// callEach sends n requests without a round trip for each. read, unless nil, sees each reply.
+func (c *conn) callEach(ctx context.Context, n int, request func(i int) wire091.Writer, reply wire091.Method, read func(wire091.Reader)) error {
+	for sent, answered := 0, 0; answered < n; answered++ {
+		for ; sent < min(n, answered+pipelineDepth); sent++ {
+			c.out = request(sent).End()
+		}
+		args, err := c.await(ctx, reply)
+		if err != nil {
+			return err
+		}
+		if read != nil {
+			read(args)
+		}
+	}
+	return nil
+}
+
+// farewell starts a channel.close or connection.close that reports no error.
+func (c *conn) farewell(method wire091.Method) wire091.Writer {
+	return c.begin(method).Short(uint16(wire091.ReplySuccess)).ShortStr("").Short(0).Short(0)
+}
+
+// close ends the connection in good order.
+func (c *conn) close(ctx context.Context) error {
+	defer c.drop()
+	return c.call(ctx, c.farewell(wire091.ConnectionClose), wire091.ConnectionCloseOK)
+}
+
+// drop resets the connection, if it is still open.
+func (c *conn) drop() {
+	if c.fd >= 0 {
+		_ = unix.Close(c.fd) // the descriptor is gone whatever close returns
+		c.fd = -1
+	}
+}

@@ -1,0 +1,61 @@
+package bench
+
+import (
+	"math"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// Latency is the time from when messages were due to be sent until they were read, in microseconds.
+type Latency struct {
+	P50  float64 `json:"p50"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p99.9"`
+	Max  float64 `json:"max"`
+}
+
+// A pace is an open-loop schedule. The publishers take turns at even intervals
+// whatever the broker does, so a stall counts against every message that it
+// delays. All times are since the start of the run.
+type pace struct {
+	interval   float64 // in nanoseconds
+	publishers int
+	warmup     time.Duration
+	readAt     time.Duration // when the deliveries being checked were read
+	histogram  *hdrhistogram.Histogram
+}
+
+func newPace(w Workload, o *Options) *pace {
+	longest := o.Warmup + o.Duration + o.Timeout + time.Hour
+	return &pace{
+		interval: float64(time.Second) / float64(w.Rate), publishers: w.Publishers, warmup: o.Warmup,
+		histogram: hdrhistogram.New(1, int64(longest), 3),
+	}
+}
+
+// dueAt returns when a publisher should send its n-th message.
+func (p *pace) dueAt(publisher int, n uint64) time.Duration {
+	return time.Duration(float64(int64(n)*int64(p.publishers)+int64(publisher)) * p.interval)
+}
+
+// due returns how many messages a publisher should have sent by now.
+func (p *pace) due(publisher int, now time.Duration) uint64 {
+	return uint64(math.Floor((float64(now)/p.interval-float64(publisher))/float64(p.publishers)) + 1)
+}
+
+func (p *pace) record(id messageID) error {
+	if due := p.dueAt(id.publisher(), id.number()); due >= p.warmup {
+		return p.histogram.RecordValue(int64(max(p.readAt-due, 0)))
+	}
+	return nil
+}
+
+// latency returns nil if no message was due after the warm-up.
+func (p *pace) latency() *Latency {
+	if p.histogram.TotalCount() == 0 {
+		return nil
+	}
+	at := func(percentile float64) float64 { return float64(p.histogram.ValueAtPercentile(percentile)) / 1e3 }
+	return &Latency{at(50), at(99), at(99.9), at(100)}
+}

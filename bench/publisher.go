@@ -1,0 +1,73 @@
+package bench
+
+import (
+	"fmt"
+
+	"github.com/lepusmq/lepus/codec/wire091"
+)
+
+// writeBatch is how many bytes a publisher encodes for one write.
+const writeBatch = 128 << 10
+
+// A publisher sends its part of a script and checks the confirms.
+type publisher struct {
+	*conn
+	index     int
+	confirms  bool
+	sent      uint64
+	confirmed ledger
+	// settled counts deliveries that have arrived with all earlier ones to the
+	// same queue, so a lost message closes the window instead of being outrun.
+	settled uint64
+}
+
+// publish encodes a batch, stopping before message number limit.
+func (p *publisher) publish(s *script, limit uint64) {
+	out, n := p.out, p.sent
+	for ; n < limit && len(out)-p.flushed < writeBatch; n++ {
+		out = s.appendPublish(out, newMessageID(p.index, n), p.frameMax)
+	}
+	p.out, p.sent = out, n
+}
+
+// finished returns how many messages' worth is both delivered and, if asked for, confirmed.
+func (p *publisher) finished(copies uint64) uint64 {
+	if p.confirms {
+		return min(p.settled/copies, p.confirmed.next)
+	}
+	return p.settled / copies
+}
+
+// parse handles the frames that have been read.
+func (p *publisher) parse() error {
+	for {
+		kind, payload, err := p.next()
+		if kind == noFrame {
+			return err
+		}
+		switch method, args := wire091.ReadMethod(payload); {
+		case kind == wire091.FrameMethod && method == wire091.BasicAck && p.confirms:
+			err = p.confirm(args.LongLong(), args.Bits().Has(0))
+		case kind == wire091.FrameMethod && method == wire091.BasicNack:
+			err = fmt.Errorf("%w: the broker refused publish %d with basic.nack", ErrCheck, args.LongLong())
+		default:
+			err = p.other(kind, payload)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (p *publisher) confirm(tag uint64, multiple bool) error {
+	if multiple && tag == 0 { // the protocol's way to say "all so far"
+		tag = p.sent
+	}
+	switch {
+	case tag == 0 || tag > p.sent:
+		return fmt.Errorf("%w: publish %d was confirmed but never sent", ErrCheck, tag)
+	case multiple && !p.confirmed.tickThrough(tag-1), !multiple && !p.confirmed.tick(tag-1):
+		return fmt.Errorf("%w: publish %d was confirmed twice", ErrCheck, tag)
+	}
+	return nil
+}

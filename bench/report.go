@@ -1,0 +1,123 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// A Report is the outcome of [Run]. Its JSON form is the output of `lepus bench --json`.
+type Report struct {
+	WarmupSeconds   float64  `json:"warmup_seconds"`
+	DurationSeconds float64  `json:"duration_seconds"`
+	Brokers         []string `json:"brokers"`
+	Rows            []Row    `json:"rows"`
+}
+
+// A Row is one workload, with a cell for each broker.
+type Row struct {
+	Workload Workload `json:"workload"`
+	Cells    []Cell   `json:"cells"`
+}
+
+// A Cell is the runs of one workload on one broker.
+type Cell struct {
+	Broker string `json:"broker"`
+	// Median has the median of each figure. It is nil if a run failed or none was made.
+	Median  *Sample  `json:"median,omitempty"`
+	Samples []Sample `json:"samples,omitempty"`
+	Error   string   `json:"error,omitempty"`
+}
+
+// A Sample is the figures of one run.
+type Sample struct {
+	// Rate is what the workload's [Kind] counts, a second.
+	Rate float64 `json:"per_second"`
+	// CPU is the broker's time for each of those in microseconds, if its process is known.
+	CPU float64 `json:"broker_cpu_us,omitempty"`
+	// Latency is there if the run was paced and the broker kept up.
+	Latency *Latency `json:"latency_us,omitempty"`
+	// Behind says that the broker could not keep the pace.
+	Behind bool `json:"behind,omitempty"`
+	// Note is anything else that a reader of the figures must know.
+	Note string `json:"note,omitempty"`
+}
+
+func newReport(targets []Target, o *Options) *Report {
+	r := &Report{WarmupSeconds: o.Warmup.Seconds(), DurationSeconds: o.Duration.Seconds()}
+	for _, t := range targets {
+		r.Brokers = append(r.Brokers, t.Label)
+	}
+	return r
+}
+
+func (r *Report) addRow(w Workload) (cells []Cell) {
+	for _, broker := range r.Brokers {
+		cells = append(cells, Cell{Broker: broker})
+	}
+	r.Rows = append(r.Rows, Row{w, cells})
+	return cells
+}
+
+// Err returns an error if any cell failed.
+func (r *Report) Err() error {
+	failed := 0
+	for _, row := range r.Rows {
+		for _, cell := range row.Cells {
+			if cell.Error != "" {
+				failed++
+			}
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %d measurements failed", failed, len(r.Rows)*len(r.Brokers))
+	}
+	return nil
+}
+
+func (c *Cell) add(s Sample, err error) {
+	if err != nil {
+		c.Error, c.Median = err.Error(), nil
+		return
+	}
+	c.Samples = append(c.Samples, s)
+	m := Sample{
+		Rate: median(c.Samples, func(s Sample) float64 { return s.Rate }),
+		CPU:  median(c.Samples, func(s Sample) float64 { return s.CPU }),
+	}
+	var latencies []*Latency
+	behind := 0
+	for _, s := range c.Samples {
+		if m.Note = cmp.Or(m.Note, s.Note); s.Behind {
+			behind++
+		} else if s.Latency != nil {
+			latencies = append(latencies, s.Latency)
+		}
+	}
+	if m.Behind = 2*behind >= len(c.Samples); len(latencies) > behind {
+		// A run that fell behind ranks as slower than any other.
+		for range behind {
+			latencies = append(latencies, &Latency{math.Inf(1), math.Inf(1), math.Inf(1), math.Inf(1)})
+		}
+		m.Latency = &Latency{
+			P50:  median(latencies, func(l *Latency) float64 { return l.P50 }),
+			P99:  median(latencies, func(l *Latency) float64 { return l.P99 }),
+			P999: median(latencies, func(l *Latency) float64 { return l.P999 }),
+			Max:  median(latencies, func(l *Latency) float64 { return l.Max }),
+		}
+	}
+	if behind > 0 && !m.Behind {
+		m.Note = cmp.Or(m.Note, fmt.Sprintf("fell behind in %d of %d runs", behind, len(c.Samples)))
+	}
+	c.Median = &m
+}
+
+func median[T any](items []T, figure func(T) float64) float64 {
+	var values []float64
+	for _, item := range items {
+		values = append(values, figure(item))
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}

@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// A Target is a broker to measure.
+type Target struct {
+	// Label names the broker in all output.
+	Label string
+	// PID is the broker's process on this machine, or 0 to leave its CPU time unmeasured.
+	PID int
+
+	host           string
+	port           uint16
+	user, password string
+	vhost          string
+}
+
+var labelled = regexp.MustCompile(`^([\pL\pN_.+-]+)=(.*)$`)
+
+// ParseTarget reads [label=]amqp://[user:password@]host[:port][/vhost].
+// Its errors quote nothing, because any part of a malformed URL may be the password.
+func ParseTarget(text string) (Target, error) {
+	t := Target{port: 5672, user: "guest", password: "guest", vhost: "/"}
+	if m := labelled.FindStringSubmatch(text); m != nil {
+		t.Label, text = m[1], m[2]
+	}
+	u, err := url.Parse(text)
+	switch {
+	case strings.HasPrefix(text, "amqps:"):
+		return Target{}, errors.New("amqps is not supported: the generator has no TLS")
+	case !strings.HasPrefix(text, "amqp://"):
+		return Target{}, errors.New("want [label=]amqp://[user:password@]host[:port][/vhost]")
+	case err != nil || strings.Contains(u.EscapedPath(), "@"):
+		return Target{}, errors.New("malformed: check the port, and percent-encode the user, password and vhost")
+	case strings.ContainsAny(text, "?#"):
+		return Target{}, errors.New("a query or fragment is not supported: percent-encode ? and #")
+	case u.Hostname() == "":
+		return Target{}, errors.New("the host is missing")
+	}
+	t.host = u.Hostname()
+	if u.Port() != "" {
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		if err != nil || port == 0 {
+			return Target{}, errors.New("the port must be from 1 to 65535")
+		}
+		t.port = uint16(port)
+	}
+	if u.User != nil {
+		t.user = u.User.Username()
+		if password, ok := u.User.Password(); ok {
+			t.password = password
+		}
+	}
+	if len(u.Path) > 1 {
+		t.vhost = u.Path[1:]
+	}
+	if len(t.vhost) > 255 {
+		return Target{}, errors.New("the vhost is longer than 255 bytes")
+	}
+	if t.Label == "" {
+		t.Label = t.Address()
+	}
+	return t, nil
+}
+
+// ParseTargets reads the URLs of one comparison. pids is empty, or has an entry for each URL.
+func ParseTargets(urls []string, pids []int) ([]Target, error) {
+	if len(pids) > 0 && len(pids) != len(urls) {
+		return nil, fmt.Errorf("--pid needs one value for each URL (0 for none): got %d for %d", len(pids), len(urls))
+	}
+	var targets []Target
+	labels := map[string]bool{}
+	for i, text := range urls {
+		t, err := ParseTarget(text)
+		if err != nil {
+			return nil, fmt.Errorf("URL %d: %w", i+1, err)
+		}
+		if labels[t.Label] {
+			return nil, fmt.Errorf("URL %d: another is called %s too: write LABEL=amqp://... to tell them apart", i+1, t.Label)
+		}
+		labels[t.Label] = true
+		if len(pids) > 0 {
+			t.PID = pids[i]
+			if _, err := processTime(t.PID); err != nil {
+				return nil, fmt.Errorf("--pid: %w", err)
+			}
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+// Address returns the host and port.
+func (t Target) Address() string { return net.JoinHostPort(t.host, strconv.Itoa(int(t.port))) }
+
+// String returns the label, so that formatting a Target shows no password.
+func (t Target) String() string { return t.Label }
