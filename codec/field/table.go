@@ -70,20 +70,20 @@ func cut(b []byte) (v Value, rest []byte) {
 	if layout.counted {
 		start, end = 5, 5+int(binary.BigEndian.Uint32(b[1:]))
 	}
-	return Value{Kind(b[0]), b[start:end]}, b[end:]
+	return Value{Kind(b[0]), b[start:end:end]}, b[end:]
 }
 
 // Next splits the first entry off a table that is not empty.
 func (t Table) Next() (name []byte, v Value, rest Table) {
 	end := 1 + int(t[0])
 	v, rest = cut(t[end:])
-	return t[1:end], v, rest
+	return t[1:end:end], v, rest
 }
 
 // All yields the entries in their encoded order.
 func (t Table) All() iter.Seq2[[]byte, Value] {
 	return func(yield func([]byte, Value) bool) {
-		for len(t) > 0 {
+		for t := t; len(t) > 0; {
 			name, v, rest := t.Next()
 			if !yield(name, v) {
 				return

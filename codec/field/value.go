@@ -61,7 +61,8 @@ var kinds = [256]struct {
 func (k Kind) String() string { return kinds[k].name }
 
 // A Value is one encoded value. Data has neither the tag nor a length, and
-// points into the table that the value came from.
+// points into the table that the value came from, with no spare capacity, so
+// that appending to it copies.
 type Value struct {
 	Kind Kind
 	Data []byte

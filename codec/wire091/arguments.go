@@ -35,12 +35,20 @@ func (r *Reader) Done() error {
 	return r.err
 }
 
+// fail keeps the first error, which is the cause of any later one.
+func (r *Reader) fail(err error) {
+	if r.rest = nil; r.err == nil {
+		r.err = err
+	}
+}
+
+// take leaves no spare capacity, so that appending to a field cannot overwrite the next.
 func (r *Reader) take(n int) []byte {
 	if n > len(r.rest) {
-		r.rest, r.err = nil, ErrTruncated
+		r.fail(ErrTruncated)
 		return nil
 	}
-	b := r.rest[:n]
+	b := r.rest[:n:n]
 	r.rest = r.rest[n:]
 	return b
 }
@@ -96,7 +104,7 @@ func (r *Reader) LongStr() []byte { return r.take(int(r.Long())) }
 func (r *Reader) Table() field.Table {
 	t := field.Table(r.LongStr())
 	if err := t.Check(); err != nil {
-		r.rest, r.err = nil, err
+		r.fail(err)
 		return nil
 	}
 	return t

@@ -3,6 +3,7 @@ package wire091
 import (
 	"errors"
 	"math/bits"
+	"slices"
 
 	"github.com/lepusmq/lepus/codec/field"
 )
@@ -29,7 +30,7 @@ func ReadHeader(payload []byte) (class uint16, bodySize uint64, properties []byt
 	if len(payload) < headerFixedSize {
 		return 0, 0, nil, ErrTruncated
 	}
-	return be.Uint16(payload), be.Uint64(payload[4:]), payload[headerFixedSize:], nil
+	return be.Uint16(payload), be.Uint64(payload[4:]), slices.Clip(payload[headerFixedSize:]), nil
 }
 
 // HeaderFrameSize returns the size of the frame that [AppendHeader] makes.
