@@ -131,6 +131,9 @@ func (m match) apply() error {
 	err := m.row.form.set(m.name, m.Value)
 	if errors.Is(err, errForm) {
 		err = errors.New("expected " + strings.ReplaceAll(m.row.form.accepts, "`", ""))
+		if strings.HasPrefix(m.Value, `"`) {
+			err = fmt.Errorf("%w, without double quotes", err)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %q: %w", m.Origin, m.Key, err)

@@ -112,6 +112,7 @@ var refused = map[string]string{
 	"frame_max=2MB":                                "4096 to 1048576 bytes",
 	"frame_max=17592186044417MB":                   "4096 to 1048576 bytes",
 	"heartbeat=60s":                                "0 to 65535 seconds",
+	`heartbeat="60"`:                               "seconds, without double quotes",
 	"heartbeat=-1":                                 "0 to 65535 seconds",
 	"channel_max=65536":                            "0 to 65535",
 	"handshake_timeout=infinity":                   "1 to 2147483647 milliseconds",

@@ -85,6 +85,8 @@ func parseLine(line string) (key, value string, err error) {
 	case assigns && keyPattern.MatchString(key):
 	case strings.HasPrefix(line, "include ") || strings.HasPrefix(line, "include\t"):
 		return "", "", errors.New("include is not supported; move its settings into this file")
+	case assigns && keyPattern.MatchString(strings.TrimSpace(key)):
+		return "", "", errors.New("a no-break space or similar character stands beside the key; remove it")
 	case !assigns:
 		return "", "", errors.New("expected key = value, or a comment that starts with #")
 	default:
@@ -104,7 +106,10 @@ func parseValue(text string) (string, error) {
 		if value == "" {
 			return "", errors.New("no value follows =; a value that contains # needs single quotes")
 		}
-		return strings.TrimRight(value, blanks), nil
+		if value = strings.TrimRight(value, blanks); value != strings.TrimSpace(value) {
+			return "", errors.New("a no-break space or similar character stands beside the value; remove it, or quote the value")
+		}
+		return value, nil
 	}
 	value, rest, closed := strings.Cut(quoted, "'")
 	if !closed {
