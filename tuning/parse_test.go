@@ -131,7 +131,7 @@ var refused = map[string]string{
 	"listeners.unix.1=" + strings.Repeat("x", 108): "1 to 107 bytes",
 
 	"hearbeat=1":                        `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
-	"defualt_pass=x":                    `did you mean "default_pass"?`,
+	"default_psas=x":                    `did you mean "default_pass"?`,
 	"listener.tcp.default=1":            `did you mean "listeners.tcp.default"?`,
 	"loopback_user=none":                `did you mean "loopback_users"?`,
 	"listeners.unix=/a":                 `did you mean "listeners.unix.NAME"?`,
