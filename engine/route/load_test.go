@@ -33,14 +33,17 @@ var workloads = []workload{
 	{"fanout", "fanout", true,
 		func(int) (string, field.Table) { return "", nil },
 		func(_, _ int) (string, field.Table) { return "", nil }},
-	{"topic", "topic", false,
+	{"topic-prefix", "topic", false,
+		func(i int) (string, field.Table) {
+			return fmt.Sprintf("region%d.device%d.%s", i%13, i, []string{"*.*", "#"}[i%2]), nil
+		},
+		reading},
+	{"topic-mixed", "topic", false,
 		func(i int) (string, field.Table) {
 			patterns := []string{"region%d.device%d.*.*", "region%d.device%d.#", "*.device%[2]d.heat.*", "#.device%[2]d.#"}
 			return fmt.Sprintf(patterns[i%4], i%13, i), nil
 		},
-		func(i, salt int) (string, field.Table) {
-			return fmt.Sprintf("region%d.device%d.heat.%d", i%13, i, salt), nil
-		}},
+		reading},
 	{"headers-shared-pair", "headers", false,
 		func(i int) (string, field.Table) {
 			return "", table("app", "billing", "region", fmt.Sprint("region", i%13), "tenant", i)
@@ -61,6 +64,10 @@ var workloads = []workload{
 	{"headers-any-shared-pair", "headers", true,
 		func(i int) (string, field.Table) { return "", table("x-match", "any", "to", "everyone", "group", i) },
 		func(i, _ int) (string, field.Table) { return "", table("to", "everyone", "group", i) }},
+}
+
+func reading(i, salt int) (string, field.Table) {
+	return fmt.Sprintf("region%d.device%d.heat.%d", i%13, i, salt), nil
 }
 
 func (w workload) bind(i int) Binding[int] {
@@ -197,7 +204,7 @@ func BenchmarkMatch(b *testing.B) {
 			keys[i], headers[i] = []byte(key), h
 		}
 		var s Scratch
-		var dst []int
+		dst := table.Match(nil, keys[0], headers[0], &s)
 		runtime.GC()
 		b.ReportAllocs()
 		for i := uint(0); b.Loop(); i++ {

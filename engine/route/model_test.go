@@ -194,6 +194,33 @@ func TestTablesAgreeWithANaiveMatcher(t *testing.T) {
 	}
 }
 
+// everyKey returns each key of up to five words.
+func everyKey(words ...string) []string {
+	all := append([]string{""}, words...)
+	for i := 1; len(split(all[i])) < 5; i++ {
+		for _, word := range words {
+			all = append(all, all[i]+"."+word)
+		}
+	}
+	return all
+}
+
+func TestEveryShortPatternMatchesAsInTheModel(t *testing.T) {
+	topic, patterns := newTable("topic"), everyKey("a", "b", "*", "#")
+	for i, pattern := range patterns {
+		topic.Add(Binding[int]{ID: uint64(i), Key: pattern, Target: i})
+	}
+	for _, key := range everyKey("a", "b") {
+		var want []int
+		for i, pattern := range patterns {
+			if naiveTopic(split(pattern), split(key)) {
+				want = append(want, i)
+			}
+		}
+		wantTargets(t, topic.Match(nil, []byte(key), nil, new(Scratch)), want)
+	}
+}
+
 func TestEveryPairOfValuesComparesAsInTheModel(t *testing.T) {
 	headers := newTable("headers")
 	for i, v := range lookalikes {
