@@ -50,28 +50,34 @@ func (c *checker) subscriptions(i, n int) (all []subscription) {
 	return all
 }
 
-func (c *checker) check(d *delivery) error {
-	s, id := d.subscription, messageID(be.Uint64(d.body))
+// check takes a delivery's exchange and routing key, its header and its body, all as encoded.
+func (c *checker) check(s *subscription, route, header, body []byte) error {
+	id := messageID(be.Uint64(body))
 	from := id.publisher()
 	if from >= len(c.publishers) || id.number() >= c.publishers[from].sent {
 		return fault(s.queue, id, "was never published")
 	}
-	lane, round := c.script.place(id)
-	t, arrived := c.script.template(id, lane, round), &s.arrived[from]
+	arrived := &s.arrived[from]
 	before := arrived.next
+	lane, round := s.lane, before
+	if id.number() != c.script.number(lane, round) {
+		lane, round = id.number()%c.script.lanes, id.number()/c.script.lanes
+	}
+	t := &c.script.slots[c.script.number(lane, round&c.script.roundMask)]
+	c.script.stamp(t, id)
 	switch {
-	case !bytes.Equal(d.body[idSize:], c.script.body(id)[idSize:]):
+	case !bytes.Equal(body[idSize:], t.noise):
 		return fault(s.queue, id, "has a corrupt body")
 	case lane != s.lane:
 		return fault(s.queue, id, fmt.Sprintf("was misrouted: it belongs in queue %d", lane))
-	case !bytes.Equal(d.route, t.route):
+	case !bytes.Equal(route, t.route):
 		return fault(s.queue, id, "has another exchange or routing key than it was sent with")
-	case !bytes.Equal(d.properties, t.properties):
-		return fault(s.queue, id, "has other properties than it was sent with")
+	case !bytes.Equal(header, t.header):
+		return fault(s.queue, id, "has another size or other properties than it was sent with")
 	case !arrived.tick(round):
 		return fault(s.queue, id, "came twice")
 	case s.floor == nil && round != before:
-		return fault(s.queue, id, fmt.Sprintf("came before message %d, which is lost or reordered", before*c.script.lanes+lane))
+		return fault(s.queue, id, fmt.Sprintf("came before message %d, which is lost or reordered", c.script.number(lane, before)))
 	case s.floor != nil && round < s.floor[from]:
 		return fault(s.queue, id, "was reordered: it came after a later one")
 	case s.floor != nil:
@@ -89,7 +95,7 @@ func (c *checker) check(d *delivery) error {
 func (c *checker) missing() error {
 	for queue, ledgers := range c.arrived {
 		for from, arrived := range ledgers {
-			if n := arrived.next*c.script.lanes + uint64(queue)%c.script.lanes; n < c.publishers[from].sent {
+			if n := c.script.number(uint64(queue)%c.script.lanes, arrived.next); n < c.publishers[from].sent {
 				return fault(queue, newMessageID(from, n), "is lost or late")
 			}
 		}

@@ -3,7 +3,6 @@ package bench
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -21,11 +20,11 @@ type rig struct {
 
 func newRig(t testing.TB, name string, o Overrides, sent uint64) *rig {
 	w := selectOne(t, name, o)
-	r := &rig{checker: newChecker(w, newScript(w, "x", newRouting(w).routes)), tags: make([]uint64, w.Consumers)}
+	r := &rig{checker: newChecker(w, newScript(w, "x", newRouting(w).routes, wire091.MinFrameMax)), tags: make([]uint64, w.Consumers)}
 	r.publishers = []*publisher{{conn: &conn{frameMax: frameMax}, confirms: w.Confirms, sent: sent}}
 	for i := range w.Consumers {
 		r.consumers = append(r.consumers, &consumer{
-			conn: &conn{}, checker: r.checker, acks: w.Acks, expecting: wire091.FrameMethod,
+			conn: &conn{bodySize: w.Size}, checker: r.checker, acks: w.Acks,
 			subscriptions: r.subscriptions(i, w.Consumers),
 		})
 	}
@@ -51,7 +50,8 @@ func asDelivery(publish []byte, consumerTag string, tag uint64) []byte {
 
 func (r *rig) frames(consumer, subscription int, n uint64) []byte {
 	r.tags[consumer]++
-	return asDelivery(r.script.appendPublish(nil, newMessageID(0, n), wire091.MinFrameMax), strconv.Itoa(subscription), r.tags[consumer])
+	publish, _ := r.script.batch(newMessageID(0, n), 1)
+	return asDelivery(publish, consumerTag(subscription), r.tags[consumer])
 }
 
 // feed stands in for fill, and like it reuses the buffer.
@@ -111,13 +111,11 @@ func TestEveryByteThatIsSentIsChecked(t *testing.T) {
 	load := Overrides{Queues: new(1), Bindings: new(1), Persistent: new(true)}
 	for _, name := range []string{"topic", "headers"} {
 		good := newRig(t, name, load, 1).frames(0, 0, 0)
-		_, _, methodSize := wire091.FrameStart(good)
-		classAndWeight := methodSize + wire091.FrameOverhead + wire091.FrameStartSize
 		for i := range good {
 			r := newRig(t, name, load, 1)
 			bad := slices.Clone(good)
 			bad[i] ^= 0x41
-			if r.deliver(0, bad) == nil && r.missing() == nil && (i < classAndWeight || i >= classAndWeight+4) {
+			if r.deliver(0, bad) == nil && r.missing() == nil {
 				t.Errorf("%s: a change to byte %d of %q passed", name, i, good)
 			}
 		}
@@ -128,7 +126,14 @@ func TestDeliveriesMaySplitAnywhere(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		size := rapid.IntRange(idSize, 3*wire091.MinFrameMax).Draw(rt, "size")
 		r := newRig(t, "headers", Overrides{Size: &size, Queues: new(1), Bindings: new(2), Acks: new(true)}, 2)
-		stream := slices.Concat(r.frames(0, 0, 0), []byte(wire091.Heartbeat), r.frames(0, 0, 1))
+		var stream []byte
+		for frames := slices.Concat(r.frames(0, 0, 0), r.frames(0, 0, 1)); len(frames) > 0; {
+			_, _, rest := cut(frames)
+			stream, frames = append(stream, frames[:len(frames)-len(rest)]...), rest
+			if rapid.Bool().Draw(rt, "heartbeat") {
+				stream = append(stream, wire091.Heartbeat...)
+			}
+		}
 		for chunk := range slices.Chunk(stream, rapid.IntRange(1, 600).Draw(rt, "chunk")) {
 			if err := r.deliver(0, chunk); err != nil {
 				rt.Fatal(err)
@@ -202,11 +207,11 @@ func replayer(t testing.TB, name string, batch int) func() {
 		stream = append(stream, r.frames(0, n%len(c.subscriptions), uint64(n))...)
 	}
 	return func() {
-		p.out, p.sent, c.out, c.deliveryTag, c.in, c.parsed = p.out[:0], 0, c.out[:0], 0, stream, 0
+		c.out, c.deliveryTag, c.in, c.parsed = c.out[:0], 0, stream, 0
 		for _, ledgers := range r.arrived {
 			clear(ledgers)
 		}
-		if p.publish(r.script, uint64(batch)); c.parse() != nil || r.arrived[0][0].next == 0 {
+		if _, p.sent = r.script.batch(0, uint64(batch)); c.parse() != nil || c.deliveryTag != p.sent {
 			t.Fatal("the replay failed its check")
 		}
 	}

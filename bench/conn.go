@@ -17,8 +17,8 @@ const (
 	channel = 1
 	// frameMax is the largest frame that the generator agrees to.
 	frameMax = 128 << 10
-	// readMax is where a busy connection's read buffer stops growing. It holds any frame.
-	readMax = 2 * frameMax
+	// readBatch is the most that one read takes.
+	readBatch = 256 << 10
 )
 
 // A conn is a non-blocking socket that carries frames. It is unknown to Go's
@@ -30,6 +30,7 @@ type conn struct {
 	out      []byte // to send; out[:flushed] is done with
 	flushed  int
 	frameMax int
+	bodySize int // of the messages that it receives
 	timeout  time.Duration
 
 	blocked       bool
@@ -37,33 +38,42 @@ type conn struct {
 	closing, shut bool   // channel.close is sent, and answered
 }
 
-// flush hands the kernel as much output as it will take.
+// write hands the kernel as much of b as it will take.
+func (c *conn) write(b []byte) (int, error) {
+	n, errno := transfer(unix.SYS_SENDTO, c.fd, b)
+	if errno == unix.EAGAIN {
+		return 0, nil
+	} else if errno != 0 {
+		return 0, errno
+	}
+	return n, nil
+}
+
+// flush writes pending output.
 func (c *conn) flush() error {
 	if c.unsent() == 0 {
 		return nil
 	}
-	n, errno := transfer(unix.SYS_SENDTO, c.fd, c.out[c.flushed:])
-	if errno == unix.EAGAIN {
-		return nil
-	} else if errno != 0 {
-		return errno
-	}
+	n, err := c.write(c.out[c.flushed:])
 	if c.flushed += n; c.flushed >= c.unsent() {
 		c.out, c.flushed = c.out[:copy(c.out, c.out[c.flushed:])], 0
 	}
-	return nil
+	return err
 }
 
 func (c *conn) unsent() int { return len(c.out) - c.flushed }
 
 // fill reads what has arrived. It invalidates the payloads that next has returned.
 func (c *conn) fill() error {
-	full := len(c.in) == cap(c.in)
+	// The buffer starts small, and grows on a busy connection until it holds a batch and a whole delivery.
+	full, most := len(c.in) == cap(c.in), readBatch+2*c.bodySize
 	c.in, c.parsed = c.in[:copy(c.in, c.in[c.parsed:])], 0
-	if full && cap(c.in) < readMax {
-		c.in = slices.Grow(c.in, min(max(4*cap(c.in), 1024), readMax)-len(c.in))
+	if full && cap(c.in) < most {
+		c.in = slices.Grow(c.in, min(max(4*cap(c.in), 1024), most)-len(c.in))
+	} else if len(c.in) == cap(c.in) {
+		return fmt.Errorf("the broker sent %d bytes without finishing a delivery", len(c.in))
 	}
-	n, errno := transfer(unix.SYS_RECVFROM, c.fd, c.in[len(c.in):cap(c.in)])
+	n, errno := transfer(unix.SYS_RECVFROM, c.fd, c.in[len(c.in):min(len(c.in)+readBatch, cap(c.in))])
 	switch {
 	case errno == unix.EAGAIN:
 		return nil
@@ -76,37 +86,43 @@ func (c *conn) fill() error {
 	return nil
 }
 
-var errFraming = errors.New("the broker sent something that is not an AMQP 0-9-1 frame")
+// What cut returns in place of a frame's type.
+const (
+	noFrame  wire091.FrameType = 0 // it has not all arrived
+	badFrame wire091.FrameType = 0xFF
+)
 
-// noFrame is what next returns until a whole frame has arrived.
-const noFrame wire091.FrameType = 0
-
-// next takes a frame from the input.
-func (c *conn) next() (kind wire091.FrameType, payload []byte, err error) {
-	b := c.in[c.parsed:]
+// cut splits the first frame off b.
+func cut(b []byte) (kind wire091.FrameType, payload, rest []byte) {
 	if len(b) < wire091.FrameOverhead {
-		return noFrame, nil, nil
+		return noFrame, nil, b
 	}
 	kind, on, size := wire091.FrameStart(b)
-	end := wire091.FrameStartSize + size
-	if kind == noFrame || on > channel || end >= frameMax || end < len(b) && b[end] != wire091.FrameEnd {
-		return noFrame, nil, errFraming
+	switch end := wire091.FrameStartSize + size; {
+	case kind == noFrame || on > channel || end >= frameMax:
+	case end >= len(b):
+		return noFrame, nil, b
+	case b[end] == wire091.FrameEnd:
+		return kind, b[wire091.FrameStartSize:end], b[end+1:]
 	}
-	if end >= len(b) {
-		return noFrame, nil, nil
-	}
-	c.parsed += end + 1
-	return kind, b[wire091.FrameStartSize:end], nil
+	return badFrame, nil, b
+}
+
+// next takes a frame from the input.
+func (c *conn) next() (wire091.FrameType, []byte) {
+	kind, payload, rest := cut(c.in[c.parsed:])
+	c.parsed = len(c.in) - len(rest)
+	return kind, payload
 }
 
 // other handles a frame that its reader was not looking for.
 func (c *conn) other(kind wire091.FrameType, payload []byte) error {
-	if kind == wire091.FrameHeartbeat {
-		return nil
-	} else if kind != wire091.FrameMethod {
-		return fmt.Errorf("the broker sent an unexpected frame of type %d", kind)
-	}
 	switch method, args := wire091.ReadMethod(payload); {
+	case kind == wire091.FrameHeartbeat:
+	case kind == badFrame:
+		return errors.New("the broker sent something that is not an AMQP 0-9-1 frame")
+	case kind != wire091.FrameMethod:
+		return fmt.Errorf("the broker sent an unexpected frame of type %d", kind)
 	case method == wire091.ConnectionBlocked:
 		c.blocked, c.blockedFor = true, fmt.Sprintf("%q", args.ShortStr())
 	case method == wire091.ConnectionUnblocked:
@@ -124,10 +140,10 @@ func (c *conn) other(kind wire091.FrameType, payload []byte) error {
 // await sends what is pending and spins until a method arrives. The arguments are valid until the next read.
 func (c *conn) await(ctx context.Context, want wire091.Method) (wire091.Reader, error) {
 	for start := time.Now(); ; {
-		kind, payload, err := c.next()
+		var err error
+		kind, payload := c.next()
 		method, args := wire091.ReadMethod(payload)
 		switch {
-		case err != nil:
 		case kind == wire091.FrameMethod && method == want:
 			return args, nil
 		case ctx.Err() != nil:

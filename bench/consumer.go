@@ -6,113 +6,132 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-// A delivery is a message as it arrived.
-type delivery struct {
-	subscription            *subscription
-	route, properties, body []byte
-}
-
-// A consumer assembles deliveries for the checker, and acknowledges them.
+// A consumer hands deliveries to the checker, and acknowledges them.
 type consumer struct {
 	*conn
-	checker *checker
-	acks    bool
-	// subscriptions are indexed by their consumer tags, which are decimal numbers.
-	subscriptions []subscription
-	deliveryTag   uint64
+	checker       *checker
+	acks          bool
+	subscriptions []subscription // indexed by consumer tag
+	deliveryTag   uint64         // the latest
+	joined        []byte         // a delivery that gather has put together
+}
 
-	// current points into the read buffer, or into kept once that is about to be reused.
-	current   delivery
-	expecting wire091.FrameType
-	kept      delivery
+// With consumer tags of one size, basic.deliver has its fields at fixed places:
+//
+//	+---------------+---+--------------+--------------+-------------+--------------------------+
+//	| class, method | 3 | consumer tag | delivery tag | redelivered | exchange and routing key |
+//	+---------------+---+--------------+--------------+-------------+--------------------------+
+//	0               4   5              8              16            17
+const (
+	deliveryTagAt = 8
+	redeliveredAt = 16
+	routeAt       = 17
+	// firstDeliver is the first eight bytes for subscription 0. Each character of the tag adds six bits of the index.
+	firstDeliver = uint64(wire091.BasicDeliver)<<32 | 3<<24 | '0'<<16 | '0'<<8 | '0'
+	indexBits    = 0x3F3F3F
+)
+
+func consumerTag(index int) string {
+	return string([]byte{'0' + byte(index>>12&63), '0' + byte(index>>6&63), '0' + byte(index&63)})
 }
 
 var ackFrame = wire091.Begin(nil, channel, wire091.BasicAck).LongLong(0).Bits().End()
 
-// parse handles the frames that have been read.
+// whole returns the size of the frame that starts b, if all of it is there and it is of that kind. Otherwise it returns 0.
+func whole(b []byte, kind wire091.FrameType) int {
+	if len(b) < wire091.FrameOverhead {
+		return 0
+	}
+	start := be.Uint64(b)
+	end := wire091.FrameStartSize + int(uint32(start>>8))
+	if start>>40 != uint64(kind)<<16|channel || end >= len(b) || b[end] != wire091.FrameEnd {
+		return 0
+	}
+	return end + 1
+}
+
+// parse handles what has been read. An unfinished delivery stays in the buffer.
 func (c *consumer) parse() error {
 	for {
-		kind, payload, err := c.next()
+		n, err := c.deliver(c.in[c.parsed:])
+		if c.parsed += n; err != nil {
+			return err
+		}
+		if more, err := c.gather(); !more || err != nil {
+			return err
+		}
+	}
+}
+
+// deliver takes the deliveries that start b, as long as each is three adjacent frames. It returns their size.
+func (c *consumer) deliver(b []byte) (taken int, err error) {
+	const start = wire091.FrameStartSize
+	for {
+		header := taken + whole(b[taken:], wire091.FrameMethod)
+		body := header + whole(b[header:], wire091.FrameHeader)
+		end := body + whole(b[body:], wire091.FrameBody)
+		if header-taken <= start+routeAt || body == header || end-body != c.bodySize+wire091.FrameOverhead {
+			return taken, nil
+		}
+		method := b[taken+start : header-1]
+		digits, tag := be.Uint64(method)-firstDeliver, c.deliveryTag+1
+		index := digits>>4&(63<<12) | digits>>2&(63<<6) | digits&63
 		switch {
+		case digits&^indexBits != 0 || index >= uint64(len(c.subscriptions)):
+			return taken, fmt.Errorf("%w: a message came that is not for any of the consumers", ErrCheck)
+		case be.Uint64(method[deliveryTagAt:]) != tag:
+			return taken, fmt.Errorf("%w: delivery tag %d came in place of %d", ErrCheck, be.Uint64(method[deliveryTagAt:]), tag)
+		case method[redeliveredAt] != 0:
+			return taken, fmt.Errorf("%w: delivery %d is marked as redelivered", ErrCheck, tag)
+		}
+		if err := c.checker.check(&c.subscriptions[index], method[routeAt:], b[header+start:body-1], b[body+start:end-1]); err != nil {
+			return taken, err
+		}
+		if c.deliveryTag, taken = tag, end; c.acks {
+			c.out = append(c.out, ackFrame...)
+			be.PutUint64(c.out[len(c.out)-len(ackFrame)+start+4:], tag)
+		}
+	}
+}
+
+// gather takes what deliver stopped at, and reports whether enough had arrived.
+// That is another method, or a delivery to be put together from its pieces. The
+// frames between those pieces are seen again if it has to start over.
+func (c *consumer) gather() (bool, error) {
+	kind, payload, rest := cut(c.in[c.parsed:])
+	if method, _ := wire091.ReadMethod(payload); kind != wire091.FrameMethod || method != wire091.BasicDeliver {
+		c.next()
+		if kind == noFrame {
+			return false, nil
+		}
+		return true, c.other(kind, payload)
+	}
+	c.joined = append(c.joined[:0], c.in[c.parsed:len(c.in)-len(rest)]...)
+	for want, missing := wire091.FrameHeader, c.bodySize; missing > 0; {
+		if want == wire091.FrameBody && len(rest) < missing {
+			return false, nil
+		}
+		switch kind, payload, rest = cut(rest); {
 		case kind == noFrame:
-			c.keep()
-			return err
-		case kind != c.expecting:
-			err = c.other(kind, payload)
-		case kind == wire091.FrameMethod:
-			err = c.method(payload)
-		case kind == wire091.FrameHeader:
-			err = c.header(payload)
+			return false, nil
+		case kind != want:
+			if err := c.other(kind, payload); err != nil {
+				return false, err
+			}
+		case kind == wire091.FrameBody:
+			c.joined, missing = append(c.joined, payload...), missing-len(payload)
 		default:
-			err = c.body(payload)
+			if _, size, _, _ := wire091.ReadHeader(payload); size != uint64(c.bodySize) {
+				return false, fmt.Errorf("%w: a body has %d bytes in place of %d", ErrCheck, size, c.bodySize)
+			}
+			c.joined = append(append(wire091.AppendFrameStart(c.joined, kind, channel, len(payload)), payload...), wire091.FrameEnd)
+			c.joined, want = wire091.AppendFrameStart(c.joined, wire091.FrameBody, channel, c.bodySize), wire091.FrameBody
 		}
-		if err != nil {
-			return err
-		}
 	}
-}
-
-// keep copies what has come of an unfinished delivery out of the read buffer.
-func (c *consumer) keep() {
-	if c.expecting != wire091.FrameMethod {
-		c.kept.route = append(c.kept.route[:0], c.current.route...)
-		c.current.route = c.kept.route
+	c.joined, c.parsed = append(c.joined, wire091.FrameEnd), len(c.in)-len(rest)
+	taken, err := c.deliver(c.joined)
+	if err == nil && taken != len(c.joined) {
+		err = fmt.Errorf("%w: a delivery is malformed", ErrCheck)
 	}
-	if c.expecting == wire091.FrameBody {
-		c.kept.properties = append(c.kept.properties[:0], c.current.properties...)
-		c.current.properties = c.kept.properties
-	}
-}
-
-func (c *consumer) method(payload []byte) error {
-	method, args := wire091.ReadMethod(payload)
-	if method != wire091.BasicDeliver {
-		return c.other(wire091.FrameMethod, payload)
-	}
-	consumerTag, tag, redelivered := args.ShortStr(), args.LongLong(), args.Bits().Has(0)
-	index := 0
-	for _, digit := range consumerTag {
-		index = min(index*10+int(digit-'0'), len(c.subscriptions))
-	}
-	routeStart := 4 + 1 + len(consumerTag) + 8 + 1
-	switch c.deliveryTag++; {
-	case routeStart > len(payload):
-		return fmt.Errorf("basic.deliver: %w", wire091.ErrTruncated)
-	case len(consumerTag) == 0 || index == len(c.subscriptions):
-		return fmt.Errorf("%w: a delivery came for the unknown consumer %q", ErrCheck, consumerTag)
-	case tag != c.deliveryTag:
-		return fmt.Errorf("%w: delivery tag %d came in place of %d", ErrCheck, tag, c.deliveryTag)
-	case redelivered:
-		return fmt.Errorf("%w: delivery %d is marked as redelivered", ErrCheck, tag)
-	}
-	c.current.subscription, c.current.route = &c.subscriptions[index], payload[routeStart:]
-	c.expecting = wire091.FrameHeader
-	return nil
-}
-
-func (c *consumer) header(payload []byte) error {
-	_, size, properties, err := wire091.ReadHeader(payload)
-	if err != nil {
-		return fmt.Errorf("content header: %w", err)
-	}
-	if size != uint64(c.checker.script.size) {
-		return fmt.Errorf("%w: a body has %d bytes in place of %d", ErrCheck, size, c.checker.script.size)
-	}
-	c.current.properties, c.expecting = properties, wire091.FrameBody
-	return nil
-}
-
-func (c *consumer) body(payload []byte) error {
-	if size := c.checker.script.size; len(payload) < size || len(c.kept.body) > 0 {
-		if c.kept.body = append(c.kept.body, payload...); len(c.kept.body) < size {
-			return nil
-		}
-		payload, c.kept.body = c.kept.body, c.kept.body[:0]
-	}
-	c.current.body, c.expecting = payload, wire091.FrameMethod
-	if c.acks {
-		c.out = append(c.out, ackFrame...)
-		be.PutUint64(c.out[len(c.out)-len(ackFrame)+wire091.FrameStartSize+4:], c.deliveryTag)
-	}
-	return c.checker.check(&c.current)
+	return true, err
 }

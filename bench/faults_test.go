@@ -84,7 +84,7 @@ func (b *fakeBroker) serve(c net.Conn) {
 			}
 			for _, d := range deliveries {
 				b.tag++
-				_, _ = b.consumer.Write(asDelivery(d, "0", b.tag))
+				_, _ = b.consumer.Write(asDelivery(d, consumerTag(0), b.tag))
 			}
 			publish, n = nil, n+1
 		}

@@ -6,9 +6,6 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-// writeBatch is how many bytes a publisher encodes for one write.
-const writeBatch = 128 << 10
-
 // A publisher sends its part of a script and checks the confirms.
 type publisher struct {
 	*conn
@@ -21,13 +18,16 @@ type publisher struct {
 	settled uint64
 }
 
-// publish encodes a batch, stopping before message number limit.
-func (p *publisher) publish(s *script, limit uint64) {
-	out, n := p.out, p.sent
-	for ; n < limit && len(out)-p.flushed < writeBatch; n++ {
-		out = s.appendPublish(out, newMessageID(p.index, n), p.frameMax)
+// publish sends a batch, stopping before message number limit.
+func (p *publisher) publish(s *script, limit uint64) error {
+	if p.sent >= limit || p.blocked || p.unsent() > 0 {
+		return nil
 	}
-	p.out, p.sent = out, n
+	frames, n := s.batch(newMessageID(p.index, p.sent), limit-p.sent)
+	p.sent += n
+	written, err := p.write(frames)
+	p.out = append(p.out, frames[written:]...)
+	return err
 }
 
 // finished returns how many messages' worth is both delivered and, if asked for, confirmed.
@@ -41,11 +41,11 @@ func (p *publisher) finished(copies uint64) uint64 {
 // parse handles the frames that have been read.
 func (p *publisher) parse() error {
 	for {
-		kind, payload, err := p.next()
-		if kind == noFrame {
-			return err
-		}
+		var err error
+		kind, payload := p.next()
 		switch method, args := wire091.ReadMethod(payload); {
+		case kind == noFrame:
+			return nil
 		case kind == wire091.FrameMethod && method == wire091.BasicAck && p.confirms:
 			err = p.confirm(args.LongLong(), args.Bits().Has(0))
 		case kind == wire091.FrameMethod && method == wire091.BasicNack:

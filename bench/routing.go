@@ -82,12 +82,12 @@ func matchedRouting(w Workload, shapes []string, bind func(event, string) route,
 	}
 
 	rounds := 1
-	for rounds < 2*perQueue {
+	for rounds < perQueue {
 		rounds *= 2
 	}
 	for i := range rounds * w.Queues {
 		queue := i % w.Queues
-		in, e := interests[random.IntN(perQueue)*w.Queues+queue], newEvent(queue)
+		in, e := interests[i%(perQueue*w.Queues)], newEvent(queue)
 		for a, letter := range attributeLetters {
 			if strings.ContainsRune(in.shape, letter) {
 				e[a] = in.event[a]

@@ -39,7 +39,7 @@ func TestEachRouteMatchesItsQueueAlone(t *testing.T) {
 			for _, binding := range r.bindings {
 				distinct[binding.key+string(binding.table)] = true
 			}
-			if len(distinct) != bindings || len(r.routes) < bindings {
+			if len(distinct) != bindings || len(r.routes) < bindings-queues {
 				t.Errorf("%s %v: %d distinct bindings and %d routes", name, size, len(distinct), len(r.routes))
 			}
 			for i, message := range r.routes {
@@ -62,9 +62,8 @@ func TestMatchedRoutesHardlyRepeat(t *testing.T) {
 	for _, name := range []string{"topic", "headers"} {
 		s, distinct := newRig(t, name, Overrides{}, 0).script, map[string]bool{}
 		for n := range uint64(messages) {
-			id := newMessageID(0, n)
-			lane, round := s.place(id)
-			distinct[string(s.template(id, lane, round).frames)] = true
+			frames, _ := s.batch(newMessageID(0, n), 1)
+			distinct[string(frames[:len(frames)-16-1])] = true // without the body
 		}
 		if len(distinct) < messages-10 {
 			t.Errorf("%s: %d routes in %d messages", name, len(distinct), messages)

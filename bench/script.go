@@ -12,10 +12,10 @@ var be = binary.BigEndian
 
 // A messageID starts every body, and decides everything else about the message:
 //
-//	+-----------+--------------------------------+---------------------------------+
-//	| publisher | the publisher's count, from 0  | noise, from an offset by the ID |
-//	+-----------+--------------------------------+---------------------------------+
-//	      2                     6                              the rest
+//	+-----------+-------------------------------+-------+
+//	| publisher | the publisher's count, from 0 | noise |
+//	+-----------+-------------------------------+-------+
+//	      2                     6                the rest
 type messageID uint64
 
 const idSize = 8
@@ -24,34 +24,35 @@ func newMessageID(publisher int, n uint64) messageID { return messageID(uint64(p
 func (id messageID) publisher() int                  { return int(id >> 48) }
 func (id messageID) number() uint64                  { return uint64(id) & (1<<48 - 1) }
 
-// noiseBits is the width of the offset into the noise.
-const noiseBits = 12
-
-// scramble is a bijection whose high bits depend on all of the ID.
-func (id messageID) scramble() uint64 { return uint64(id) * 0x9E3779B97F4A7C15 }
-
-// A template is the encoded frames that precede a body.
-type template struct {
-	frames []byte
-	// These point into frames: the exchange and routing key, the properties, and the serial word if there is one.
-	route, properties, serial []byte
-}
+// writeBatch is about how many bytes a publisher hands to one write.
+const writeBatch = 128 << 10
 
 // A script says what each message holds and where it must arrive. Publishers
-// write from it and consumers compare with it, so no record of a message is kept.
+// send it in a loop and consumers compare with it, so no record of a message is kept.
+//
+// A publisher's messages go to the lanes in turn, and one to each is a round.
+// Each queue is a lane, except that all the queues of a fanout share one.
 type script struct {
-	templates []template
-	lanes     uint64 // how many queues messages take turns over: 1 for a fanout
+	reel      []byte // the encoded publishes, end to end
+	slots     []slot // a power of two of rounds
+	lanes     uint64
 	roundMask uint64
-	size      int
-	noise     []byte
 }
 
-func newScript(w Workload, exchange string, routes []route) *script {
-	lanes := w.Queues / w.copies()
-	s := &script{lanes: uint64(lanes), roundMask: uint64(len(routes)/lanes - 1), size: w.Size, noise: make([]byte, w.Size+1<<noiseBits)}
-	_, _ = rand.NewChaCha8([32]byte{}).Read(s.noise) // documented never to fail
-	for _, r := range routes {
+// A slot is one publish in the reel. The messages that use it differ only in their ID and serial word.
+type slot struct {
+	start, end int
+	id, serial int // offsets in the reel; serial is 0 if there is none
+	// These are what a delivery must hold: the exchange and routing key, the header frame's payload, and the body after the ID.
+	route, header, noise []byte
+}
+
+func newScript(w Workload, exchange string, routes []route, frameMax int) *script {
+	const shifts = 4093 // neighbouring slots get different noise
+	noise := make([]byte, w.Size+shifts)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // documented never to fail
+	encode := func(b []byte, i int) (_ []byte, header, body int) {
+		r := routes[i%len(routes)]
 		var p wire091.Properties
 		if r.table != nil {
 			p.Set(wire091.Headers, r.table)
@@ -59,44 +60,57 @@ func newScript(w Workload, exchange string, routes []route) *script {
 		if w.Persistent {
 			p.Set(wire091.DeliveryMode, []byte{2})
 		}
-		properties := p.AppendTo(nil)
-		method := wire091.Begin(nil, channel, wire091.BasicPublish).Short(0).ShortStr(exchange).ShortStr(r.key).Bits().End()
-		t := template{frames: wire091.AppendHeader(method, channel, w.Size, properties)}
-		t.route = t.frames[wire091.FrameStartSize+6 : len(method)-2]
-		t.properties = t.frames[len(t.frames)-1-len(properties) : len(t.frames)-1]
-		if i := bytes.Index(t.frames, []byte(serialMark)); i >= 0 {
-			t.serial = t.frames[i : i+len(serialMark)]
-		}
-		s.templates = append(s.templates, t)
+		b = wire091.Begin(b, channel, wire091.BasicPublish).Short(0).ShortStr(exchange).ShortStr(r.key).Bits().End()
+		header = len(b)
+		b = wire091.AppendHeader(b, channel, w.Size, p.AppendTo(nil))
+		return wire091.AppendBody(b, channel, noise[i%shifts:][:w.Size], frameMax), header, len(b)
 	}
+
+	s := &script{lanes: uint64(w.Queues / w.copies())}
+	var headers []int
+	for i, count := 0, len(routes); i < count; i++ {
+		start := len(s.reel)
+		reel, header, body := encode(s.reel, i)
+		s.reel, headers = reel, append(headers, header)
+		s.slots = append(s.slots, slot{start: start, end: len(reel), id: body + wire091.FrameStartSize, noise: noise[i%shifts:][idSize:w.Size]})
+		if i+1 == count && len(reel) < writeBatch {
+			count *= 2
+		}
+	}
+	for i := range s.slots { // now that the reel has stopped moving
+		t := &s.slots[i]
+		t.route = s.reel[t.start+wire091.FrameStartSize+6 : headers[i]-2]
+		_, t.header, _ = cut(s.reel[headers[i]:])
+		if at := bytes.Index(s.reel[t.start:t.id], []byte(serialMark)); at >= 0 {
+			t.serial = t.start + at
+		}
+	}
+	s.roundMask = uint64(len(s.slots))/s.lanes - 1
 	return s
 }
 
-// place returns a message's lane, and how many its publisher has sent there before it.
-func (s *script) place(id messageID) (lane, round uint64) {
-	return id.number() % s.lanes, id.number() / s.lanes
-}
+// number returns that of a publisher's message.
+func (s *script) number(lane, round uint64) uint64 { return round*s.lanes + lane }
 
-// template returns a message's frames, which are valid until the next call.
-func (s *script) template(id messageID, lane, round uint64) *template {
-	t := &s.templates[round&s.roundMask*s.lanes+lane]
-	if t.serial != nil {
-		// Four bits from each byte make eight letters from a to p.
-		be.PutUint64(t.serial, id.scramble()>>4&0x0F0F0F0F0F0F0F0F+0x6161616161616161)
+// stamp puts a message's serial word into its slot.
+func (s *script) stamp(t *slot, id messageID) {
+	if t.serial != 0 {
+		// Four bits from each byte of a hash make eight letters from a to p.
+		be.PutUint64(s.reel[t.serial:], uint64(id)*0x9E3779B97F4A7C15>>4&0x0F0F0F0F0F0F0F0F+0x6161616161616161)
 	}
-	return t
 }
 
-// body returns a message's body, but for the ID that replaces its start.
-func (s *script) body(id messageID) []byte {
-	return s.noise[id.scramble()>>(64-noiseBits):][:s.size]
-}
-
-func (s *script) appendPublish(b []byte, id messageID, frameMax int) []byte {
-	lane, round := s.place(id)
-	b = append(b, s.template(id, lane, round).frames...)
-	start := len(b) + wire091.FrameStartSize
-	b = wire091.AppendBody(b, channel, s.body(id), frameMax)
-	be.PutUint64(b[start:], uint64(id))
-	return b
+// batch returns the frames of at least one and at most limit messages, starting
+// with first, and their number. They are valid until the script is next used.
+func (s *script) batch(first messageID, limit uint64) (frames []byte, n uint64) {
+	slots := s.slots[first.number()%uint64(len(s.slots)):]
+	slots = slots[:min(uint64(len(slots)), limit)]
+	start, end := slots[0].start, slots[0].start
+	for ; n < uint64(len(slots)) && end-start < writeBatch; n++ {
+		t, id := &slots[n], first+messageID(n)
+		be.PutUint64(s.reel[t.id:], uint64(id))
+		s.stamp(t, id)
+		end = t.end
+	}
+	return s.reel[start:end], n
 }

@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,7 +37,7 @@ type traffic struct {
 func (r *run) deliveries(ctx context.Context) (sample Sample, err error) {
 	w := r.workload
 	routing, topology := newRouting(w), newTopology(w.Exchange, w.Queues, w.Persistent)
-	t := &traffic{run: r, checker: newChecker(w, newScript(w, topology.exchange, routing.routes))}
+	t := &traffic{run: r}
 	if t.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return sample, err
 	}
@@ -49,6 +48,7 @@ func (r *run) deliveries(ctx context.Context) (sample Sample, err error) {
 				c.drop()
 			}
 		}()
+		t.checker = newChecker(w, newScript(w, topology.exchange, routing.routes, c.frameMax))
 		err := c.callEach(ctx, len(routing.bindings), func(i int) wire091.Writer {
 			return topology.bind(c, i%w.Queues, routing.bindings[i])
 		}, wire091.QueueBindOK, nil)
@@ -78,10 +78,11 @@ func (t *traffic) join(ctx context.Context, cpu int, parse func() error) (*conn,
 }
 
 func (t *traffic) addConsumer(ctx context.Context, topology topology, subscriptions []subscription) (err error) {
-	c := &consumer{checker: t.checker, acks: t.workload.Acks, subscriptions: subscriptions, expecting: wire091.FrameMethod}
+	c := &consumer{checker: t.checker, acks: t.workload.Acks, subscriptions: subscriptions}
 	if c.conn, err = t.join(ctx, t.cpus.Consume, c.parse); err != nil {
 		return err
 	}
+	c.bodySize = t.workload.Size
 	if prefetch := t.workload.Prefetch; prefetch > 0 {
 		if err := c.call(ctx, c.begin(wire091.BasicQos).Long(0).Short(uint16(prefetch)).Bits(), wire091.BasicQosOK); err != nil {
 			return err
@@ -89,7 +90,7 @@ func (t *traffic) addConsumer(ctx context.Context, topology topology, subscripti
 	}
 	return c.callEach(ctx, len(subscriptions), func(i int) wire091.Writer {
 		return c.begin(wire091.BasicConsume).Short(0).ShortStr(topology.queue(subscriptions[i].queue)).
-			ShortStr(strconv.Itoa(i)).Bits(false, !c.acks).Table(nil)
+			ShortStr(consumerTag(i)).Bits(false, !c.acks).Table(nil)
 	}, wire091.BasicConsumeOK, nil)
 }
 
@@ -220,15 +221,10 @@ func (t *traffic) stalled() error {
 	return fmt.Errorf("waiting for %v: no answer in %v", wire091.ChannelCloseOK, t.options.Timeout)
 }
 
-// turn writes once to each connection that has output, and reads once from each that has input.
+// turn writes to each connection that has output, and reads once from each that has input.
 func (t *traffic) turn() error {
-	if t.publishing {
-		t.publish()
-	}
-	for _, c := range t.conns {
-		if err := c.flush(); err != nil {
-			return fmt.Errorf("sending: %w", err)
-		}
+	if err := t.send(); err != nil {
+		return fmt.Errorf("sending: %w", err)
 	}
 	ready, err := pollNow(t.epoll, t.events[:])
 	if len(ready) == 0 {
@@ -246,13 +242,18 @@ func (t *traffic) turn() error {
 	return err
 }
 
-// publish encodes what the window and the pace allow.
-func (t *traffic) publish() {
-	// Acks that the broker is slow to read hold the publishers back too.
-	for _, c := range t.conns[:t.workload.Consumers] {
-		if c.unsent() > writeBatch {
-			return
+// send flushes, and publishes what the window and the pace allow.
+func (t *traffic) send() error {
+	publishing := t.publishing
+	for i, c := range t.conns {
+		if err := c.flush(); err != nil {
+			return err
 		}
+		// Acks that the broker is slow to read hold the publishers back too.
+		publishing = publishing && (i >= t.workload.Consumers || c.unsent() < writeBatch)
+	}
+	if !publishing {
+		return nil
 	}
 	copies := uint64(t.workload.copies())
 	share := max(t.window/copies/uint64(len(t.publishers)), 1)
@@ -261,8 +262,9 @@ func (t *traffic) publish() {
 		if t.pace != nil {
 			limit = min(limit, t.pace.due(p.index, t.now))
 		}
-		if !p.blocked {
-			p.publish(t.script, limit)
+		if err := p.publish(t.script, limit); err != nil {
+			return err
 		}
 	}
+	return nil
 }

@@ -195,8 +195,8 @@ func (w Workload) validate() error {
 		return fmt.Errorf("--window must be at least %d, to hold a message from each publisher", w.Publishers*w.copies())
 	case w.Publishers*max(w.Queues, w.Consumers) > 1_000_000:
 		return errors.New("--publishers times --queues or --consumers must not exceed 1000000")
-	case w.Size*max(w.Publishers*w.copies(), w.Consumers) > 1<<30:
-		return errors.New("--size is too large: one message on each connection or queue would exceed 1 GiB")
+	case w.Size*max(w.Publishers*w.copies(), w.Consumers, w.Queues, min(w.Bindings, 1<<30)) > 1<<30:
+		return errors.New("--size is too large: one message for each connection, queue or binding would exceed 1 GiB")
 	case w.matches():
 		return within("bindings", w.Bindings, w.Queues, 1_000_000)
 	case w.Bindings > 0:
