@@ -27,7 +27,7 @@ type topicNode[T any] struct {
 	one      *topicNode[T] // after "*"
 	many     *topicNode[T] // after "#"
 	// Only a "#" below another "#" can be reached in two ways. It has a slot,
-	// where a match notes the earliest word at which it has entered.
+	// where a match notes that it has entered.
 	slot    slot
 	targets set[T]
 }
@@ -139,17 +139,18 @@ func (w *topicWalk[T]) visit(n *topicNode[T], i int) {
 
 // visitMany lets the "#" that leads to n take each run of words that starts at the first-th.
 func (w *topicWalk[T]) visitMany(n *topicNode[T], first int) {
-	end := len(w.words) + 1
 	if n.slot != 0 {
-		if entered, ok := w.marked(n.slot); ok {
-			end = entered
+		// A node's states are visited in the order of their words, so the first
+		// entry covers every later one.
+		if _, entered := w.marked(n.slot); entered {
+			return
 		}
-		w.mark(n.slot, min(first, end))
+		w.mark(n.slot, 0)
 	}
 	if n.childless() {
 		first = len(w.words)
 	}
-	for i := first; i < end; i++ {
+	for i := first; i <= len(w.words); i++ {
 		w.visit(n, i)
 	}
 }
