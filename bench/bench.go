@@ -93,10 +93,11 @@ func Run(ctx context.Context, targets []Target, workloads []Workload, options Op
 					continue
 				}
 				r := run{workload: w, options: &options, cpus: cpus, progress: progress}
-				cells[i].add(r.against(ctx, target))
+				sample, err := r.against(ctx, target)
 				if ctx.Err() != nil {
-					return report, fmt.Errorf("interrupted: %w", context.Cause(ctx))
+					return report, fmt.Errorf("interrupted in %s on %s: %w", w.Name, target.Label, cmp.Or(err, ctx.Err()))
 				}
+				cells[i].add(sample, err)
 			}
 		}
 	}

@@ -183,12 +183,16 @@ func (c *conn) call(ctx context.Context, request wire091.Writer, reply wire091.M
 const pipelineDepth = 128
 
 // callEach sends n requests without a round trip for each. read, unless nil, sees each reply.
+// When ctx ends it still waits for those that it has sent, so that none can overtake the clean-up.
 func (c *conn) callEach(ctx context.Context, n int, request func(i int) wire091.Writer, reply wire091.Method, read func(wire091.Reader)) error {
 	for sent, answered := 0, 0; answered < n; answered++ {
-		for ; sent < min(n, answered+pipelineDepth); sent++ {
+		for ; sent < min(n, answered+pipelineDepth) && ctx.Err() == nil; sent++ {
 			c.out = request(sent).End()
 		}
-		args, err := c.await(ctx, reply)
+		if sent == answered {
+			return ctx.Err()
+		}
+		args, err := c.await(context.WithoutCancel(ctx), reply)
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -111,11 +112,11 @@ func (b *fakeBroker) answer(c net.Conn, method wire091.Method) []byte {
 // brief has a time-out that only a hang reaches.
 var brief = Options{Duration: 30 * time.Millisecond, Repeats: 1, Timeout: time.Minute}
 
-func measureOne(ctx context.Context, t *testing.T, target Target, w Workload, o Options) Cell {
+func measureOne(t *testing.T, target Target, w Workload, o Options) Cell {
 	t.Helper()
-	report, err := Run(ctx, []Target{target}, []Workload{w}, o)
-	if (err != nil) != (ctx.Err() != nil) {
-		t.Fatalf("Run returned %v", err)
+	report, err := Run(t.Context(), []Target{target}, []Workload{w}, o)
+	if err != nil {
+		t.Fatal(err)
 	}
 	cell := report.Rows[0].Cells[0]
 	if (cell.Error != "") != (report.Err() != nil) || (cell.Error != "") != (cell.Median == nil) {
@@ -156,7 +157,7 @@ func TestPlantedFaultsFailTheRun(t *testing.T) {
 		"leftovers": {&fakeBroker{left: 3}, "the queues still held 3"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cell := measureOne(t.Context(), t, test.broker.start(t, "faulty"), selectOne(t, "direct-16", Overrides{}), brief)
+			cell := measureOne(t, test.broker.start(t, "faulty"), selectOne(t, "direct-16", Overrides{}), brief)
 			if !strings.HasPrefix(cell.Error, ErrCheck.Error()) || !strings.Contains(cell.Error, test.want) {
 				t.Errorf("got error %q, want %q", cell.Error, test.want)
 			}
@@ -193,7 +194,7 @@ func TestBlockingIsSurvivedAndNoted(t *testing.T) {
 		}
 		return [][]byte{p}
 	}}
-	cell := measureOne(t.Context(), t, broker.start(t, "full"), selectOne(t, "direct-16", Overrides{}), brief)
+	cell := measureOne(t, broker.start(t, "full"), selectOne(t, "direct-16", Overrides{}), brief)
 	if cell.Median == nil || !strings.HasSuffix(cell.Median.Note, `"low on\nmemory"`) {
 		t.Errorf("got %+v", cell)
 	}
@@ -203,7 +204,7 @@ func TestAPaceThatCannotBeKeptGivesNoLatency(t *testing.T) {
 	options := brief
 	options.Duration = 6 * tick
 	w := selectOne(t, "direct-16", Overrides{Rate: new(1_000_000_000), Window: new(16)})
-	if cell := measureOne(t.Context(), t, new(fakeBroker).start(t, "slow"), w, options); cell.Median == nil || !cell.Median.Behind || cell.Median.Latency != nil {
+	if cell := measureOne(t, new(fakeBroker).start(t, "slow"), w, options); cell.Median == nil || !cell.Median.Behind || cell.Median.Latency != nil {
 		t.Errorf("got %+v", cell)
 	}
 }
@@ -214,8 +215,9 @@ func TestAnInterruptedRunDeletesWhatItDeclared(t *testing.T) {
 	broker := &fakeBroker{fault: func(int, []byte, io.Writer) [][]byte { interrupt(); return nil }}
 	options := brief
 	options.Duration = time.Hour
-	if cell := measureOne(ctx, t, broker.start(t, "any"), selectOne(t, "direct-16", Overrides{}), options); cell.Error != context.Canceled.Error() {
-		t.Errorf("got %+v", cell)
+	report, err := Run(ctx, []Target{broker.start(t, "any")}, Workloads(), options)
+	if !errors.Is(err, context.Canceled) || len(report.Rows) != 1 || report.Err() != nil {
+		t.Errorf("got %+v, %v", report, err)
 	}
 }
 

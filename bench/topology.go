@@ -59,7 +59,7 @@ func (r *run) declared(ctx context.Context, t topology, use func(*conn) error) e
 
 func (t topology) declare(ctx context.Context, c *conn) error {
 	exchange := c.begin(wire091.ExchangeDeclare).Short(0).ShortStr(t.exchange).ShortStr(t.kind).Bits(false, t.durable).Table(nil)
-	if err := c.call(ctx, exchange, wire091.ExchangeDeclareOK); err != nil {
+	if err := c.call(context.WithoutCancel(ctx), exchange, wire091.ExchangeDeclareOK); err != nil {
 		return err
 	}
 	return c.callEach(ctx, t.queues, func(i int) wire091.Writer {

@@ -166,12 +166,14 @@ func (w Workload) copies() int {
 	return 1
 }
 
+const mostBindings = 1_000_000
+
 func (w Workload) validate() error {
 	switch w.Kind {
 	case Connections:
 		return nil
 	case Binds:
-		return within("bindings", w.Bindings, 0, 1_000_000)
+		return within("bindings", w.Bindings, 0, mostBindings)
 	case Deliveries:
 	default:
 		return fmt.Errorf("unknown kind %q", w.Kind)
@@ -195,12 +197,12 @@ func (w Workload) validate() error {
 		return fmt.Errorf("--window must be at least %d, to hold a message from each publisher", w.Publishers*w.copies())
 	case w.Publishers*max(w.Queues, w.Consumers) > 1_000_000:
 		return errors.New("--publishers times --queues or --consumers must not exceed 1000000")
-	case w.Size*max(w.Publishers*w.copies(), w.Consumers, w.Queues, min(w.Bindings, 1<<30)) > 1<<30:
-		return errors.New("--size is too large: one message for each connection, queue or binding would exceed 1 GiB")
-	case w.matches():
-		return within("bindings", w.Bindings, w.Queues, 1_000_000)
-	case w.Bindings > 0:
+	case w.matches() && (w.Bindings < w.Queues || w.Bindings > mostBindings):
+		return within("bindings", w.Bindings, w.Queues, mostBindings)
+	case !w.matches() && w.Bindings != 0:
 		return errors.New("--bindings needs a topic or headers exchange")
+	case w.Size*max(w.Publishers*w.copies(), w.Consumers, w.Queues, w.Bindings) > 1<<30:
+		return errors.New("--size is too large: one message for each connection, queue or binding would exceed 1 GiB")
 	}
 	return nil
 }
