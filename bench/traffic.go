@@ -173,13 +173,13 @@ func (t *traffic) outstanding() (messages uint64) {
 	return messages
 }
 
-// spin turns the loop until done. While it publishes, the time-out limits a
+// spin turns the loop at least once, and until done. While it publishes, the time-out limits a
 // stall; afterwards it limits the whole wait.
 func (t *traffic) spin(ctx context.Context, phase string, done func() bool) error {
 	t.now = time.Since(t.start)
 	tickAt, tickCount, aliveAt := t.now, t.delivered, t.now
-	for !done() {
-		if err := t.turn(); err != nil {
+	for {
+		if err := t.turn(); err != nil || done() {
 			return err
 		}
 		if t.now-tickAt < tick {
@@ -191,7 +191,7 @@ func (t *traffic) spin(ctx context.Context, phase string, done func() bool) erro
 		}
 		if err := ctx.Err(); err != nil {
 			return err
-		} else if t.now-aliveAt > t.options.Timeout && !done() {
+		} else if t.now-aliveAt > t.options.Timeout {
 			return t.stalled()
 		}
 		rate := float64(count) / (t.now - tickAt).Seconds()
@@ -199,7 +199,6 @@ func (t *traffic) spin(ctx context.Context, phase string, done func() bool) erro
 		t.show(phase, rate)
 		tickAt, tickCount = t.now, t.delivered
 	}
-	return nil
 }
 
 // resize moves the window towards want. It shrinks by halves, so that one stall does not close it.
