@@ -1,0 +1,147 @@
+package meta
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/route"
+)
+
+// A node is what a binding can lead to: a queue or an exchange.
+type node struct {
+	id       uint64 // never reused
+	queue    *Queue
+	exchange *Exchange
+	inbound  []*binding
+}
+
+type bindingKey struct {
+	destination *node
+	key, args   string
+}
+
+type binding struct {
+	route.Binding[*node]
+	source *Exchange
+	index  int // in Target.inbound
+}
+
+// A BindingSpec names a binding. The order of its arguments does not matter.
+type BindingSpec struct {
+	VHost, Source, Destination string
+	ToExchange                 bool
+	Key                        string
+	Args                       field.Table
+	// Asker must own the destination, if that is an exclusive queue.
+	Asker Owner
+}
+
+// ends looks up both ends. If one does not exist, the error is a [NotFound].
+func (c *BindingSpec) ends(s *State) (*Exchange, *node, error) {
+	v, err := s.existingVHost(c.VHost)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.Source == "" || c.ToExchange && c.Destination == "" {
+		return nil, nil, errDefaultExchange
+	}
+	source, err := v.Exchange([]byte(c.Source))
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.ToExchange {
+		x, err := v.Exchange([]byte(c.Destination))
+		if err != nil {
+			return nil, nil, err
+		}
+		return source, &x.node, nil
+	}
+	q, err := v.Queue(c.Destination, c.Asker)
+	if err != nil {
+		return nil, nil, err
+	}
+	return source, &q.node, nil
+}
+
+func sortedByName(t field.Table) (sorted field.Table) {
+	type entry struct {
+		name  []byte
+		value field.Value
+	}
+	var entries []entry
+	for name, value := range t.All() {
+		entries = append(entries, entry{name, value})
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return bytes.Compare(a.name, b.name) })
+	for _, e := range entries {
+		sorted = sorted.With(string(e.name), e.value)
+	}
+	return sorted
+}
+
+// Bind adds a binding, unless it exists.
+type Bind struct{ BindingSpec }
+
+func (c Bind) apply(s *State) error {
+	source, destination, err := c.ends(s)
+	if err != nil {
+		return err
+	}
+	if err := route.CheckBinding(source.Kind, c.Args); err != nil {
+		return Errorf(PreconditionFailed, "%s", err)
+	}
+	args := sortedByName(c.Args)
+	key := bindingKey{destination, c.Key, string(args)}
+	if source.bindings[key] != nil {
+		return nil
+	}
+	b := &binding{route.Binding[*node]{ID: s.newID(), Key: c.Key, Args: args, Target: destination}, source, len(destination.inbound)}
+	if source.bindings == nil {
+		source.bindings = map[bindingKey]*binding{}
+	}
+	source.bindings[key] = b
+	destination.inbound = append(destination.inbound, b)
+	source.table.Add(b.Binding)
+	return nil
+}
+
+// Unbind removes a binding, if it exists.
+type Unbind struct{ BindingSpec }
+
+func (c Unbind) apply(s *State) error {
+	source, destination, err := c.ends(s)
+	if Refused(err, NotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if b := source.bindings[bindingKey{destination, c.Key, string(sortedByName(c.Args))}]; b != nil {
+		b.remove()
+	}
+	return nil
+}
+
+// remove also deletes an auto-delete source whose last binding this was.
+func (b *binding) remove() {
+	b.Target.forget(b)
+	b.source.table.Remove(b.Binding)
+	delete(b.source.bindings, bindingKey{b.Target, b.Key, string(b.Args)})
+	if b.source.AutoDelete && len(b.source.bindings) == 0 {
+		b.source.remove()
+	}
+}
+
+func (n *node) forget(b *binding) {
+	last := len(n.inbound) - 1
+	n.inbound[last].index = b.index
+	n.inbound[b.index] = n.inbound[last]
+	n.inbound[last], n.inbound = nil, n.inbound[:last]
+}
+
+func (n *node) unbindAll() {
+	for len(n.inbound) > 0 {
+		n.inbound[len(n.inbound)-1].remove()
+	}
+}

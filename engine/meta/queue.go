@@ -1,0 +1,168 @@
+package meta
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/ring"
+)
+
+// An Owner identifies a connection, for its exclusive queues. Zero is none.
+type Owner uint64
+
+// A QueueSpec is a queue as it was declared.
+type QueueSpec struct {
+	Name                string
+	Durable, AutoDelete bool
+	Owner               Owner
+	Args                field.Table
+	// Reply marks the queue behind a direct reply-to consumer. Others can
+	// publish to it and ask whether it exists, and nothing else.
+	Reply bool
+}
+
+// A Queue is a queue's definition, which never changes, and its contents.
+type Queue struct {
+	node
+	// Shard is the core that the queue lives on.
+	Shard int
+	QueueSpec
+	vhost *VHost
+
+	_ ring.Pad // every publisher's core reads what is above
+
+	// Contents belongs to the queue's shard. This package never touches it.
+	Contents queue.Queue
+	// Scheduled is the shard's note that it will dispatch the contents.
+	Scheduled bool
+}
+
+func (q *Queue) String() string { return q.vhost.describe("queue", q.Name) }
+
+// Gone returns the error for a queue that was deleted after it was looked up.
+func (q *Queue) Gone() error { return q.vhost.notFound("queue", q.Name) }
+
+// Queue returns the queue of that name, unless it is exclusive to another than the asker.
+func (v *VHost) Queue(name string, asker Owner) (*Queue, error) {
+	q, ok := v.queues.GetString(name)
+	switch {
+	case !ok || q.Reply && q.Owner != asker:
+		return nil, v.notFound("queue", name)
+	case q.Owner != 0 && q.Owner != asker:
+		return nil, q.locked()
+	}
+	return q, nil
+}
+
+// CheckReplyQueue reports whether a reply published to that name would find its consumer.
+func (v *VHost) CheckReplyQueue(name string) error {
+	if q, ok := v.queues.GetString(name); !ok || !q.Reply {
+		return v.notFound("queue", name)
+	}
+	return nil
+}
+
+func (q *Queue) locked() error {
+	return Errorf(Locked, "cannot obtain exclusive access to locked %s. It could be originally declared on another "+
+		"connection or the exclusive property value does not match that of the original declaration.", q)
+}
+
+// DeclareQueue makes a queue, or checks that the one of that name is equivalent.
+type DeclareQueue struct {
+	VHost string
+	QueueSpec
+	// ServerNamed says that the broker chose the name, which may then be a reserved one.
+	ServerNamed bool
+	// Near is the shard that the queue is best placed on.
+	Near int
+}
+
+func (c DeclareQueue) apply(s *State) error {
+	v, err := s.existingVHost(c.VHost)
+	if err != nil {
+		return err
+	}
+	if err := checkUnreserved("queue", c.Name); err != nil && !c.ServerNamed {
+		return err
+	}
+	// An exclusive queue ends with its connection, so it cannot outlive a restart.
+	c.Durable = c.Durable && c.Owner == 0
+	if q, exists := v.queues.GetString(c.Name); exists {
+		return q.checkEquivalent(c.QueueSpec)
+	}
+	if err := checkQueueArguments(c.Args, v.describe("queue", c.Name)); err != nil {
+		return err
+	}
+	q := &Queue{Shard: s.place(c), QueueSpec: c.QueueSpec, vhost: v}
+	q.node = node{id: s.newID(), queue: q}
+	s.queuesOn[q.Shard]++
+	if q.Owner != 0 {
+		if s.owned[q.Owner] == nil {
+			s.owned[q.Owner] = map[*Queue]struct{}{}
+		}
+		s.owned[q.Owner][q] = struct{}{}
+	}
+	v.queues.Set(q.Name, q)
+	return nil
+}
+
+// placementSlack is how many more queues than the emptiest shard a shard takes.
+const placementSlack = 16
+
+// place keeps a queue with the connection that declared it, which is likely to
+// use it, unless one connection is declaring the queues of many.
+func (s *State) place(c DeclareQueue) int {
+	fewest := slices.Min(s.queuesOn)
+	if c.Owner != 0 || c.AutoDelete || s.queuesOn[c.Near] < fewest+placementSlack {
+		return c.Near
+	}
+	return slices.Index(s.queuesOn, fewest)
+}
+
+func (q *Queue) checkEquivalent(spec QueueSpec) error {
+	if q.Owner != spec.Owner {
+		return q.locked()
+	}
+	c := comparison{of: q}
+	c.field("durable", spec.Durable, q.Durable)
+	c.field("auto_delete", spec.AutoDelete, q.AutoDelete)
+	received, current := withQueueType(spec.Args), withQueueType(q.Args)
+	for _, argument := range queueArguments {
+		c.argument(argument.name, received, current)
+	}
+	return c.err
+}
+
+// DeleteQueue removes a queue and the bindings to it. Only the queue's shard
+// issues it, since only that shard knows whether the queue is empty or in use.
+type DeleteQueue struct{ VHost, Name string }
+
+func (c DeleteQueue) apply(s *State) error {
+	v, err := s.existingVHost(c.VHost)
+	if err != nil {
+		return err
+	}
+	q, exists := v.queues.GetString(c.Name)
+	if !exists {
+		return nil
+	}
+	v.queues.Delete(q.Name)
+	q.unbindAll()
+	s.queuesOn[q.Shard]--
+	if delete(s.owned[q.Owner], q); len(s.owned[q.Owner]) == 0 {
+		delete(s.owned, q.Owner)
+	}
+	return nil
+}
+
+// Deletion returns the command that deletes q.
+func (q *Queue) Deletion() DeleteQueue { return DeleteQueue{q.vhost.Name, q.Name} }
+
+// QueuesOf returns the exclusive queues of an owner.
+func (s *State) QueuesOf(owner Owner) []*Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.owned[owner]))
+}

@@ -1,0 +1,92 @@
+// Package meta is the broker's topology and users: one deterministic state
+// machine that only commands change.
+//
+// Any goroutine may apply a command; they take turns. Lookups and routing take
+// no lock, and see a change by the time that [State.Apply] returns.
+package meta
+
+import (
+	"sync"
+
+	"github.com/lepusmq/lepus/engine/route"
+)
+
+// State is all the metadata of a broker.
+type State struct {
+	vhosts route.Map[*VHost]
+	users  route.Map[*User]
+
+	mu       sync.Mutex // held while a command runs; guards what follows, and all bindings
+	lastID   uint64
+	queuesOn []int // by shard
+	owned    map[Owner]map[*Queue]struct{}
+}
+
+// New returns the empty state of a broker with that many shards.
+func New(shards int) *State {
+	return &State{queuesOn: make([]int, shards), owned: map[Owner]map[*Queue]struct{}{}}
+}
+
+// A Command is one change. It either takes effect whole or returns an [*Error].
+type Command interface {
+	apply(s *State) error
+}
+
+// Apply runs a command, which the state may keep.
+func (s *State) Apply(c Command) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return c.apply(s)
+}
+
+func (s *State) newID() uint64 {
+	s.lastID++
+	return s.lastID
+}
+
+// A VHost is a namespace of exchanges and queues.
+type VHost struct {
+	Name      string
+	exchanges route.Map[*Exchange]
+	queues    route.Map[*Queue]
+}
+
+// VHost returns the virtual host of that name, or nil.
+func (s *State) VHost(name string) *VHost {
+	v, _ := s.vhosts.GetString(name)
+	return v
+}
+
+func (s *State) existingVHost(name string) (*VHost, error) {
+	if v := s.VHost(name); v != nil {
+		return v, nil
+	}
+	return nil, Errorf(NotFound, "no vhost '%s'", name)
+}
+
+// AddVHost makes a virtual host with the predeclared exchanges, unless it exists.
+type AddVHost struct{ Name string }
+
+var predeclared = []ExchangeSpec{
+	{Name: "", Kind: "direct"},
+	{Name: "amq.direct", Kind: "direct"},
+	{Name: "amq.fanout", Kind: "fanout"},
+	{Name: "amq.topic", Kind: "topic"},
+	{Name: "amq.headers", Kind: "headers"},
+	{Name: "amq.match", Kind: "headers"},
+	{Name: "amq.rabbitmq.trace", Kind: "topic", Internal: true},
+}
+
+func (c AddVHost) apply(s *State) error {
+	if s.VHost(c.Name) != nil {
+		return nil
+	}
+	v := &VHost{Name: c.Name}
+	for _, spec := range predeclared {
+		spec.Durable = true
+		table, _ := route.New[*node](spec.Kind)
+		s.addExchange(v, spec, table)
+	}
+	s.vhosts.Set(c.Name, v)
+	return nil
+}

@@ -1,0 +1,169 @@
+package shard
+
+import (
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/ring"
+)
+
+// A session's consumers share sessionWindowBytes of deliveries that may be on
+// their way, but each gets at least smallestWindowBytes. One starts with no more
+// than firstWindowBytes, since many others may be about to follow it.
+const (
+	sessionWindowBytes  = 1 << 20
+	firstWindowBytes    = 64 << 10
+	smallestWindowBytes = 4 << 10
+)
+
+// A Receiver is the protocol's end of a consumer.
+type Receiver interface {
+	// Deliver sends a message to the client. The receiver settles it exactly once.
+	Deliver(d queue.Delivery)
+	// Ended says that the queue was deleted. Nothing follows it.
+	Ended()
+}
+
+// A ConsumerSpec says how a consumer wants its messages.
+type ConsumerSpec struct {
+	Queue     string
+	Exclusive bool
+	Prefetch  int
+	Shared    *queue.SharedLimit
+	Args      field.Table
+}
+
+// A Consumer joins a queue to a receiver, which may be on different shards.
+type Consumer struct {
+	shard int
+	queue *meta.Queue
+	_     ring.Pad // both shards read what is above
+
+	seat queue.Consumer // the queue's shard's
+	_    ring.Pad
+
+	session     *Session
+	receiver    Receiver // nil when it wants no more
+	windowBytes int
+	owedBytes   int // delivered, and not yet credited again
+	starved     bool
+}
+
+// NewConsumer returns a consumer that has yet to [Consumer.Subscribe].
+func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer, error) {
+	q, err := se.vhost.Queue(spec.Queue, se.owner)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.CheckConsumerArguments(spec.Args); err != nil {
+		return nil, err
+	}
+	se.consumers++
+	c := &Consumer{shard: se.shard.id, queue: q, session: se, receiver: receiver, windowBytes: min(se.window(), firstWindowBytes)}
+	c.seat = queue.Consumer{Owner: c, Prefetch: spec.Prefetch, Shared: spec.Shared, WindowBytes: c.windowBytes, Exclusive: spec.Exclusive}
+	return c, nil
+}
+
+func (se *Session) window() int { return max(sessionWindowBytes/se.consumers, smallestWindowBytes) }
+
+// Subscribe starts the deliveries, which follow the answer. If it fails, the
+// caller abandons the consumer.
+func (c *Consumer) Subscribe(then func(error)) {
+	c.session.ask(opSubscribe, c.queue, &request{consumer: c, then: func(r *request) { then(r.err) }})
+}
+
+// Cancel stops the deliveries. Those on their way precede the answer.
+func (c *Consumer) Cancel(then func()) {
+	c.session.ask(opCancel, c.queue, &request{consumer: c, then: func(*request) {
+		c.detach()
+		then()
+	}})
+}
+
+// Abandon stops the deliveries at once. Those on their way go back to the queue.
+func (c *Consumer) Abandon() {
+	c.detach()
+	c.session.ask(opCancel, c.queue, &request{consumer: c})
+}
+
+func (c *Consumer) detach() {
+	if c.receiver != nil {
+		c.receiver = nil
+		c.session.consumers--
+	}
+}
+
+func (c *Consumer) end() {
+	if receiver := c.receiver; receiver != nil {
+		c.detach()
+		receiver.Ended()
+	}
+}
+
+func (c *Consumer) receive(d queue.Delivery) {
+	if c.receiver == nil {
+		c.Settle(d.Slot, queue.Unsent)
+		return
+	}
+	c.owedBytes += d.Message.Size()
+	c.receiver.Deliver(d)
+	switch {
+	case c.owedBytes < c.windowBytes/4 || c.starved:
+	case c.session.client.Congested():
+		c.starved, c.session.starved = true, append(c.session.starved, c)
+	default:
+		c.replenish()
+	}
+}
+
+// replenish gives back what was used of the window, and resizes it to the consumer's share.
+func (c *Consumer) replenish() {
+	window := c.session.window()
+	bytes := c.owedBytes + window - c.windowBytes
+	c.owedBytes, c.windowBytes = 0, window
+	c.credit(bytes)
+}
+
+func (c *Consumer) credit(bytes int) {
+	c.session.shard.send(c.queue.Shard, &command{op: opCredit, queue: c.queue, party: c, number: int64(bytes)})
+}
+
+// Nudge tells the queue that the consumer's shared limit has room again.
+func (c *Consumer) Nudge() { c.credit(0) }
+
+// Drained says that the client is no longer congested.
+func (se *Session) Drained() {
+	for _, c := range se.starved {
+		if c.starved = false; c.receiver != nil {
+			c.replenish()
+		}
+	}
+	clear(se.starved)
+	se.starved = se.starved[:0]
+}
+
+// Settle ends a delivery as the client asked.
+func (c *Consumer) Settle(slot uint32, outcome queue.Outcome) {
+	c.session.tell(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: outcome})
+}
+
+// Sent ends a delivery that needs no acknowledgement. [Session.Fence] does not
+// wait for it, or a busy consumer would keep its session from ever being quiet.
+func (c *Consumer) Sent(slot uint32) {
+	c.session.shard.send(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: queue.Accepted})
+}
+
+// Get takes one message from a queue, and gives the consumer to settle it with
+// and what the queue has left. The delivery has no message if the queue was empty.
+func (se *Session) Get(name string, then func(*Consumer, queue.Delivery, Status, error)) {
+	q, err := se.vhost.Queue(name, se.owner)
+	if err != nil {
+		then(nil, queue.Delivery{}, Status{}, err)
+		return
+	}
+	// One stand-in serves a run of gets from the same queue.
+	if se.getter == nil || se.getter.queue != q {
+		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se}
+	}
+	se.ask(opGet, q, &request{consumer: se.getter, then: func(r *request) { then(r.consumer, r.delivery, r.status, r.err) }})
+}

@@ -1,0 +1,118 @@
+package shard
+
+import (
+	"math/bits"
+
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+// A Client is the connection behind a session.
+type Client interface {
+	// Congested reports whether the connection should get no more deliveries.
+	// Once it is no longer so, it calls [Session.Drained].
+	Congested() bool
+	// Resume says that the session is no longer waiting.
+	Resume()
+}
+
+// A Session is one connection's standing with the engine, on that connection's shard.
+//
+// Methods that take a function call it with the answer: at once, or in a later
+// turn if another shard must be asked. Until then the session is
+// [Session.Waiting], and the connection must act on no more input, which is what
+// keeps a client's requests in order. No answer comes after [Session.Close].
+type Session struct {
+	shard  *Shard
+	client Client
+	vhost  *meta.VHost
+	owner  meta.Owner
+
+	waits     int
+	unfenced  [MaxShards / 64]uint64 // shards that may not have handled this session's commands
+	whenQuiet func()
+
+	consumers  int
+	starved    []*Consumer // owed credit while the client is congested
+	getter     *Consumer
+	ownsQueues bool
+	closed     bool
+}
+
+// Open starts a session in a virtual host.
+func (s *Shard) Open(vhost *meta.VHost, client Client) *Session {
+	s.sessions++
+	return &Session{shard: s, client: client, vhost: vhost, owner: meta.Owner(s.sessions*MaxShards + uint64(s.id))}
+}
+
+// VHost returns the session's virtual host.
+func (se *Session) VHost() *meta.VHost { return se.vhost }
+
+// Owner returns the identity that the session's exclusive queues have.
+func (se *Session) Owner() meta.Owner { return se.owner }
+
+// Waiting reports whether the session awaits an answer, or room in a ring.
+func (se *Session) Waiting() bool { return se.waits > 0 }
+
+func (se *Session) stopWaiting() {
+	if se.waits--; se.waits > 0 {
+		return
+	}
+	if then := se.whenQuiet; then != nil {
+		se.whenQuiet = nil
+		se.WhenQuiet(then)
+	}
+	if se.waits == 0 && !se.closed {
+		se.client.Resume()
+	}
+}
+
+// tell sends a command that has no answer, but that [Session.Fence] must wait for.
+func (se *Session) tell(to int, c *command) {
+	if to != se.shard.id {
+		se.unfenced[to/64] |= 1 << (to % 64)
+	}
+	se.shard.send(to, c)
+}
+
+func (se *Session) ask(verb op, q *meta.Queue, r *request) { se.askShard(q.Shard, verb, q, r) }
+
+func (se *Session) askShard(to int, verb op, q *meta.Queue, r *request) {
+	r.shard, r.session = se.shard.id, se
+	se.waits++
+	se.shard.send(to, &command{op: verb, queue: q, party: r})
+}
+
+// Fence reports whether all that the session has published and settled has
+// reached its queues. If not, the session waits until it has. A protocol fences
+// before it answers a request, so that a client who then turns to another
+// connection finds its earlier work done.
+func (se *Session) Fence() bool {
+	for word, shards := range se.unfenced {
+		for se.unfenced[word] = 0; shards != 0; shards &= shards - 1 {
+			se.askShard(64*word+bits.TrailingZeros64(shards), opFence, nil, &request{})
+		}
+	}
+	return se.waits == 0
+}
+
+// WhenQuiet calls then once the session has nothing under way, in place of any
+// function that it was given before.
+func (se *Session) WhenQuiet(then func()) {
+	if se.Fence() {
+		then()
+	} else {
+		se.whenQuiet = then
+	}
+}
+
+// Close deletes the session's exclusive queues, and then acts as [Session.WhenQuiet].
+// The caller has abandoned its consumers and settled its deliveries.
+func (se *Session) Close(then func()) {
+	se.closed, se.whenQuiet, se.starved = true, nil, nil
+	if se.ownsQueues {
+		for _, q := range se.shard.state.QueuesOf(se.owner) {
+			se.ask(opDelete, q, &request{})
+		}
+	}
+	se.WhenQuiet(then)
+}

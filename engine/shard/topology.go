@@ -1,0 +1,67 @@
+package shard
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+// UniqueName returns the prefix followed by 128 random bits, which nobody can guess.
+func UniqueName(prefix string) string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // never fails
+	return prefix + base64.RawURLEncoding.EncodeToString(random[:])
+}
+
+// Change applies a command to the metadata.
+func (se *Session) Change(c meta.Command, then func(error)) { then(se.shard.state.Apply(c)) }
+
+// DeclareQueue makes a queue, or checks the one that exists.
+func (se *Session) DeclareQueue(spec meta.QueueSpec, serverNamed bool, then func(Status, error)) {
+	se.ownsQueues = se.ownsQueues || spec.Owner != 0
+	se.Change(meta.DeclareQueue{VHost: se.vhost.Name, QueueSpec: spec, ServerNamed: serverNamed, Near: se.shard.id}, func(err error) {
+		if err != nil {
+			then(Status{}, err)
+			return
+		}
+		se.InspectQueue(spec.Name, func(status Status, err error) {
+			if meta.Refused(err, meta.NotFound) {
+				// Another client deleted it in between.
+				se.DeclareQueue(spec, serverNamed, then)
+			} else {
+				then(status, err)
+			}
+		})
+	})
+}
+
+// InspectQueue finds a queue's size.
+func (se *Session) InspectQueue(name string, then func(Status, error)) {
+	se.askQueue(opInspect, name, &request{}, then)
+}
+
+// PurgeQueue drops a queue's waiting messages, and gives its size before that.
+func (se *Session) PurgeQueue(name string, then func(Status, error)) {
+	se.askQueue(opPurge, name, &request{}, then)
+}
+
+// DeleteQueue deletes a queue if it exists, and gives its size before that.
+func (se *Session) DeleteQueue(name string, ifUnused, ifEmpty bool, then func(Status, error)) {
+	se.askQueue(opDelete, name, &request{ifUnused: ifUnused, ifEmpty: ifEmpty}, func(status Status, err error) {
+		if meta.Refused(err, meta.NotFound) {
+			err = nil
+		}
+		then(status, err)
+	})
+}
+
+func (se *Session) askQueue(verb op, name string, r *request, then func(Status, error)) {
+	q, err := se.vhost.Queue(name, se.owner)
+	if err != nil {
+		then(Status{}, err)
+		return
+	}
+	r.then = func(r *request) { then(r.status, r.err) }
+	se.ask(verb, q, r)
+}
