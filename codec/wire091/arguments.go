@@ -97,6 +97,14 @@ func (r *Reader) Bits() Bits { return Bits(r.Octet()) }
 // ShortStr reads a string of up to 255 bytes.
 func (r *Reader) ShortStr() []byte { return r.take(int(r.Octet())) }
 
+// ShortStrPair reads two short strings, and returns them as they are encoded.
+func (r *Reader) ShortStrPair() []byte {
+	start := r.rest
+	r.ShortStr()
+	r.ShortStr()
+	return start[:len(start)-len(r.rest)]
+}
+
 // LongStr reads a string of any size.
 func (r *Reader) LongStr() []byte { return r.take(int(r.Long())) }
 
@@ -167,3 +175,11 @@ func (w Writer) Table(t field.Table) Writer { return w.Long(uint32(len(t))).Raw(
 
 // Raw writes fields that are encoded already.
 func (w Writer) Raw(b []byte) Writer { return Writer{append(w.buf, b...), w.start} }
+
+// Bit writes a bit field that has no neighbours.
+func (w Writer) Bit(set bool) Writer {
+	if set {
+		return w.Octet(1)
+	}
+	return w.Octet(0)
+}

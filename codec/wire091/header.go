@@ -111,6 +111,19 @@ func (p *Properties) Headers() field.Table {
 	return headers
 }
 
+// HeadersOf returns the headers in encoded properties that [Properties.Decode] has accepted.
+func HeadersOf(encoded []byte) field.Table {
+	flags := be.Uint16(encoded)
+	if flags&Headers.flag() == 0 {
+		return nil
+	}
+	r := Reader{rest: encoded[2:]}
+	for range bits.OnesCount16(flags & (ContentType.flag() | ContentEncoding.flag())) {
+		r.ShortStr()
+	}
+	return r.LongStr()
+}
+
 // Set gives a property a value, which must have a size that the property allows.
 func (p *Properties) Set(property Property, value []byte) {
 	p.flags |= property.flag()

@@ -102,7 +102,7 @@ func (s *Shard) canSend() bool {
 }
 
 // receive handles at most one ringful from each sender.
-func (s *Shard) receive() {
+func (s *Shard) receive() (hadMail bool) {
 	for sender := range s.inboxes {
 		box := s.inboxes[sender].Load()
 		if box == nil {
@@ -116,11 +116,13 @@ func (s *Shard) receive() {
 			s.handle(&commands[i])
 		}
 		box.ring.Consume(len(commands))
+		hadMail = true
 		if box.wantsRoom.Load() {
 			box.wantsRoom.Store(false)
 			s.peers[sender].Wake()
 		}
 	}
+	return hadMail
 }
 
 func (s *Shard) hasMail() bool {

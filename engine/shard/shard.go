@@ -80,9 +80,10 @@ func (s *Shard) Close() { s.heap.Close() }
 func (s *Shard) State() *meta.State { return s.state }
 
 // Run fires due timers, handles commands from other shards, and gives queues their turn.
-func (s *Shard) Run() {
+// It reports whether there were commands.
+func (s *Shard) Run() (hadMail bool) {
 	s.fireTimers()
-	s.receive()
+	hadMail = s.receive()
 	budget := shardTurnBytes
 	for n := s.runnable.Len(); n > 0 && budget > 0; n-- {
 		q := s.runnable.Pop()
@@ -98,6 +99,7 @@ func (s *Shard) Run() {
 		}
 		budget -= n
 	}
+	return hadMail
 }
 
 func (s *Shard) schedule(q *meta.Queue) {
@@ -124,13 +126,14 @@ func (s *Shard) Sleep() {
 	}
 }
 
-// Wake signals the shard if it is asleep, and reports whether it was.
-func (s *Shard) Wake() bool {
-	if !s.sleeping.Load() || !s.sleeping.CompareAndSwap(true, false) {
-		return false
+// Asleep reports whether nothing has woken the shard since [Shard.Sleep].
+func (s *Shard) Asleep() bool { return s.sleeping.Load() }
+
+// Wake signals the shard if it is asleep.
+func (s *Shard) Wake() {
+	if s.sleeping.Load() && s.sleeping.CompareAndSwap(true, false) {
+		s.signal()
 	}
-	s.signal()
-	return true
 }
 
 // NewMessage returns a message for a publisher on this shard, as [message.Heap.New] does.

@@ -1,0 +1,108 @@
+package amqp091
+
+import (
+	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/queue"
+)
+
+// acknowledge serves basic.ack, basic.nack and basic.reject.
+func (ch *channel) acknowledge(method wire091.Method, args *wire091.Reader) error {
+	tag, bits := args.LongLong(), args.Bits()
+	if err := args.Done(); err != nil {
+		return err
+	}
+	multiple, outcome := bits.Has(0) && method != wire091.BasicReject, queue.Rejected
+	switch {
+	case method == wire091.BasicAck:
+		outcome = queue.Accepted
+	case method == wire091.BasicNack && bits.Has(1), method == wire091.BasicReject && bits.Has(0):
+		outcome = queue.Requeued
+	}
+	if multiple && tag == 0 {
+		ch.settleAll(outcome)
+		return nil
+	}
+	position, found := ch.unacked.find(tag)
+	switch {
+	case !found:
+		return exceptionf(wire091.PreconditionFailed, "unknown delivery tag %d", tag)
+	case multiple:
+		ch.settleUpTo(tag, outcome)
+	default:
+		ch.settle(ch.unacked.take(position), outcome)
+	}
+	return nil
+}
+
+func (ch *channel) settleAll(outcome queue.Outcome) { ch.settleUpTo(ch.lastTag, outcome) }
+
+func (ch *channel) settleUpTo(tag uint64, outcome queue.Outcome) {
+	for ch.unacked.hasUpTo(tag) {
+		ch.settle(ch.unacked.take(0), outcome)
+	}
+}
+
+func (ch *channel) settle(r receipt, outcome queue.Outcome) {
+	r.from.Settle(r.slot, outcome)
+	if r.counted && ch.limit.Release() {
+		ch.limitFreed = true
+		ch.wantEndTurn()
+	}
+}
+
+func (ch *channel) recover(method wire091.Method, args *wire091.Reader) error {
+	requeue := args.Bits().Has(0)
+	if err := args.Done(); err != nil {
+		return err
+	}
+	if !requeue {
+		return exceptionf(wire091.NotImplemented, "requeue=false")
+	}
+	if ch.settleAll(queue.Requeued); method == wire091.BasicRecover {
+		ch.send(ch.reply(wire091.BasicRecoverOK))
+	}
+	return nil
+}
+
+func (ch *channel) qos(_ wire091.Method, args *wire091.Reader) error {
+	size, count, global := args.Long(), int(args.Short()), args.Bits().Has(0)
+	if err := args.Done(); err != nil {
+		return err
+	}
+	if size != 0 {
+		return exceptionf(wire091.NotImplemented, "prefetch_size!=0 (%d)", size)
+	}
+	if !global {
+		// As in RabbitMQ, this is for consumers yet to come, and lifts the channel's own limit.
+		ch.prefetch, count = count, 0
+	}
+	if count > 0 && !ch.sharedLimit().Active() {
+		for r := range ch.unacked.all() {
+			if r.pushed && !r.counted {
+				r.counted = true
+				ch.limit.Count()
+			}
+		}
+	}
+	if ch.limit != nil {
+		ch.limit.Set(count)
+		ch.nudgeConsumers()
+	}
+	ch.send(ch.reply(wire091.BasicQosOK))
+	return nil
+}
+
+func (ch *channel) sharedLimit() *queue.SharedLimit {
+	if ch.limit == nil {
+		ch.limit = new(queue.SharedLimit)
+	}
+	return ch.limit
+}
+
+// nudgeConsumers lets the consumers compete for the channel's limit. A map's
+// random order keeps any one of them from always being first.
+func (ch *channel) nudgeConsumers() {
+	for _, c := range ch.consumers {
+		c.Nudge()
+	}
+}

@@ -1,0 +1,126 @@
+package amqp091
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+// closeOKTime is how long a client has to answer connection.close.
+const closeOKTime = 10 * time.Second
+
+// An exception is an error with its reply code.
+type exception struct {
+	code wire091.ReplyCode
+	text string
+}
+
+func (e *exception) Error() string { return e.code.String() + " - " + e.text }
+
+func exceptionf(code wire091.ReplyCode, format string, args ...any) error {
+	return &exception{code, fmt.Sprintf(format, args...)}
+}
+
+var errFrameEnd = exceptionf(wire091.FrameError, "a frame does not end with 0xCE")
+
+func unknownMethod(m wire091.Method) error { return exceptionf(wire091.FrameError, "unknown %s", m) }
+
+var refusalCodes = map[meta.Refusal]wire091.ReplyCode{
+	meta.NotFound:           wire091.NotFound,
+	meta.AccessRefused:      wire091.AccessRefused,
+	meta.Locked:             wire091.ResourceLocked,
+	meta.PreconditionFailed: wire091.PreconditionFailed,
+	meta.NotImplemented:     wire091.NotImplemented,
+}
+
+// asException finds the code for an error. One that has none comes from decoding.
+func asException(err error) *exception {
+	if e, ok := errors.AsType[*exception](err); ok {
+		return e
+	}
+	if e, ok := errors.AsType[*meta.Error](err); ok {
+		return &exception{refusalCodes[e.Refusal], e.Text}
+	}
+	return &exception{wire091.FrameError, err.Error()}
+}
+
+// sendClose sends connection.close or channel.close.
+func (c *connection) sendClose(number uint16, closer wire091.Method, e *exception, cause wire091.Method) {
+	// Clients decode the text as UTF-8, and it quotes names that may be anything.
+	text := strings.ToValidUTF8(e.Error(), "?")
+	if len(text) > 255 {
+		text = strings.ToValidUTF8(text[:252], "") + "..."
+	}
+	c.send(c.begin(number, closer).Short(uint16(e.code)).ShortStr(text).Long(uint32(cause)))
+}
+
+// fail closes the connection because of an error, if there is one.
+func (c *connection) fail(cause wire091.Method, err error) {
+	if err == nil || c.phase >= awaitingCloseOK {
+		return
+	}
+	e := asException(err)
+	if e.code != wire091.ConnectionForced {
+		c.warn("closing a connection", e)
+	}
+	c.leave(func() {})
+	c.sendClose(0, wire091.ConnectionClose, e, cause)
+	c.phase = awaitingCloseOK
+	c.shard.Stop(&c.timer)
+	c.conn.CloseAfter(closeOKTime)
+}
+
+// abort fails a connection whose input can no longer be cut into frames.
+func (c *connection) abort(err error) {
+	c.fail(0, err)
+	c.finish()
+}
+
+func (c *connection) finish() {
+	c.phase = finished
+	c.shard.Stop(&c.timer)
+	c.conn.Close()
+}
+
+func (c *connection) whileClosing(number uint16, method wire091.Method) {
+	switch {
+	case number != 0:
+	case method == wire091.ConnectionClose:
+		c.send(c.begin(0, wire091.ConnectionCloseOK))
+		c.finish()
+	case method == wire091.ConnectionCloseOK:
+		c.finish()
+	}
+}
+
+// close answers the client's connection.close, once its exclusive queues are
+// gone and its unacknowledged messages are back.
+func (c *connection) close() {
+	c.Flushing() // the last confirms
+	c.phase = finished
+	c.leave(func() {
+		c.send(c.begin(0, wire091.ConnectionCloseOK))
+		c.finish()
+	})
+}
+
+// Stopping implements [loop.Handler].
+func (c *connection) Stopping() {
+	if c.phase == awaitingProtocol {
+		c.finish()
+	}
+	c.Flushing() // the last confirms
+	c.fail(0, exceptionf(wire091.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
+}
+
+// readClose checks the arguments of a client's connection.close or channel.close.
+func readClose(args *wire091.Reader) error {
+	args.Short()
+	args.ShortStr()
+	args.Long()
+	return args.Done()
+}

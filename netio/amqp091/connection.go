@@ -1,0 +1,262 @@
+// Package amqp091 is the AMQP 0-9-1 front end: a state machine for each
+// connection, which turns frames into calls on an engine session and back.
+//
+// A connection belongs to its loop's thread. It acts on frames strictly in the
+// order that they came, and pauses its input while the engine owes it an answer.
+package amqp091
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+
+	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/loop"
+	"github.com/lepusmq/lepus/tuning"
+)
+
+// unreadReplyBytes is how much a congested client may ask for before its input
+// is paused. Deliveries do not count: they stop by themselves, and a client that
+// reads only when it has finished writing must be able to finish.
+const unreadReplyBytes = 4 << 20
+
+type server struct {
+	settings tuning.Settings
+	log      *slog.Logger
+}
+
+// Protocol returns AMQP 0-9-1 for a listener.
+func Protocol(settings tuning.Settings, log *slog.Logger) loop.Protocol {
+	s := &server{settings, log}
+	return func(conn *loop.Conn) loop.Handler {
+		c := &connection{server: s, conn: conn, shard: conn.Shard(), frameMax: settings.FrameMax}
+		c.timer.Fire = c.onTimer
+		c.shard.After(&c.timer, settings.HandshakeTimeout)
+		return c
+	}
+}
+
+type phase uint8
+
+const (
+	awaitingProtocol phase = iota
+	awaitingStartOK
+	awaitingTuneOK
+	awaitingOpen
+	running
+	awaitingCloseOK // the broker has sent connection.close
+	finished        // no input matters any more
+)
+
+type connection struct {
+	*server
+	conn    *loop.Conn
+	shard   *shard.Shard
+	session *shard.Session // nil unless running
+	user    *meta.User
+	phase   phase
+
+	frameMax, channelMax int
+	wantsCancels         bool
+
+	timer shard.Timer // for the handshake, and then for heartbeats
+	pulse pulse
+
+	channels map[uint16]*channel
+	recent   *channel   // the one that the last frame was for
+	pending  []*channel // have something to do before the flush
+
+	body           bodyFrame
+	announcedBytes int // of bodies that are still arriving
+	unreadBytes    int
+}
+
+// Input implements [loop.Handler].
+func (c *connection) Input(b []byte) (used int, pause bool) {
+	c.pulse.heard = true
+	rest := b
+	for !c.mustPause() {
+		var n int
+		switch {
+		case c.phase == finished:
+			return len(b), false
+		case c.body.open:
+			n = c.continueBody(rest)
+		case c.phase == awaitingProtocol:
+			n = c.protocolHeader(rest)
+		default:
+			n = c.frame(rest)
+		}
+		if rest = rest[n:]; n == 0 {
+			break
+		}
+	}
+	return len(b) - len(rest), c.mustPause()
+}
+
+func (c *connection) mustPause() bool {
+	return c.session != nil && c.session.Waiting() || c.unreadBytes > unreadReplyBytes && !c.conn.Gone()
+}
+
+// frame acts on the first frame in b and returns its size, or zero if that must wait.
+func (c *connection) frame(b []byte) int {
+	if len(b) < wire091.FrameStartSize {
+		return 0
+	}
+	kind, number, size := wire091.FrameStart(b)
+	// Some clients take frame_max for the size of the payload, and RabbitMQ lets them.
+	if size > c.frameMax {
+		c.abort(exceptionf(wire091.FrameError, "a frame of %d bytes is larger than frame_max %d", size+wire091.FrameOverhead, c.frameMax))
+		return len(b)
+	}
+	if kind == wire091.FrameBody {
+		c.startBody(number, size)
+		return wire091.FrameStartSize + c.continueBody(b[wire091.FrameStartSize:])
+	}
+	end := wire091.FrameStartSize + size
+	if len(b) <= end {
+		return 0
+	}
+	if b[end] != wire091.FrameEnd {
+		c.abort(errFrameEnd)
+		return len(b)
+	}
+	switch payload := b[wire091.FrameStartSize:end]; {
+	case kind == wire091.FrameMethod:
+		if !c.method(number, payload) {
+			return 0
+		}
+	case c.phase == awaitingCloseOK:
+	case kind == wire091.FrameHeader:
+		if ch := c.contentChannel(number); ch != nil {
+			ch.check(wire091.BasicPublish, ch.header(payload))
+		}
+	case kind != wire091.FrameHeartbeat:
+		c.fail(0, exceptionf(wire091.FrameError, "unknown frame type %d", kind))
+	case number != 0:
+		c.fail(0, exceptionf(wire091.UnexpectedFrame, "heartbeat on channel %d", number))
+	}
+	return end + 1
+}
+
+// method acts on a method frame, or returns false to be given it again after a pause.
+func (c *connection) method(number uint16, payload []byte) bool {
+	method, args := wire091.ReadMethod(payload)
+	if c.phase == running && !isStreamed(method) && !c.session.Fence() {
+		return false
+	}
+	ch := c.channel(number)
+	switch {
+	case c.phase == awaitingCloseOK:
+		c.whileClosing(number, method)
+	case ch != nil:
+		ch.check(method, ch.method(method, &args))
+	case !method.Known():
+		c.fail(method, unknownMethod(method))
+	case number == 0:
+		c.fail(method, c.connectionMethod(method, &args))
+	default:
+		c.fail(method, c.openChannel(number, method, &args))
+	}
+	return true
+}
+
+// isStreamed reports whether a method may go ahead while earlier work is still
+// on its way to other cores. A get follows that work down the same ring.
+func isStreamed(m wire091.Method) bool {
+	return m == wire091.BasicPublish || m == wire091.BasicAck || m == wire091.BasicNack || m == wire091.BasicReject || m == wire091.BasicGet
+}
+
+func (c *connection) channel(number uint16) *channel {
+	if c.recent == nil || c.recent.number != number {
+		c.recent = c.channels[number]
+	}
+	return c.recent
+}
+
+// begin starts a method frame, which [connection.send] finishes.
+func (c *connection) begin(number uint16, m wire091.Method) wire091.Writer {
+	return wire091.Begin(c.conn.Buffer(smallFrameBytes), number, m)
+}
+
+// smallFrameBytes holds any method frame that the broker sends to a running
+// connection: the largest has three short strings.
+const smallFrameBytes = 800
+
+func (c *connection) send(w wire091.Writer) {
+	before := len(c.conn.Buffer(0))
+	b := w.End()
+	c.conn.Commit(b)
+	c.countReply(len(b) - before)
+}
+
+func (c *connection) countReply(bytes int) {
+	if c.conn.Congested() {
+		c.unreadBytes += bytes
+	}
+}
+
+// Flushing implements [loop.Handler].
+func (c *connection) Flushing() {
+	for _, ch := range c.pending {
+		ch.endTurn()
+	}
+	clear(c.pending)
+	c.pending = c.pending[:0]
+}
+
+// Drained implements [loop.Handler].
+func (c *connection) Drained() {
+	c.unreadBytes = 0
+	if c.conn.Resume(); c.session != nil {
+		c.session.Drained()
+	}
+}
+
+// Congested implements [shard.Client].
+func (c *connection) Congested() bool { return c.conn.Congested() }
+
+// Resume implements [shard.Client].
+func (c *connection) Resume() { c.conn.Resume() }
+
+// Closed implements [loop.Handler].
+func (c *connection) Closed(cause error) {
+	if c.phase == running {
+		if errors.Is(cause, io.EOF) {
+			cause = errors.New("the client closed its socket without connection.close")
+		}
+		c.warn("connection lost", cause)
+	}
+	c.leave(func() {})
+	c.phase = finished
+	c.shard.Stop(&c.timer)
+}
+
+// leave gives back all that the connection holds in the engine, and then calls then.
+func (c *connection) leave(then func()) {
+	session := c.session
+	if session == nil {
+		then()
+		return
+	}
+	// Consumers first, or one channel's requeued messages could go to another's.
+	for _, ch := range c.channels {
+		ch.abandonConsumers()
+	}
+	for _, ch := range c.channels {
+		ch.release()
+	}
+	c.session, c.channels, c.recent = nil, nil, nil
+	session.Close(then)
+	c.conn.Resume()
+}
+
+func (c *connection) warn(what string, cause error) {
+	attrs := []any{"peer", c.conn.Peer().String(), "error", cause.Error()}
+	if c.user != nil {
+		attrs = append(attrs, "user", c.user.Name)
+	}
+	c.log.Warn(what, attrs...)
+}

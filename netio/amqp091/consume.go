@@ -1,0 +1,197 @@
+package amqp091
+
+import (
+	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+// replyQueue is the name that a client consumes from, and gives as reply_to, for
+// direct reply-to. Behind it is a queue whose name only the request's reader learns.
+const replyQueue = "amq.rabbitmq.reply-to"
+
+type consumer struct {
+	*shard.Consumer
+	channel    *channel
+	tag        string
+	queue      string
+	noAck      bool
+	cancelling bool
+}
+
+func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
+	args.Short()
+	name, tag, bits, arguments := string(args.ShortStr()), string(args.ShortStr()), args.Bits(), args.Table()
+	if err := args.Done(); err != nil {
+		return err
+	}
+	// Bit 0, no-local, has no effect in RabbitMQ either.
+	noAck, exclusive, noWait := bits.Has(1), bits.Has(2), bits.Has(3)
+	name, err := ch.orLastQueue(name)
+	switch most := ch.settings.ConsumerMaxPerChannel; {
+	case err != nil:
+		return err
+	case ch.consumers[tag] != nil:
+		return exceptionf(wire091.NotAllowed, "attempt to reuse consumer tag '%s'", tag)
+	case most != 0 && len(ch.consumers) >= most:
+		return exceptionf(wire091.NotAllowed, "reached maximum (%d) of consumers per channel", most)
+	case tag == "":
+		tag = shard.UniqueName("amq.ctag-")
+	}
+	c := &consumer{channel: ch, tag: tag, queue: name, noAck: noAck}
+	if name == replyQueue {
+		return ch.consumeReplies(c, noWait)
+	}
+	spec := shard.ConsumerSpec{Queue: name, Exclusive: exclusive, Args: arguments}
+	if !noAck {
+		spec.Prefetch, spec.Shared = ch.prefetch, ch.sharedLimit()
+	}
+	ch.check(method, ch.subscribe(c, spec, noWait))
+	return nil
+}
+
+func (ch *channel) subscribe(c *consumer, spec shard.ConsumerSpec, noWait bool) (err error) {
+	if c.Consumer, err = ch.session.NewConsumer(spec, c); err != nil {
+		return err
+	}
+	if ch.consumers == nil {
+		ch.consumers = map[string]*consumer{}
+	}
+	ch.consumers[c.tag] = c
+	c.Subscribe(func(err error) {
+		if ch.check(wire091.BasicConsume, err) && !noWait {
+			ch.send(ch.reply(wire091.BasicConsumeOK).ShortStr(c.tag))
+		}
+	})
+	return nil
+}
+
+func (ch *channel) consumeReplies(c *consumer, noWait bool) error {
+	switch {
+	case !c.noAck:
+		return exceptionf(wire091.PreconditionFailed, "reply consumer cannot acknowledge")
+	case ch.replies != nil:
+		return exceptionf(wire091.PreconditionFailed, "reply consumer already set")
+	}
+	ch.replies, c.queue = c, shard.UniqueName(replyQueue+".")
+	spec := meta.QueueSpec{Name: c.queue, AutoDelete: true, Owner: ch.session.Owner(), Reply: true}
+	ch.session.DeclareQueue(spec, true, func(_ shard.Status, err error) {
+		if err == nil {
+			err = ch.subscribe(c, shard.ConsumerSpec{Queue: c.queue}, noWait)
+		}
+		ch.check(wire091.BasicConsume, err)
+	})
+	return nil
+}
+
+// redirectReplies points a request's reply_to at the channel's reply consumer, and reports whether it did.
+func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error) {
+	if replyTo, _ := properties.Get(wire091.ReplyTo); string(replyTo) != replyQueue {
+		return false, nil
+	}
+	if ch.replies == nil {
+		return false, exceptionf(wire091.PreconditionFailed, "fast reply consumer does not exist")
+	}
+	properties.Set(wire091.ReplyTo, []byte(ch.replies.queue))
+	return true, nil
+}
+
+// Deliver implements [shard.Receiver].
+func (c *consumer) Deliver(d queue.Delivery) {
+	ch, m := c.channel, d.Message
+	ch.lastTag++
+	ch.sendContent(ch.beginContent(wire091.BasicDeliver, m).ShortStr(c.tag).LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0).Raw(m.Route()), m)
+	if c.noAck {
+		c.Sent(d.Slot)
+		return
+	}
+	counted := d.Flags&queue.Counted != 0
+	if !counted && ch.limit.Active() {
+		ch.limit.Count()
+		counted = true
+	}
+	ch.unacked.add(receipt{tag: ch.lastTag, from: c.Consumer, slot: d.Slot, pushed: true, counted: counted})
+}
+
+// Ended implements [shard.Receiver].
+func (c *consumer) Ended() {
+	ch := c.channel
+	if ch.forget(c); ch.wantsCancels && !c.cancelling {
+		ch.send(ch.reply(wire091.BasicCancel).ShortStr(c.tag).Bit(true))
+	}
+}
+
+func (ch *channel) forget(c *consumer) {
+	if delete(ch.consumers, c.tag); ch.replies == c {
+		ch.replies = nil
+	}
+}
+
+func (ch *channel) cancel(_ wire091.Method, args *wire091.Reader) error {
+	tag, noWait := string(args.ShortStr()), args.Bits().Has(0)
+	if err := args.Done(); err != nil {
+		return err
+	}
+	done := func() {
+		if !noWait {
+			ch.send(ch.reply(wire091.BasicCancelOK).ShortStr(tag))
+		}
+	}
+	c := ch.consumers[tag]
+	if c == nil {
+		done()
+		return nil
+	}
+	// It stays listed until the answer, so that closing the connection still finds it.
+	c.cancelling = true
+	c.Cancel(func() {
+		ch.forget(c)
+		done()
+	})
+	return nil
+}
+
+// cancelOK accepts the answer that some clients give to the broker's basic.cancel.
+func (ch *channel) cancelOK(_ wire091.Method, args *wire091.Reader) error {
+	args.ShortStr()
+	return args.Done()
+}
+
+func (ch *channel) abandonConsumers() {
+	for _, c := range ch.consumers {
+		ch.forget(c)
+		c.Abandon()
+	}
+}
+
+func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
+	args.Short()
+	name, noAck := string(args.ShortStr()), args.Bits().Has(0)
+	if err := args.Done(); err != nil {
+		return err
+	}
+	name, err := ch.orLastQueue(name)
+	if err != nil {
+		return err
+	}
+	ch.session.Get(name, func(from *shard.Consumer, d queue.Delivery, left shard.Status, err error) {
+		m := d.Message
+		if !ch.check(method, err) {
+			return
+		}
+		if m == 0 {
+			ch.send(ch.reply(wire091.BasicGetEmpty).ShortStr(""))
+			return
+		}
+		ch.lastTag++
+		w := ch.beginContent(wire091.BasicGetOK, m).LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0)
+		ch.sendContent(w.Raw(m.Route()).Long(uint32(left.Messages)), m)
+		if ch.countReply(m.Size()); noAck {
+			from.Sent(d.Slot)
+		} else {
+			ch.unacked.add(receipt{tag: ch.lastTag, from: from, slot: d.Slot})
+		}
+	})
+	return nil
+}

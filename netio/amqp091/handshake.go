@@ -1,0 +1,173 @@
+package amqp091
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/wire091"
+)
+
+// serverProperties give RabbitMQ's product and version, because clients choose
+// behaviour by them: kombu, for one, its kind of prefetch.
+var serverProperties = field.Table{}.
+	With("capabilities", field.Nested(capabilities(
+		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
+		"connection.blocked", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
+	With("cluster_name", field.String("lepus")).
+	With("information", field.String("lepus, a broker compatible with RabbitMQ")).
+	With("platform", field.String("lepus on "+runtime.Version())).
+	With("product", field.String("RabbitMQ")).
+	With("version", field.String("4.2.5"))
+
+func capabilities(names ...string) (t field.Table) {
+	for _, name := range names {
+		t = t.With(name, field.Bool(true))
+	}
+	return t
+}
+
+func (c *connection) protocolHeader(b []byte) int {
+	if len(b) < len(wire091.ProtocolHeader) {
+		return 0
+	}
+	if header := b[:len(wire091.ProtocolHeader)]; string(header) != wire091.ProtocolHeader {
+		c.warn("refusing a connection", errors.New("it does not start as AMQP 0-9-1 does"))
+		c.conn.Commit(append(c.conn.Buffer(len(header)), wire091.ProtocolHeader...))
+		c.finish()
+		return len(b)
+	}
+	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(serverProperties).LongStr("PLAIN AMQPLAIN").LongStr("en_US"))
+	c.phase = awaitingStartOK
+	return len(wire091.ProtocolHeader)
+}
+
+func (c *connection) connectionMethod(method wire091.Method, args *wire091.Reader) error {
+	switch {
+	case method == wire091.ConnectionStartOK && c.phase == awaitingStartOK:
+		return c.startOK(args)
+	case method == wire091.ConnectionTuneOK && c.phase == awaitingTuneOK:
+		return c.tuneOK(args)
+	case method == wire091.ConnectionOpen && c.phase == awaitingOpen:
+		return c.open(args)
+	case method == wire091.ConnectionClose:
+		if err := readClose(args); err != nil {
+			return err
+		}
+		c.close()
+	case method == wire091.ConnectionUpdateSecret && c.phase == running:
+		// A password does not expire, so as in RabbitMQ there is nothing to renew.
+		args.LongStr()
+		args.ShortStr()
+		if err := args.Done(); err != nil {
+			return err
+		}
+		c.send(c.begin(0, wire091.ConnectionUpdateSecretOK))
+	default:
+		return exceptionf(wire091.ChannelError, "unexpected method in connection state %s", phaseNames[c.phase])
+	}
+	return nil
+}
+
+var phaseNames = map[phase]string{awaitingStartOK: "starting", awaitingTuneOK: "tuning", awaitingOpen: "opening", running: "running"}
+
+func (c *connection) startOK(args *wire091.Reader) error {
+	properties, mechanism, response := args.Table(), string(args.ShortStr()), args.LongStr()
+	args.ShortStr() // locale
+	if err := args.Done(); err != nil {
+		return err
+	}
+	announced, _ := properties.Get("capabilities")
+	has := func(capability string) bool {
+		v, _ := announced.Table().Get(capability)
+		return v.IsTrue()
+	}
+	c.wantsCancels = has("consumer_cancel_notify")
+
+	if err := c.logIn(mechanism, response); err != nil {
+		if has("authentication_failure_close") {
+			return err
+		}
+		c.warn("refusing a connection", err)
+		c.finish()
+		return nil
+	}
+	s := &c.settings
+	c.send(c.begin(0, wire091.ConnectionTune).Short(uint16(s.ChannelMax)).Long(uint32(s.FrameMax)).Short(uint16(s.Heartbeat / time.Second)))
+	c.phase = awaitingTuneOK
+	return nil
+}
+
+func (c *connection) logIn(mechanism string, response []byte) error {
+	var name, password []byte
+	switch mechanism {
+	case "PLAIN":
+		if parts := bytes.SplitN(response, []byte{0}, 3); len(parts) == 3 {
+			name, password = parts[1], parts[2]
+		}
+	case "AMQPLAIN":
+		if t := field.Table(response); t.Check() == nil {
+			login, _ := t.Get("LOGIN")
+			secret, _ := t.Get("PASSWORD")
+			name, password = login.Data, secret.Data
+		}
+	default:
+		return exceptionf(wire091.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
+	}
+	user := c.shard.State().Authenticate(string(name), password)
+	switch {
+	case user == nil:
+		c.warn("login refused", fmt.Errorf("invalid credentials for user '%.255s'", name))
+	case slices.Contains(c.settings.LoopbackUsers, user.Name) && !c.conn.IsLoopback():
+		c.warn("login refused", fmt.Errorf("user '%s' can only connect via localhost", user.Name))
+	default:
+		c.user = user
+		return nil
+	}
+	return exceptionf(wire091.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
+}
+
+func (c *connection) tuneOK(args *wire091.Reader) error {
+	channelMax, frameMax, heartbeat := int(args.Short()), int(args.Long()), time.Duration(args.Short())*time.Second
+	if err := args.Done(); err != nil {
+		return err
+	}
+	// A zero leaves the choice to the broker.
+	mostChannels := cmp.Or(c.settings.ChannelMax, math.MaxUint16)
+	channelMax, frameMax = cmp.Or(channelMax, mostChannels), cmp.Or(frameMax, c.settings.FrameMax)
+	switch {
+	case frameMax < wire091.MinFrameMax:
+		return exceptionf(wire091.NotAllowed, "negotiated frame_max = %d is lower than the minimum allowed value (%d)", frameMax, wire091.MinFrameMax)
+	case frameMax > c.settings.FrameMax:
+		return exceptionf(wire091.NotAllowed, "negotiated frame_max = %d is higher than the maximum allowed value (%d)", frameMax, c.settings.FrameMax)
+	case channelMax > mostChannels:
+		return exceptionf(wire091.NotAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, mostChannels)
+	}
+	c.channelMax, c.frameMax, c.pulse.interval, c.phase = channelMax, frameMax, heartbeat/2, awaitingOpen
+	return nil
+}
+
+func (c *connection) open(args *wire091.Reader) error {
+	name := string(args.ShortStr())
+	args.ShortStr()
+	args.Bits()
+	if err := args.Done(); err != nil {
+		return err
+	}
+	vhost := c.shard.State().VHost(name)
+	if vhost == nil {
+		return exceptionf(wire091.NotAllowed, "vhost %s not found", name)
+	}
+	c.session, c.channels, c.phase = c.shard.Open(vhost, c), map[uint16]*channel{}, running
+	c.send(c.begin(0, wire091.ConnectionOpenOK).ShortStr(""))
+	if c.shard.Stop(&c.timer); c.pulse.interval > 0 {
+		c.shard.After(&c.timer, c.pulse.interval)
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package loop
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+const (
+	acceptsInTurn = 16
+	acceptRetry   = 50 * time.Millisecond
+	warnEvery     = time.Minute
+)
+
+// An acceptor is one listening socket.
+type acceptor struct {
+	listener *Listener
+	loop     *loop
+	fd       int
+	retry    shard.Timer
+	warnedAt int64
+}
+
+func (a *acceptor) ready(netpoll.IOEvent) {
+	for range acceptsInTurn {
+		fd, peer, err := socket.Accept(a.fd)
+		switch {
+		case err == nil:
+			a.adopt(fd, peer)
+		case errors.Is(err, unix.EAGAIN):
+			return
+		case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE), errors.Is(err, unix.ENOBUFS), errors.Is(err, unix.ENOMEM):
+			a.pause(err)
+			return
+		default:
+			// accept(2) passes on the errors of a connection that is already dead.
+		}
+	}
+}
+
+func (a *acceptor) adopt(fd int, peer unix.Sockaddr) {
+	c := &Conn{loop: a.loop, listener: a.listener, fd: fd, peer: peer}
+	if _, isUnix := peer.(*unix.SockaddrUnix); isUnix {
+		c.loop = slices.MinFunc(a.loop.group.loops, func(a, b *loop) int {
+			return cmp.Compare(a.connections.Load(), b.connections.Load())
+		})
+	}
+	c.loop.group.connections.Add(1)
+	c.loop.connections.Add(1)
+	a.listener.balance()
+	if c.loop == a.loop {
+		c.start()
+	} else {
+		c.loop.post(c.start)
+	}
+}
+
+// pause leaves new connections in the kernel's backlog for a while. Going on
+// would spin, since the socket stays readable.
+func (a *acceptor) pause(cause error) {
+	if now := a.loop.shard.Now(); now-a.warnedAt > int64(warnEvery) {
+		a.warnedAt = now
+		a.loop.group.log.Warn("cannot accept connections until some close", "listener", a.listener.Addr.String(), "error", cause)
+	}
+	_ = a.loop.poller.Delete(a.fd)
+	a.loop.shard.After(&a.retry, acceptRetry)
+}
+
+func (a *acceptor) resume() {
+	if err := a.loop.watch(a.fd); err != nil {
+		a.pause(err)
+	}
+}
+
+// forget closes a descriptor. It leaves the poller first, since a child process
+// that is being started may share it for a moment and keep it there.
+func (l *loop) forget(fd int) {
+	delete(l.sources, fd)
+	_ = l.poller.Delete(fd)
+	_ = unix.Close(fd)
+}

@@ -1,0 +1,230 @@
+package loop
+
+import (
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+// lingerTime is how long a closing connection has to take its last output.
+const lingerTime = 10 * time.Second
+
+// A Handler is the protocol of one connection.
+type Handler interface {
+	// Input is given what has arrived, which is valid only during the call, and
+	// returns how much it used. It gets the rest again: with more behind it or,
+	// if it asked to pause, after [Conn.Resume]. Unless it pauses, what it leaves
+	// must be bounded.
+	Input(b []byte) (used int, pause bool)
+	// Flushing is the last chance to add to the output of this turn.
+	Flushing()
+	// Drained says that the connection is no longer congested.
+	Drained()
+	// Stopping says that the broker is about to close the connection.
+	Stopping()
+	// Closed is the last call. The cause is nil after [Conn.Close].
+	Closed(cause error)
+}
+
+// interest is what the poller watches a connection for.
+type interest uint8
+
+const (
+	watchNothing interest = iota
+	watchInput
+	watchBoth
+	// watchPaused is edge-triggered, or a hang-up would be reported without end.
+	watchPaused
+)
+
+// A Conn is a client's socket.
+type Conn struct {
+	loop     *loop
+	listener *Listener
+	handler  Handler
+	fd       int
+	peer     unix.Sockaddr
+	watched  interest
+
+	unused         []byte // input that the handler has yet to take
+	output         output
+	lastFlushBytes int
+	writtenBytes   int
+
+	paused   bool
+	resuming bool // in loop.resumed
+	dirty    bool // in loop.dirty
+	blocked  bool // the kernel took less than all the output
+	mute     bool // nothing more can be written
+	closing  bool // the handler is done, and only the output is left
+	closed   bool
+	deadline shard.Timer
+}
+
+func (c *Conn) start() {
+	c.loop.sources[c.fd] = c
+	c.handler = c.listener.protocol(c)
+	c.watch(watchInput)
+}
+
+// Shard returns the shard of the connection's loop.
+func (c *Conn) Shard() *shard.Shard { return c.loop.shard }
+
+// Peer returns the client's address.
+func (c *Conn) Peer() net.Addr { return socket.SockaddrToTCPOrUnixAddr(c.peer) }
+
+// IsLoopback reports whether the client is on this host, by a Unix socket or a loopback address.
+func (c *Conn) IsLoopback() bool {
+	tcp, ok := c.Peer().(*net.TCPAddr)
+	return !ok || tcp.IP.IsLoopback()
+}
+
+func (c *Conn) watch(want interest) {
+	if want == c.watched || c.closed {
+		return
+	}
+	poller, fd := c.loop.poller, &netpoll.PollAttachment{FD: c.fd}
+	var err error
+	switch {
+	case want == watchPaused:
+		_ = poller.Delete(c.fd) // gnet cannot modify a registration to writes alone
+		err = poller.AddWrite(fd, true)
+	case c.watched == watchNothing:
+		err = poller.AddRead(fd, false)
+	case want == watchBoth:
+		err = poller.ModReadWrite(fd, false)
+	default:
+		err = poller.ModRead(fd, false)
+	}
+	if c.watched = want; err != nil {
+		c.finish(err)
+	}
+}
+
+func (c *Conn) watchActive() {
+	if c.blocked {
+		c.watch(watchBoth)
+	} else {
+		c.watch(watchInput)
+	}
+}
+
+func (c *Conn) ready(events netpoll.IOEvent) {
+	if c.blocked && events&(netpoll.WriteEvents|netpoll.ErrEvents) != 0 {
+		c.blocked = false
+		c.WantFlush()
+	}
+	switch {
+	case events&(netpoll.ReadEvents|netpoll.ErrEvents) == 0:
+	case c.paused:
+		// Most pauses end before more input comes, and so cost no system call.
+		// Even a hang-up waits: what was published before it must be read first.
+		c.watch(watchPaused)
+	default:
+		c.read()
+	}
+}
+
+func (c *Conn) read() {
+	if len(c.loop.input) < len(c.unused)+readBytes/2 {
+		c.loop.input = make([]byte, len(c.unused)+readBytes)
+	}
+	buffer := c.loop.input
+	copy(buffer, c.unused)
+	n, errno := read(c.fd, buffer[len(c.unused):])
+	switch {
+	case errno == unix.EAGAIN:
+	case errno != 0:
+		c.finish(os.NewSyscallError("read", errno))
+	case n == 0:
+		c.hangUp()
+	case !c.closing:
+		rest := c.feed(buffer[:len(c.unused)+n])
+		if len(rest) > cap(c.unused) {
+			c.loop.buffers.put(c.unused)
+			c.unused = c.loop.buffers.get(len(rest))
+		}
+		c.keep(append(c.unused[:0], rest...))
+	}
+}
+
+func (c *Conn) feed(b []byte) (rest []byte) {
+	used, pause := c.handler.Input(b)
+	if c.closing {
+		return nil
+	}
+	c.paused = pause
+	return b[used:]
+}
+
+// keep leaves an idle connection with no buffer.
+func (c *Conn) keep(unused []byte) {
+	if c.unused = unused; len(unused) == 0 {
+		c.loop.buffers.put(unused)
+		c.unused = nil
+	}
+}
+
+// Resume ends a pause, if there is one, before this turn's output is flushed.
+func (c *Conn) Resume() {
+	if c.paused && !c.resuming {
+		c.resuming, c.loop.resumed = true, append(c.loop.resumed, c)
+	}
+}
+
+func (c *Conn) resume() {
+	if c.resuming = false; c.closed || c.closing {
+		return
+	}
+	if c.keep(c.feed(c.unused)); !c.paused {
+		c.watchActive()
+	}
+}
+
+// hangUp gives a client that has only stopped sending the answers to what it sent.
+func (c *Conn) hangUp() {
+	c.flushOutput()
+	c.finish(io.EOF)
+}
+
+// Close ends the connection once its output has gone. The handler gets no more input.
+func (c *Conn) Close() {
+	if c.closing || c.closed {
+		return
+	}
+	c.closing, c.paused = true, false
+	c.WantFlush()
+	c.CloseAfter(lingerTime)
+}
+
+// CloseAfter ends the connection then at the latest, with or without its output.
+func (c *Conn) CloseAfter(d time.Duration) {
+	if !c.closed {
+		c.deadline.Fire = func() { c.finish(os.ErrDeadlineExceeded) }
+		c.loop.shard.After(&c.deadline, d)
+	}
+}
+
+func (c *Conn) finish(cause error) {
+	if c.closed {
+		return
+	}
+	if c.closing {
+		cause = nil
+	}
+	c.closed, c.mute, c.unused = true, true, nil
+	c.loop.shard.Stop(&c.deadline)
+	c.loop.forget(c.fd)
+	c.handler.Closed(cause)
+	c.output.discard(c.loop)
+	c.loop.connections.Add(-1)
+	c.listener.balance()
+	c.loop.group.connections.Done()
+}

@@ -1,0 +1,102 @@
+package loop
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/tuning"
+)
+
+// farewellTime is how long clients have to take their leave when the broker stops.
+const farewellTime = time.Second
+
+// A Group is the loops of one broker. Its methods are for one goroutine, which is none of theirs.
+type Group struct {
+	plan      tuning.Plan
+	settings  tuning.Settings
+	log       *slog.Logger
+	epoch     time.Time
+	loops     []*loop
+	listeners []*Listener
+
+	running      sync.WaitGroup
+	connections  sync.WaitGroup
+	releaseProcs func()
+}
+
+// Start starts a loop, with its shard, for each CPU of the plan.
+func Start(state *meta.State, plan tuning.Plan, settings tuning.Settings, log *slog.Logger) (*Group, error) {
+	g := &Group{plan: plan, settings: settings, log: log, epoch: time.Now(), releaseProcs: tuning.ReserveProcs(len(plan.CPUs))}
+	var bells []func()
+	for range plan.CPUs {
+		l := &loop{group: g, bell: -1, alarm: -1, sources: map[int]source{}}
+		g.loops, bells = append(g.loops, l), append(bells, func() { ringBell(l.bell) })
+	}
+	var err error
+	for i, s := range shard.NewGroup(state, bells) {
+		if g.loops[i].shard = s; err == nil {
+			err = g.loops[i].open()
+		}
+	}
+	if err != nil {
+		g.free()
+		return nil, err
+	}
+	started := make(chan error)
+	for i, l := range g.loops {
+		g.running.Go(func() { l.run(plan.CPUs[i], plan.Pin, started) })
+		err = errors.Join(err, <-started)
+	}
+	if err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+// now returns the Unix time in nanoseconds. It follows the monotonic clock, so
+// setting the system's time fires no timer.
+func (g *Group) now() int64 { return g.epoch.UnixNano() + int64(time.Since(g.epoch)) }
+
+// onEach runs a task on every loop, and waits for them all.
+func (g *Group) onEach(task func(*loop)) {
+	var done sync.WaitGroup
+	done.Add(len(g.loops))
+	for _, l := range g.loops {
+		l.post(func() {
+			task(l)
+			done.Done()
+		})
+	}
+	done.Wait()
+}
+
+// Close stops accepting, tells the clients, and returns when the loops have ended.
+func (g *Group) Close() {
+	for _, listener := range g.listeners {
+		listener.close()
+	}
+	g.onEach(func(l *loop) {
+		for _, s := range l.sources {
+			if c, ok := s.(*Conn); ok {
+				c.handler.Stopping()
+				c.CloseAfter(farewellTime)
+			}
+		}
+	})
+	g.connections.Wait()
+	g.onEach(func(l *loop) { l.halted = true })
+	g.running.Wait()
+	g.free()
+}
+
+func (g *Group) free() {
+	for _, l := range g.loops {
+		l.close()
+	}
+	g.releaseProcs()
+}

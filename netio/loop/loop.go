@@ -1,0 +1,188 @@
+// Package loop runs the event loops: for each core one pinned thread, one gnet
+// poller, one shard of the engine, and the connections that were steered there.
+//
+// Everything in a loop belongs to its thread. A [Handler] is called only there,
+// and must never block.
+package loop
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
+	"github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/tuning"
+)
+
+// readBytes is about the most that one connection is read for in one turn.
+const readBytes = 256 << 10
+
+// A source is a descriptor that the poller watches.
+type source interface {
+	ready(events netpoll.IOEvent)
+}
+
+// A loop works in turns: it reads every socket that is ready, runs its shard,
+// and then writes each connection's output in one call.
+//
+// gnet's poller does not say where a batch of events ends. So an awake loop
+// leaves its bell, an eventfd, unread: the poller then reports it once in every
+// batch, and that report is the end of a turn. A turn that finds nothing done
+// reads the bell, and the poller sleeps. Other threads wake it by ringing the bell.
+type loop struct {
+	group  *Group
+	shard  *shard.Shard
+	poller *netpoll.Poller
+	bell   int
+	alarm  int   // a timerfd
+	alarms int64 // when the alarm will ring, or zero
+
+	sources     map[int]source
+	connections atomic.Int64
+
+	input   []byte // shared by all connections: a handler takes what it needs at once
+	buffers bufferPool
+	iovecs  []unix.Iovec
+	dirty   []*Conn // have output to flush
+	resumed []*Conn // may have input that they were paused on
+	worked  bool    // since the last turn ended
+	halted  bool
+
+	mu       sync.Mutex
+	tasks    []func()
+	hasTasks atomic.Bool
+}
+
+func (l *loop) open() (err error) {
+	if l.poller, err = netpoll.OpenPoller(); err != nil {
+		return err
+	}
+	if l.bell, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err != nil {
+		return fmt.Errorf("eventfd: %w", err)
+	}
+	if l.alarm, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
+		return fmt.Errorf("timerfd: %w", err)
+	}
+	return errors.Join(l.watch(l.bell), l.watch(l.alarm))
+}
+
+func (l *loop) watch(fd int) error { return l.poller.AddRead(&netpoll.PollAttachment{FD: fd}, false) }
+
+// close frees what open made, once no loop of the group runs.
+func (l *loop) close() {
+	if l.poller != nil {
+		_ = l.poller.Close()
+	}
+	_ = unix.Close(l.bell)
+	_ = unix.Close(l.alarm)
+	l.shard.Close()
+}
+
+// run reports on started whether the loop runs, and returns when it has halted.
+func (l *loop) run(cpu int, pin bool, started chan<- error) {
+	// Never unlocked, so that the thread and its affinity end with the loop.
+	runtime.LockOSThread()
+	var err error
+	if pin {
+		err = tuning.PinThread(cpu)
+	}
+	started <- err
+	if err := l.poller.Polling(l.onEvent); !errors.Is(err, gneterrors.ErrEngineShutdown) {
+		panic(fmt.Sprintf("the poller failed: %v", err))
+	}
+}
+
+func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error {
+	l.shard.SetTime(l.group.now())
+	if fd == l.bell {
+		if l.endTurn(); !l.worked && !l.busy() {
+			l.sleep()
+		}
+		l.worked = false
+	} else {
+		if fd == l.alarm {
+			drainCounter(l.alarm)
+			l.alarms = 0
+		} else if s := l.sources[fd]; s != nil {
+			s.ready(events)
+		}
+		// The event that ends a sleep is likely to be alone, so its answer does
+		// not wait for the rest of a batch.
+		if l.shard.Asleep() {
+			l.endTurn()
+			l.shard.Wake()
+		} else {
+			l.worked = true
+		}
+	}
+	if l.halted {
+		return gneterrors.ErrEngineShutdown
+	}
+	return nil
+}
+
+func (l *loop) endTurn() {
+	l.runTasks()
+	l.worked = l.shard.Run() || l.worked
+	takeAll(&l.resumed, (*Conn).resume)
+	// Other cores get their commands before this one spends time in the kernel.
+	l.shard.Flush()
+	takeAll(&l.dirty, (*Conn).flush)
+	l.shard.Flush()
+	if due, ok := l.shard.NextTimer(); ok && (l.alarms == 0 || due < l.alarms) {
+		l.alarms = due
+		wait := unix.ItimerSpec{Value: unix.NsecToTimespec(max(due-l.group.now(), 1))}
+		_ = unix.TimerfdSettime(l.alarm, 0, &wait, nil) // fails only on bad arguments
+	}
+}
+
+// takeAll calls f for the connections that are in a list now, and removes them.
+// Those added meanwhile stay for the next turn.
+func takeAll(list *[]*Conn, f func(*Conn)) {
+	n := len(*list)
+	for i := range n {
+		f((*list)[i])
+	}
+	*list = slices.Delete(*list, 0, n)
+}
+
+func (l *loop) busy() bool {
+	return len(l.dirty) > 0 || len(l.resumed) > 0 || l.shard.Busy()
+}
+
+func (l *loop) sleep() {
+	drainCounter(l.bell)
+	if l.shard.Sleep(); l.hasTasks.Load() {
+		l.shard.Wake()
+	}
+}
+
+// post runs a task on the loop's thread. Any goroutine may call it. Messages never come this way.
+func (l *loop) post(task func()) {
+	l.mu.Lock()
+	l.tasks = append(l.tasks, task)
+	l.hasTasks.Store(true)
+	l.mu.Unlock()
+	l.shard.Wake()
+}
+
+func (l *loop) runTasks() {
+	if !l.hasTasks.Load() {
+		return
+	}
+	l.mu.Lock()
+	tasks := l.tasks
+	l.tasks = nil
+	l.hasTasks.Store(false)
+	l.mu.Unlock()
+	for _, task := range tasks {
+		task()
+	}
+}

@@ -1,0 +1,210 @@
+package loop
+
+import (
+	"math/bits"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/ring"
+)
+
+const (
+	// congestedBytes of unwritten output stop a connection's deliveries.
+	congestedBytes = 512 << 10
+	// iovecsInWrite is below the kernel's limit of 1024.
+	iovecsInWrite = 512
+)
+
+// An output is what a connection has yet to write: bytes of its own, between
+// which lie parts of messages that are too large to be worth copying.
+type output struct {
+	own     []byte
+	written int // of own
+	parts   ring.Deque[part]
+	placed  int // of own, up to the last part
+	shared  int // bytes in parts
+}
+
+type part struct {
+	ownBefore int // unwritten bytes between the part before and this one
+	data      []byte
+	owner     message.Ref
+}
+
+func (o *output) size() int { return len(o.own) - o.written + o.shared }
+
+// Buffer returns the output for the caller to append about that many bytes to,
+// and pass to [Conn.Commit].
+func (c *Conn) Buffer(room int) []byte {
+	if o := &c.output; cap(o.own)-len(o.own) < room {
+		c.growOutput(room)
+	}
+	return c.output.own
+}
+
+func (c *Conn) growOutput(room int) {
+	o := &c.output
+	unwritten := o.own[o.written:]
+	// A busy connection asks for its usual size at once, not doubling by doubling.
+	own := append(c.loop.buffers.get(max(len(unwritten)*3/2+room, c.lastFlushBytes)), unwritten...)
+	c.loop.buffers.put(o.own)
+	o.own, o.placed, o.written = own, max(o.placed-o.written, 0), 0
+}
+
+// Commit takes back what [Conn.Buffer] gave. It is written at the end of the turn.
+func (c *Conn) Commit(b []byte) {
+	c.output.own = b
+	c.WantFlush()
+}
+
+// Share adds part of a message to the output without copying it.
+func (c *Conn) Share(data []byte, owner message.Ref) {
+	o := &c.output
+	owner.Retain(1)
+	o.parts.Push(part{len(o.own) - max(o.placed, o.written), data, owner})
+	o.placed, o.shared = len(o.own), o.shared+len(data)
+	c.WantFlush()
+}
+
+// WantFlush has [Handler.Flushing] called at the end of the turn.
+func (c *Conn) WantFlush() {
+	if !c.dirty {
+		c.dirty, c.loop.dirty = true, append(c.loop.dirty, c)
+	}
+}
+
+// Congested reports whether the client is behind in reading, or has gone.
+func (c *Conn) Congested() bool { return c.mute || c.output.size() >= congestedBytes }
+
+func (c *Conn) flush() {
+	if !c.closed {
+		c.handler.Flushing()
+	}
+	c.dirty = false
+	congested := c.Congested()
+	c.flushOutput()
+	if c.closed {
+		return
+	}
+	if c.closing && !c.blocked && !c.mute {
+		// Closing with input unread would reset the connection, and the client
+		// could lose the last output. So half-close, and read until it hangs up.
+		c.mute = true
+		_ = unix.Shutdown(c.fd, unix.SHUT_WR)
+	}
+	if c.watched != watchPaused || !c.paused {
+		c.watchActive()
+	}
+	if congested && !c.Congested() {
+		c.handler.Drained()
+	}
+}
+
+func (c *Conn) flushOutput() {
+	o := &c.output
+	c.lastFlushBytes = min(len(o.own)-o.written, congestedBytes)
+	for o.size() > 0 && !c.blocked && !c.mute {
+		offered := c.loop.gather(o)
+		n, errno := writev(c.fd, c.loop.iovecs)
+		clear(c.loop.iovecs)
+		o.advance(c.loop, n)
+		c.writtenBytes += n
+		// After a failure the input is still read to its end, which closes the connection.
+		c.mute = errno != 0 && errno != unix.EAGAIN
+		c.blocked = n < offered && !c.mute
+		if c.mute {
+			c.Resume()
+		}
+	}
+	if c.mute || o.size() == 0 {
+		o.discard(c.loop)
+	}
+}
+
+// Written returns how many bytes the kernel has taken in all.
+func (c *Conn) Written() int { return c.writtenBytes }
+
+// Gone reports whether output is being thrown away, since the client can no longer get it.
+func (c *Conn) Gone() bool { return c.mute }
+
+// gather points the loop's iovecs at the start of an output, and returns their size.
+func (l *loop) gather(o *output) (size int) {
+	l.iovecs = l.iovecs[:0]
+	add := func(b []byte) {
+		if len(b) > 0 {
+			l.iovecs = append(l.iovecs, unix.Iovec{Base: &b[0], Len: uint64(len(b))})
+			size += len(b)
+		}
+	}
+	own := o.own[o.written:]
+	for i := range o.parts.Len() {
+		if len(l.iovecs) >= iovecsInWrite {
+			return size
+		}
+		p := o.parts.At(i)
+		add(own[:p.ownBefore])
+		add(p.data)
+		own = own[p.ownBefore:]
+	}
+	add(own)
+	return size
+}
+
+// advance drops the first n bytes.
+func (o *output) advance(l *loop, n int) {
+	for o.parts.Len() > 0 {
+		p := o.parts.At(0)
+		own := min(n, p.ownBefore)
+		shared := min(n-own, len(p.data))
+		p.ownBefore, p.data = p.ownBefore-own, p.data[shared:]
+		o.written, o.shared, n = o.written+own, o.shared-shared, n-own-shared
+		if len(p.data) > 0 {
+			return
+		}
+		l.shard.Release(o.parts.Pop().owner)
+	}
+	o.written += n
+}
+
+func (o *output) discard(l *loop) {
+	o.advance(l, o.size())
+	l.buffers.put(o.own)
+	o.own, o.written, o.placed = nil, 0, 0
+}
+
+// A bufferPool lends buffers to the connections that have something in flight,
+// so that the idle ones need none. It keeps at most pooledBytes.
+type bufferPool struct {
+	bySize [bits.UintSize][][]byte // by the logarithm of their capacity, rounded down
+	bytes  int
+}
+
+const (
+	pooledBytes    = 8 << 20
+	smallestBuffer = 512
+)
+
+func (p *bufferPool) get(capacity int) []byte {
+	class := bits.Len(uint(max(capacity, smallestBuffer) - 1))
+	spare := p.bySize[class]
+	if len(spare) == 0 {
+		return make([]byte, 0, 1<<class)
+	}
+	b := spare[len(spare)-1]
+	spare[len(spare)-1] = nil
+	p.bySize[class], p.bytes = spare[:len(spare)-1], p.bytes-cap(b)
+	return b
+}
+
+func (p *bufferPool) put(b []byte) {
+	if cap(b) < smallestBuffer {
+		return
+	}
+	if p.bytes+cap(b) > pooledBytes {
+		// Start afresh, or sizes that are no longer wanted would keep out those that are.
+		*p = bufferPool{}
+	}
+	class := bits.Len(uint(cap(b))) - 1
+	p.bySize[class], p.bytes = append(p.bySize[class], b[:0]), p.bytes+cap(b)
+}
