@@ -12,6 +12,7 @@ import (
 // commands is the command line. Each command has a method
 // Run(context.Context) error, whose context ends on SIGTERM or SIGINT.
 type commands struct {
+	Serve serveCommand `cmd:"" help:"Run the broker."`
 	Bench benchCommand `cmd:"" help:"Measure AMQP 0-9-1 brokers and compare them."`
 }
 

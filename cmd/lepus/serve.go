@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lepusmq/lepus"
+)
+
+type serveCommand struct {
+	Config  string   `placeholder:"FILE" help:"Read settings from this rabbitmq.conf."`
+	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, nothing is kept on disk (default: /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
+	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over the file. Repeat for more."`
+}
+
+// Run serves until ctx ends.
+func (c *serveCommand) Run(ctx context.Context) error {
+	config, err := c.config()
+	if err != nil {
+		return err
+	}
+	broker, err := lepus.Start(config)
+	if err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return broker.Close()
+}
+
+func (c *serveCommand) config() (config lepus.Config, err error) {
+	config = lepus.Config{File: c.Config, Settings: map[string]string{}}
+	for i, setting := range c.Set {
+		key, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			// The text is not quoted, as it may hold a password.
+			return config, fmt.Errorf("--set number %d is not of the form key=value", i+1)
+		}
+		config.Settings[key] = value
+	}
+	if c.DataDir != nil {
+		config.DataDir = *c.DataDir
+		return config, nil
+	}
+	config.DataDir, err = defaultDataDir(os.Geteuid())
+	return config, err
+}
+
+// defaultDataDir follows the filesystem hierarchy standard for root, and for
+// other users the XDG base directory rules, which ignore a relative path.
+func defaultDataDir(uid int) (string, error) {
+	if uid == 0 {
+		return "/var/lib/lepus", nil
+	}
+	if data := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(data) {
+		return filepath.Join(data, "lepus"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", errors.New("$HOME is not set, so there is no default data directory; give --data-dir")
+	}
+	return filepath.Join(home, ".local", "share", "lepus"), nil
+}

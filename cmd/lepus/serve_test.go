@@ -1,0 +1,134 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// TestMain lets the test binary stand in for lepus, so that tests can run the
+// command as a real process.
+func TestMain(m *testing.M) {
+	if os.Getenv("LEPUS_TEST_RUN_MAIN") != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// serveProcess prepares `lepus serve` in dir, listening only on dir/amqp.sock.
+// The process is killed if it outlives its test or hangs.
+func serveProcess(t *testing.T, dir string, args ...string) *exec.Cmd {
+	t.Helper()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	process := exec.CommandContext(ctx, self, append([]string{
+		"serve", "--data-dir", "data", "--set", "listeners.tcp=none", "--set", "listeners.unix.1=amqp.sock",
+	}, args...)...)
+	process.Dir, process.Env = dir, append(os.Environ(), "LEPUS_TEST_RUN_MAIN=1")
+	return process
+}
+
+// awaitListener starts the process and reads its log up to its listener.
+func awaitListener(t *testing.T, process *exec.Cmd) {
+	t.Helper()
+	stderr, err := process.StderrPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := process.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = process.Wait() })
+	var log string
+	for lines := bufio.NewScanner(stderr); lines.Scan(); log += lines.Text() + "\n" {
+		if strings.Contains(lines.Text(), "level=INFO") && strings.Contains(lines.Text(), "amqp.sock") {
+			return
+		}
+	}
+	t.Fatalf("the broker did not start:\n%s", log)
+}
+
+func TestServeRunsWithItsSettingsAndStopsCleanlyOnASignal(t *testing.T) {
+	const password = `a,b;c=d #$(e)\`
+	// Both runs share a directory, so the first must leave it usable.
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("rabbitmq.conf", []byte("default_user = ann\r\ndefault_pass = old\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
+		process := serveProcess(t, ".", "--config", "rabbitmq.conf", "--set", "default_pass="+password)
+		awaitListener(t, process)
+		client, err := amqp.DialConfig("amqp://localhost", amqp.Config{
+			SASL: []amqp.Authentication{&amqp.PlainAuth{Username: "ann", Password: password}},
+			Dial: func(_, _ string) (net.Conn, error) { return net.Dial("unix", "amqp.sock") },
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		closed := client.NotifyClose(make(chan *amqp.Error, 1))
+
+		if err := process.Process.Signal(signal); err != nil {
+			t.Fatal(err)
+		}
+		if err := process.Wait(); err != nil {
+			t.Errorf("after %v: %v", signal, err)
+		}
+		if reason := <-closed; reason == nil || reason.Code != amqp.ConnectionForced {
+			t.Errorf("after %v, the client was told %v", signal, reason)
+		}
+	}
+}
+
+func TestServeRefusesADataDirectoryInUse(t *testing.T) {
+	dir := t.TempDir()
+	awaitListener(t, serveProcess(t, dir))
+	out, err := serveProcess(t, dir).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), `data directory "data" is in use by another broker`) {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+}
+
+func TestServeExplainsBadSettingsWithoutTheirValues(t *testing.T) {
+	for setting, want := range map[string]string{
+		"defalt_pass=hunter2":  `did you mean "default_pass"?`,
+		"default_pass hunter2": "--set number 3 is not of the form key=value",
+		"heartbeat=hunter2":    "expected 0 to 65535 seconds",
+	} {
+		out, err := serveProcess(t, t.TempDir(), "--set", setting).CombinedOutput()
+		if fmt.Sprint(err) != "exit status 1" || !strings.Contains(string(out), want) || strings.Contains(string(out), "hunter2") {
+			t.Errorf("%s: got %v:\n%s", setting, err, out)
+		}
+	}
+}
+
+func TestDefaultDataDirectorySuitsTheUser(t *testing.T) {
+	for _, c := range []struct {
+		uid             int
+		home, xdg, want string
+	}{
+		{0, "/h", "/x", "/var/lib/lepus"},
+		{1000, "/h", "/x", "/x/lepus"},
+		{1000, "/h", "relative", "/h/.local/share/lepus"},
+		{1000, "", "", ""},
+	} {
+		t.Setenv("HOME", c.home)
+		t.Setenv("XDG_DATA_HOME", c.xdg)
+		if got, err := defaultDataDir(c.uid); got != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+}
