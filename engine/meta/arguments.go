@@ -31,7 +31,7 @@ var queueArguments = []argument{
 	{"x-queue-mode", oneOf("invalid_queue_mode", "default", "lazy"), []string{"default"}},
 	{"x-queue-version", atLeast(1), []string{"1", "2"}},
 	{"x-single-active-consumer", boolean, []string{"false"}},
-	{queueTypeArgument, oneOf("invalid_queue_type", "classic", "quorum", "stream"), []string{"classic"}},
+	{queueTypeArgument, queueType, []string{"classic"}},
 	// With one node, every locator chooses it.
 	{"x-queue-master-locator", oneOf("invalid_queue_locator_arg", locators...), locators},
 	{"x-queue-leader-locator", oneOf("invalid_queue_locator_arg", locators...), locators},
@@ -94,6 +94,10 @@ func oneOf(problem string, choices ...string) func(field.Value) string {
 		}
 		return anyString(v)
 	}
+}
+
+func queueType(v field.Value) string {
+	return oneOf(fmt.Sprintf(`"unsupported queue type '%s'"`, v.Data), "classic", "quorum", "stream")(v)
 }
 
 // withQueueType spells out the type of a queue that has the default one.

@@ -190,11 +190,17 @@ func (ch *channel) route() {
 	in := &ch.incoming
 	m := ch.takeIncoming()
 	queues := ch.session.Route(in.exchange, in.keys, in.headers)
-	if len(queues) == 0 && in.mandatory {
+	if len(queues) == 0 && in.mandatory && !isReply(m) {
 		ch.sendContent(ch.beginContent(wire091.BasicReturn, m).Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String()).Raw(m.Route()), m)
 		ch.countReply(m.Size())
 	}
 	ch.session.Publish(m, queues, ch.publisher)
+}
+
+// isReply reports whether a message is for a direct reply-to consumer. RabbitMQ
+// never returns one, even if that consumer has gone.
+func isReply(m message.Ref) bool {
+	return m.Route()[0] == 0 && bytes.HasPrefix(m.Key(), []byte(replyQueue+"."))
 }
 
 func (ch *channel) takeIncoming() message.Ref {
