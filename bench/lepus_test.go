@@ -1,0 +1,69 @@
+package bench
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus"
+)
+
+func startLepus(t *testing.T) Target {
+	broker, err := lepus.Start(lepus.Config{Settings: map[string]string{"listeners.tcp.1": "127.0.0.1:0"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := broker.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return target(t, broker.URL())
+}
+
+func TestEveryWorkloadPassesOnLepus(t *testing.T) {
+	broker := startLepus(t)
+	workloads := Workloads()
+	workloads[len(workloads)-1] = selectOne(t, "bind-100k", Overrides{Bindings: new(1000)})
+	workloads = append(workloads,
+		selectOne(t, "direct-16", Overrides{Queues: new(1000), Publishers: new(3), Consumers: new(7)}),
+		selectOne(t, "confirm", Overrides{Queues: new(2), Publishers: new(3), Consumers: new(5), Prefetch: new(10)}),
+		selectOne(t, "fanout", Overrides{Queues: new(1000), Confirms: new(true)}),
+		selectOne(t, "topic", Overrides{Rate: new(1000), Publishers: new(2)}),
+		selectOne(t, "direct-16", Overrides{Size: new(idSize)}),
+		selectOne(t, "direct-16", Overrides{Size: new(3 * frameMax)}))
+	for _, w := range workloads {
+		t.Run(w.Name, func(t *testing.T) {
+			if cell := measureOne(t, broker, w, brief); cell.Error != "" {
+				t.Error(cell.Error)
+			}
+		})
+	}
+}
+
+func TestDiallingFromACPUMeasuresTheBrokersTime(t *testing.T) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		t.Fatal(err)
+	}
+	cpu := 0
+	for !allowed.IsSet(cpu) {
+		cpu++
+	}
+	broker, options := startLepus(t), brief
+	broker.PID, options.DialCPUs = os.Getpid(), &DialCPUs{cpu, cpu, cpu}
+	if cell := measureOne(t, broker, selectOne(t, "connect", Overrides{}), options); cell.Median == nil || cell.Median.CPU <= 0 {
+		t.Errorf("got %+v", cell)
+	}
+}
+
+func TestAWrongPasswordIsExplained(t *testing.T) {
+	broker := startLepus(t)
+	broker.password = "secret"
+	cell := measureOne(t, broker, selectOne(t, "connect", Overrides{}), brief)
+	if !strings.Contains(cell.Error, "ACCESS_REFUSED") || strings.Contains(cell.Error, "secret") {
+		t.Errorf("got error %q", cell.Error)
+	}
+}
