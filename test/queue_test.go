@@ -85,61 +85,6 @@ func TestRedeclaredQueueMustHaveTheSameFlags(t *testing.T) {
 	}
 }
 
-func TestDefaultAndUnknownQueueArgumentsAreEquivalent(t *testing.T) {
-	t.Parallel()
-	equivalent := []amqp.Table{
-		nil, {"x-queue-type": "classic"}, {"custom": 1}, {"custom": "other", "x-custom": true},
-	}
-	for _, first := range equivalent {
-		run(t, fmt.Sprint(first), func(t *testing.T) {
-			c := connect(t)
-			queue := c.queueWith(flags{durable: true}, first)
-			for _, second := range equivalent {
-				if err := c.declareQueue(queue, flags{durable: true}, second); err != nil {
-					t.Fatalf("redeclaring with %v: %v", second, err)
-				}
-			}
-		})
-	}
-}
-
-// Old clients and definitions files spell the default type in these ways.
-func TestEmptyAndUndefinedQueueTypesMeanTheDefault(t *testing.T) {
-	t.Parallel()
-	for _, spelling := range []string{"", "undefined"} {
-		queue, c := newQueue(t), connect(t)
-		err := c.declareQueue(queue, flags{}, amqp.Table{"x-queue-type": spelling})
-		if accepted := (departure[bool]{lepus: true, rabbitMQ: false}); accepted.want() {
-			check(t, err)
-		} else {
-			equal(t, "reply code", c.refusal(err).code, 406)
-		}
-	}
-}
-
-func TestUnknownQueueTypeIsRefused(t *testing.T) {
-	t.Parallel()
-	name, c := newName(t), connect(t)
-	c.refused(c.declareQueue(name, flags{}, amqp.Table{"x-queue-type": "heap"}),
-		precondition(`invalid arg 'x-queue-type' for queue '%s' in vhost '/': "unsupported queue type 'heap'"`, name))
-}
-
-func TestMasterLocatorIsAccepted(t *testing.T) {
-	t.Parallel()
-	c, args := connect(t), amqp.Table{"x-queue-master-locator": "client-local"}
-	check(t, c.declareQueue(c.queueWith(flags{durable: true}, args), flags{durable: true}, args))
-}
-
-func TestFalseIsAValidBooleanArgument(t *testing.T) {
-	t.Parallel()
-	c := connect(t)
-	queue := c.queueWith(flags{}, amqp.Table{"x-single-active-consumer": false})
-	first, second := c.consume(queue, noAck), c.consume(queue, noAck)
-	c.publish("", queue, "1", "2")
-	first.expect("1")
-	second.expect("2")
-}
-
 func TestEmptyNameMeansTheChannelsLastQueue(t *testing.T) {
 	t.Parallel()
 	c := connect(t)

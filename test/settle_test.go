@@ -1,6 +1,8 @@
 package test
 
 import (
+	"slices"
+	"strconv"
 	"testing"
 
 	wire "github.com/lepusmq/lepus/codec/wire091"
@@ -158,6 +160,40 @@ func TestEndedChannelHandsOnlyUnacknowledgedMessagesToOthers(t *testing.T) {
 			second.expect("got*", "consumed*")
 			connect(t).publish("", queue, "nothing came between")
 			second.expect("nothing came between")
+		})
+	}
+}
+
+// A message that was on its way to a consumer that left comes later than its
+// successors. Only the redelivered flag tells the next consumer so.
+func TestLeavingConsumersNeverReorderFreshMessages(t *testing.T) {
+	t.Parallel()
+	const messages = 1000
+	for attempt := range 8 {
+		run(t, strconv.Itoa(attempt), func(t *testing.T) {
+			queue, publisher, leaver := newQueue(t), connectRaw(t), connectRaw(t)
+			stayer := connect(t).consume(queue, noAck)
+			for bodies := range slices.Chunk(numbers(1, messages), 20) {
+				var frames [][]byte
+				for _, body := range bodies {
+					frames = append(frames, messageFrames(1, queue, body))
+				}
+				leaver.call(1, wire.BasicConsumeOK, consumeFrame(1, queue, "tag", manualAck))
+				publisher.send(frames...)
+				leaver.send(closeChannel(1))
+				leaver.skipDeliveries(wire.ChannelCloseOK)
+				leaver.call(1, wire.ChannelOpenOK, openChannel(1))
+			}
+			newest := 0
+			for range messages {
+				d := stayer.next()
+				n, err := strconv.Atoi(string(d.Body))
+				check(t, err)
+				if !d.Redelivered && n <= newest {
+					t.Fatalf("%d came after %d, and is not marked as redelivered", n, newest)
+				}
+				newest = max(newest, n)
+			}
 		})
 	}
 }
