@@ -16,7 +16,7 @@ build:
 	go build -trimpath -o bin/lepus ./cmd/lepus
 
 run: build
-	bin/lepus serve $(ARGS)
+	bin/lepus serve --data-dir .cache/data $(ARGS)
 
 test:
 	go test ./...
