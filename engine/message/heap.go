@@ -29,39 +29,43 @@ func classOf(size int) (class, blockSize int) {
 
 // A span is one mapping, cut into blocks of one size.
 type span struct {
-	start          unsafe.Pointer
-	size           int
-	index          uint32 // in Heap.spans
-	class          int
-	used, capacity int
-	free           Ref // blocks that came back, newest first
-	fresh          Ref // blocks never used, whose pages are not resident yet
-	idle           bool
-	prev, next     *span // among the spans of its class that have room
+	start            unsafe.Pointer
+	size             int
+	index            uint32 // in Heap.spans
+	class, blockSize int
+	used, capacity   int
+	free             Ref // blocks that came back, newest first
+	fresh            Ref // blocks never used, whose pages are not resident yet
+	idle             bool
+	prev, next       *span // among the spans of its class that have room
 }
 
 // A Heap makes and takes back the messages of one core, which alone may call it.
 type Heap struct {
-	home      uint16
+	home      uint8
 	withRoom  [classCount]*span
 	spans     []*span
 	vacant    []uint32 // indexes of spans that are nil
 	mapped    int
 	live      int
+	used      int
 	unmapping sync.WaitGroup
 }
 
 // NewHeap returns an empty heap whose messages give that number as their home.
-func NewHeap(home int) *Heap { return &Heap{home: uint16(home)} }
+func NewHeap(home int) *Heap { return &Heap{home: uint8(home)} }
 
 // Live returns the number of messages that have not come back.
 func (h *Heap) Live() int { return h.live }
+
+// Used returns the bytes of those messages.
+func (h *Heap) Used() int { return h.used }
 
 // Mapped returns the bytes of address space that the heap holds.
 func (h *Heap) Mapped() int { return h.mapped }
 
 // New returns a message with one reference, and a body that the caller must fill.
-// The route is as [Ref.Route] returns it.
+// The route is as [Ref.Route] returns it, followed by any blind keys.
 func (h *Heap) New(route, properties []byte, bodySize int) (Ref, error) {
 	size := len(route) + len(properties) + bodySize
 	if size > MaxSize {
@@ -77,7 +81,7 @@ func (h *Heap) New(route, properties []byte, bodySize int) (Ref, error) {
 	}
 	m := s.free
 	if m != 0 {
-		s.free = Ref(m.header().expiresAt)
+		s.free = Ref(m.header().ttl)
 	} else {
 		m = s.fresh
 		s.fresh += Ref(blockSize)
@@ -86,13 +90,14 @@ func (h *Heap) New(route, properties []byte, bodySize int) (Ref, error) {
 	if s.used++; s.used == s.capacity {
 		h.unlink(s)
 	}
-	h.live++
+	h.live, h.used = h.live+1, h.used+blockSize
 
 	// A plain store: no other core can see the message yet, and an atomic one
 	// would wait for the cache line.
 	fields := m.header()
 	*(*int32)(unsafe.Pointer(&fields.references)) = 1
-	fields.expiresAt, fields.span, fields.home = 0, s.index, h.home
+	fields.span, fields.home = s.index, h.home
+	m.SetTraits(Traits{})
 	fields.routeSize, fields.propertiesSize, fields.bodySize = uint16(len(route)), uint32(len(properties)), uint32(bodySize)
 	content := m.bytes(0, size)
 	copy(content[copy(content, route):], properties)
@@ -107,16 +112,16 @@ func (h *Heap) Release(m Ref) {
 		return
 	}
 	s := h.spans[fields.span]
-	fields.expiresAt, s.free = int64(s.free), m
+	fields.ttl, s.free = int64(s.free), m
 	if s.used == s.capacity {
 		h.link(s)
 	}
 	s.used--
-	h.live--
+	h.live, h.used = h.live-1, h.used-s.blockSize
 }
 
 func (h *Heap) grow(class, blockSize int) (*span, error) {
-	s := &span{class: class, capacity: max(spanBytes/blockSize, 1)}
+	s := &span{class: class, blockSize: blockSize, capacity: max(spanBytes/blockSize, 1)}
 	// One byte more, so that an empty slice at the end of the last block stays inside.
 	s.size = s.capacity*blockSize + 1
 	var err error

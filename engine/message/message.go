@@ -13,25 +13,42 @@ import (
 
 // A Ref is the address of a message:
 //
-//	+--------+---+----------+---+-----+------------+------+
-//	| header | n | exchange | n | key | properties | body |
-//	+--------+---+----------+---+-----+------------+------+
+//	+--------+---+----------+---+-----+------------+------------+------+
+//	| header | n | exchange | n | key | blind keys | properties | body |
+//	+--------+---+----------+---+-----+------------+------------+------+
 //	         '-------- route ---------'
 //
-// The properties are the bytes that the publisher sent. A Ref and the slices
-// that its methods return are valid while the caller has a reference. Zero is
-// no message.
+// The properties are the bytes that the publisher sent. The blind keys are
+// routing keys that no consumer may see, each after a byte with its length.
+// A Ref and the slices that its methods return are valid while the caller has a
+// reference. Zero is no message.
 type Ref uintptr
 
+// Traits are what the engine must know of a message's properties, whatever
+// their encoding.
+type Traits struct {
+	// TTL is how many milliseconds the message may wait in a queue, if HasTTL.
+	TTL        int64
+	HasTTL     bool
+	Persistent bool
+	Priority   uint8
+}
+
 type header struct {
-	expiresAt      int64 // in a free block, the next free block
+	ttl            int64 // in a free block, the next free block
 	references     atomic.Int32
 	span           uint32
 	propertiesSize uint32
 	bodySize       uint32
-	routeSize      uint16
-	home           uint16
+	routeSize      uint16 // with the blind keys
+	home           uint8
+	priority       uint8
+	hasTTL         bool
+	persistent     bool
 }
+
+// MaxRouteSize bounds a message's route and blind keys together.
+const MaxRouteSize = 1<<16 - 1
 
 const headerSize = int(unsafe.Sizeof(header{}))
 
@@ -43,13 +60,26 @@ func (m Ref) bytes(offset, size int) []byte {
 }
 
 // Route returns the exchange and the routing key, each after a byte with its length.
-func (m Ref) Route() []byte { return m.bytes(0, int(m.header().routeSize)) }
+func (m Ref) Route() []byte {
+	b := m.bytes(0, int(m.header().routeSize))
+	keyAt := 1 + int(b[0])
+	return b[:keyAt+1+int(b[keyAt])]
+}
+
+// Exchange returns the name of the exchange that the message was published to.
+func (m Ref) Exchange() []byte {
+	route := m.Route()
+	return route[1 : 1+int(route[0])]
+}
 
 // Key returns the routing key.
 func (m Ref) Key() []byte {
 	route := m.Route()
 	return route[2+int(route[0]):]
 }
+
+// BlindKeys returns the blind keys as they are encoded.
+func (m Ref) BlindKeys() []byte { return m.bytes(0, int(m.header().routeSize))[len(m.Route()):] }
 
 // Properties returns the encoded properties.
 func (m Ref) Properties() []byte {
@@ -72,12 +102,17 @@ func (m Ref) Size() int {
 // Home returns the number of the heap that made the message.
 func (m Ref) Home() int { return int(m.header().home) }
 
-// ExpiresAt returns the Unix time in nanoseconds after which the message must
-// not be delivered, or zero for never.
-func (m Ref) ExpiresAt() int64 { return m.header().expiresAt }
+// Traits returns the message's traits.
+func (m Ref) Traits() Traits {
+	h := m.header()
+	return Traits{h.ttl, h.hasTTL, h.persistent, h.priority}
+}
 
-// SetExpiresAt sets that time, before the message is shared.
-func (m Ref) SetExpiresAt(unixNano int64) { m.header().expiresAt = unixNano }
+// SetTraits sets them, before the message is shared.
+func (m Ref) SetTraits(t Traits) {
+	h := m.header()
+	h.ttl, h.hasTTL, h.persistent, h.priority = t.TTL, t.HasTTL, t.Persistent, t.Priority
+}
 
 // Retain adds n references to the one that the caller has.
 func (m Ref) Retain(n int) { m.header().references.Add(int32(n)) }

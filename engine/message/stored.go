@@ -1,0 +1,74 @@
+package message
+
+import "encoding/binary"
+
+// Stored is a message as files have it:
+//
+//	+-------+----------+-----+------------+-----------------+-----------+---------+
+//	| flags | priority | TTL | route size | properties size | body size | content |
+//	+-------+----------+-----+------------+-----------------+-----------+---------+
+//	    1        1     '--------------- unsigned varints ---------------'
+//
+// The content is the route with its blind keys, the properties and the body.
+// The flags that are not named here are zero, which says that the properties
+// are those of AMQP 0-9-1.
+type Stored struct {
+	Traits
+	route, properties, Body []byte
+}
+
+const (
+	storedPersistent = 1 << iota
+	storedHasTTL
+)
+
+// AppendTo appends the stored form of a message.
+func (m Ref) AppendTo(b []byte) []byte {
+	h, flags := m.header(), byte(0)
+	if h.persistent {
+		flags |= storedPersistent
+	}
+	if h.hasTTL {
+		flags |= storedHasTTL
+	}
+	b = binary.AppendUvarint(append(b, flags, h.priority), uint64(h.ttl))
+	b = binary.AppendUvarint(b, uint64(h.routeSize))
+	b = binary.AppendUvarint(b, uint64(h.propertiesSize))
+	b = binary.AppendUvarint(b, uint64(h.bodySize))
+	return append(b, m.bytes(0, m.Size()-headerSize)...)
+}
+
+// Decode points s at the message that b starts with, and returns its size, or zero if there is none.
+func (s *Stored) Decode(b []byte) (size int) {
+	if len(b) < 2 || b[0] > storedPersistent|storedHasTTL {
+		return 0
+	}
+	var numbers [4]uint64
+	at := 2
+	for i := range numbers {
+		number, n := binary.Uvarint(b[at:])
+		if n <= 0 || i > 0 && number > uint64(MaxSize) {
+			return 0
+		}
+		numbers[i], at = number, at+n
+	}
+	properties := at + int(numbers[1])
+	body := properties + int(numbers[2])
+	size = body + int(numbers[3])
+	if size > len(b) || numbers[1] > MaxRouteSize {
+		return 0
+	}
+	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[1]}
+	s.route, s.properties, s.Body = b[at:properties], b[properties:body], b[body:size]
+	return size
+}
+
+// Load returns a stored message, with one reference.
+func (h *Heap) Load(s *Stored) (Ref, error) {
+	m, err := h.New(s.route, s.properties, len(s.Body))
+	if err == nil {
+		m.SetTraits(s.Traits)
+		copy(m.Body(), s.Body)
+	}
+	return m, err
+}

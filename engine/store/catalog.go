@@ -1,0 +1,205 @@
+package store
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+)
+
+const (
+	// The catalog is written afresh when it has doubled and grown by this much.
+	catalogSlackBytes = 1 << 20
+	// A fresh catalog is cut into frames, so that damage to one place costs few records.
+	recordsInFrame = 16
+)
+
+// A Catalog is a durable map from numbers to records. Any goroutine may call it.
+//
+// Its journal holds changes: a key, and a record with its size. An empty record deletes.
+type Catalog struct {
+	store   *Store
+	records map[uint64][]byte // as read; nil after Records
+	journal *journal
+	limit   int64
+
+	mu      sync.Mutex
+	changed sync.Cond
+	batch   []byte
+	waiters []func(error)
+	busy    bool // a batch is being written
+	failed  bool
+	closed  bool
+	done    sync.WaitGroup
+}
+
+func (s *Store) readCatalog(names []string) (*Catalog, error) {
+	c := &Catalog{store: s, records: map[uint64][]byte{}}
+	c.changed.L = &c.mu
+	if !slices.ContainsFunc(names, func(name string) bool { return name == catalogName || name == checkpointName || isDataFile(name) }) {
+		return c, nil
+	}
+	return c, s.tolerate(c.read(c.records))
+}
+
+func (c *Catalog) read(records map[uint64][]byte) error {
+	file, err := c.store.readFile(catalogName)
+	if err != nil {
+		return err
+	}
+	_, _, err = c.store.readJournal(catalogName, file, func(_ int64, payload []byte) bool {
+		d := decoder{rest: payload}
+		for d.more() {
+			if key, record := d.number(), d.bytes(); len(record) > 0 {
+				records[key] = record
+			} else if !d.failed {
+				delete(records, key)
+			}
+		}
+		return !d.failed
+	})
+	return err
+}
+
+// start writes the catalog afresh, which also trims a torn tail.
+func (c *Catalog) start() error {
+	if err := c.rewrite(c.records); err != nil {
+		return err
+	}
+	c.done.Go(c.run)
+	return nil
+}
+
+func (c *Catalog) rewrite(records map[uint64][]byte) error {
+	var frames [][]byte
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(records)), recordsInFrame) {
+		b := beginFrame(nil)
+		for _, key := range keys {
+			b = appendBytes(appendNumbers(b, key), records[key])
+		}
+		frames = append(frames, b)
+	}
+	j, err := c.store.newJournal(catalogName+spareSuffix, catalogName, frames...)
+	if err != nil {
+		return err
+	}
+	c.journal.close()
+	c.journal, c.limit = j, 2*j.offset+catalogSlackBytes
+	j.vouch()
+	return nil
+}
+
+// Records yields, once and in order of their keys, the records that were read at start-up.
+func (c *Catalog) Records() iter.Seq2[uint64, []byte] {
+	records := c.records
+	c.records = nil
+	return func(yield func(uint64, []byte) bool) {
+		for _, key := range slices.Sorted(maps.Keys(records)) {
+			if !yield(key, records[key]) {
+				return
+			}
+		}
+	}
+}
+
+// A Change sets the record of a key. An empty one deletes it.
+type Change struct {
+	Key    uint64
+	Record []byte
+}
+
+// Write makes changes, all or none of which survive a crash. It does not wait.
+func (c *Catalog) Write(changes []Change) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.batch == nil {
+		c.batch = beginFrame(nil)
+	}
+	for _, change := range changes {
+		c.batch = appendBytes(appendNumbers(c.batch, change.Key), change.Record)
+	}
+	c.changed.Signal()
+}
+
+// WhenSynced reports whether all that was written is durable already. If it is
+// not, it calls then, on another goroutine, when it is or never will be.
+func (c *Catalog) WhenSynced(then func(error)) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.batch == nil && !c.busy && !c.failed {
+		return true
+	}
+	c.waiters = append(c.waiters, then)
+	c.changed.Signal()
+	return false
+}
+
+// sync waits until all that was written is durable.
+func (c *Catalog) sync() error {
+	c.mu.Lock()
+	synced := c.batch == nil && !c.busy && !c.failed
+	c.mu.Unlock()
+	if synced {
+		return nil
+	}
+	result := make(chan error, 1)
+	if c.WhenSynced(func(err error) { result <- err }) {
+		return nil
+	}
+	return <-result
+}
+
+func (c *Catalog) run() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.batch != nil || len(c.waiters) > 0 || !c.closed {
+		batch, waiters := c.batch, c.waiters
+		if batch == nil && len(waiters) == 0 {
+			c.changed.Wait()
+			continue
+		}
+		c.batch, c.waiters, c.busy = nil, nil, batch != nil
+		failed := c.failed
+		c.mu.Unlock()
+
+		var err error
+		if batch != nil || failed {
+			err = c.store.persist(func() error { return c.journal.append(batch, true, false) })
+		}
+		c.mu.Lock()
+		c.busy, c.failed = false, err != nil
+		c.mu.Unlock()
+		for _, then := range waiters {
+			then(err)
+		}
+		if err == nil && batch != nil {
+			c.journal.vouch()
+			c.compact()
+		}
+		c.mu.Lock()
+	}
+}
+
+func (c *Catalog) compact() {
+	if c.journal.offset < c.limit {
+		return
+	}
+	records := map[uint64][]byte{}
+	err := c.read(records)
+	if err == nil {
+		err = c.rewrite(records)
+	}
+	// A shortage leaves the old file in place and in use, for a later try.
+	if err != nil && !passes(err) {
+		_ = c.store.fail(err)
+	}
+}
+
+func (c *Catalog) close() {
+	c.mu.Lock()
+	c.closed = true
+	c.changed.Signal()
+	c.mu.Unlock()
+	c.done.Wait()
+	c.journal.close()
+}

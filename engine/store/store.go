@@ -1,0 +1,250 @@
+// Package store keeps messages and metadata on disk. docs/storage.md has the formats.
+//
+// To the store, a queue is one or more lanes: sequences of numbered messages.
+// Each core has a write-ahead log for all its lanes, and each lane has segment
+// files for the messages that outlive a log or do not fit in memory. One
+// checkpoint says which messages in the segments are alive and which logs must
+// be replayed over them. Metadata is in the catalog.
+//
+// No call from a core touches the disk. A [Core] belongs to its core's thread and
+// has two goroutines behind it, a log writer and a pager, which own their files.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// retryInterval is how often a write that found the disk full is tried again.
+const retryInterval = 100 * time.Millisecond
+
+// Options say how to open a store.
+type Options struct {
+	FS  FS
+	Log *slog.Logger
+	// NoSync reports log records as done once they are written.
+	NoSync bool
+	// LogBytes is the size at which a log rolls. Zero chooses it by the number of cores.
+	LogBytes int64
+	// Troubled is called, on any goroutine, when [Store.Trouble] may have changed.
+	Troubled func()
+	// Salvage, if set, is told of damage, which is then left out instead of
+	// being an error. It also has every segment read.
+	Salvage func(*Damage)
+}
+
+// A Store is an open data directory.
+type Store struct {
+	Options
+	// Catalog is the metadata.
+	Catalog *Catalog
+
+	cores       []*Core
+	lastSegment atomic.Uint64
+
+	checkpointing sync.Mutex // guards checkpoint and its file
+	checkpoint    checkpoint
+
+	waitingForSpace atomic.Int32
+	failure         atomic.Pointer[error]
+	closing         chan struct{}
+}
+
+// Open reads the catalog and the checkpoint, and changes nothing if it cannot.
+// [Store.Recover] follows.
+func Open(options Options) (*Store, error) {
+	s := &Store{Options: options, closing: make(chan struct{})}
+	names, err := s.FS.List()
+	if err != nil {
+		return nil, err
+	}
+	if s.Catalog, err = s.readCatalog(names); err != nil {
+		return nil, err
+	}
+	if err := s.readCheckpoint(names); err != nil {
+		return nil, err
+	}
+	if err := s.Catalog.start(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close finishes what the cores have flushed. They must have stopped.
+func (s *Store) Close() error {
+	close(s.closing)
+	for _, c := range s.cores {
+		c.close()
+	}
+	s.Catalog.close()
+	return s.Failure()
+}
+
+// ErrFull is the trouble of a store whose writes wait for space.
+var ErrFull = errors.New("the disk is full")
+
+// Trouble returns why nothing more should be published: [ErrFull], which passes,
+// or a failure, which does not.
+func (s *Store) Trouble() error {
+	if err := s.Failure(); err != nil || s.waitingForSpace.Load() == 0 {
+		return err
+	}
+	return ErrFull
+}
+
+// Failure returns the error after which the store writes nothing more. What a
+// failed sync has left on the disk cannot be known, so only a restart ends it.
+func (s *Store) Failure() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (s *Store) fail(cause error) error {
+	err := fmt.Errorf("storage has failed: %w", cause)
+	if s.failure.CompareAndSwap(nil, &err) {
+		s.Log.Error("storage has failed; nothing more is confirmed until the broker is restarted", "error", cause)
+		s.troubled()
+	}
+	return s.Failure()
+}
+
+func (s *Store) troubled() {
+	if s.Troubled != nil {
+		s.Troubled()
+	}
+}
+
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+// passes reports whether an error is a shortage that may end by itself.
+func passes(err error) bool {
+	return isFull(err) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+// final hides the cause of a failed sync whose data cannot be written again, so
+// that it is never taken for a shortage. A second sync could succeed and be wrong.
+func final(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(err.Error())
+}
+
+// noteFull keeps count of the writers that wait for space. Each has its own flag.
+func (s *Store) noteFull(waiting *bool, full bool) {
+	if *waiting == full {
+		return
+	}
+	if *waiting = full; full {
+		s.waitingForSpace.Add(1)
+	} else {
+		s.waitingForSpace.Add(-1)
+	}
+	s.troubled()
+}
+
+// persist repeats a write, which must start from scratch each time, until a
+// shortage has passed. Any other error fails the store.
+func (s *Store) persist(write func() error) error {
+	waiting := false
+	defer s.noteFull(&waiting, false)
+	for s.Failure() == nil {
+		err := write()
+		if err == nil {
+			return nil
+		}
+		if s.noteFull(&waiting, isFull(err)); !passes(err) || !s.pause() {
+			return s.fail(err)
+		}
+	}
+	return s.Failure()
+}
+
+// pause waits before a retry, and reports whether there is still time for one.
+func (s *Store) pause() bool {
+	select {
+	case <-s.closing:
+		return false
+	case <-time.After(retryInterval):
+		return true
+	}
+}
+
+// A Damage is a place in a file that does not hold what was written there.
+type Damage struct {
+	Path    string
+	Offset  int64
+	Problem string
+}
+
+func (d *Damage) Error() string {
+	return fmt.Sprintf("%s is damaged at offset %d: %s; `lepus salvage` keeps the rest", d.Path, d.Offset, d.Problem)
+}
+
+func (s *Store) damage(name string, offset int64, problem string) *Damage {
+	return &Damage{s.FS.Path(name), offset, problem}
+}
+
+// tolerate returns nil for damage that a salvage is to leave out.
+func (s *Store) tolerate(err error) error {
+	if d, ok := errors.AsType[*Damage](err); ok && s.Salvage != nil {
+		s.Salvage(d)
+		return nil
+	}
+	return err
+}
+
+// open opens a file that must exist.
+func (s *Store) open(name string) (File, error) {
+	f, err := s.FS.Open(name, false)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, s.damage(name, 0, "the file is missing")
+	}
+	return f, err
+}
+
+func (s *Store) readFile(name string) (data []byte, err error) {
+	f, err := s.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	size, err := f.Size()
+	if err != nil {
+		return nil, err
+	}
+	data = make([]byte, size)
+	_, err = f.ReadAt(data, 0)
+	return data, err
+}
+
+// install gives a name, in one step that survives a crash, to a file that starts
+// with data. It writes over a spare file, whose blocks even a full disk has.
+func (s *Store) install(spare, name string, data []byte) (File, error) {
+	f, err := s.FS.Open(spare, true)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = f.WriteAt(data, 0); err == nil {
+		err = f.Sync()
+	}
+	if err == nil {
+		err = s.FS.Rename(spare, name)
+	}
+	if err == nil {
+		err = final(s.FS.Sync())
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
