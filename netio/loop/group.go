@@ -3,6 +3,7 @@ package loop
 import (
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,6 +74,22 @@ func (g *Group) onEach(task func(*loop)) {
 		})
 	}
 	done.Wait()
+}
+
+// A Load is what one loop holds.
+type Load struct {
+	Connections int
+	// Messages were published on the loop, and may be held on any.
+	Messages int
+}
+
+// Loads asks each loop what it holds. They are in the order of the plan's CPUs.
+func (g *Group) Loads() []Load {
+	loads := make([]Load, len(g.loops))
+	g.onEach(func(l *loop) {
+		loads[slices.Index(g.loops, l)] = Load{int(l.connections.Load()), l.shard.LiveMessages()}
+	})
+	return loads
 }
 
 // Close stops accepting, tells the clients, and returns when the loops have ended.
