@@ -54,7 +54,7 @@ func (a *acceptor) adopt(fd int, peer unix.Sockaddr) {
 	}
 	c.loop.group.connections.Add(1)
 	c.loop.connections.Add(1)
-	a.listener.balance()
+	a.listener.balance(a.loop)
 	if c.loop == a.loop {
 		c.start()
 	} else {

@@ -53,7 +53,8 @@ type Conn struct {
 	peer     unix.Sockaddr
 	watched  interest
 
-	unused         []byte // input that the handler has yet to take
+	kept           []byte // input of earlier reads
+	taken          int    // of kept, by the handler
 	output         output
 	lastFlushBytes int
 	writtenBytes   int
@@ -66,6 +67,7 @@ type Conn struct {
 	closing  bool // the handler is done, and only the output is left
 	closed   bool
 	deadline shard.Timer
+	closesAt int64 // when the deadline is due
 }
 
 func (c *Conn) start() {
@@ -133,12 +135,13 @@ func (c *Conn) ready(events netpoll.IOEvent) {
 }
 
 func (c *Conn) read() {
-	if len(c.loop.input) < len(c.unused)+readBytes/2 {
-		c.loop.input = make([]byte, len(c.unused)+readBytes)
+	unused := c.kept[c.taken:]
+	if len(c.loop.input) < len(unused)+readBytes/2 {
+		c.loop.input = make([]byte, len(unused)+readBytes)
 	}
 	buffer := c.loop.input
-	copy(buffer, c.unused)
-	n, errno := read(c.fd, buffer[len(c.unused):])
+	copy(buffer, unused)
+	n, errno := read(c.fd, buffer[len(unused):])
 	switch {
 	case errno == unix.EAGAIN:
 	case errno != 0:
@@ -146,12 +149,7 @@ func (c *Conn) read() {
 	case n == 0:
 		c.hangUp()
 	case !c.closing:
-		rest := c.feed(buffer[:len(c.unused)+n])
-		if len(rest) > cap(c.unused) {
-			c.loop.buffers.put(c.unused)
-			c.unused = c.loop.buffers.get(len(rest))
-		}
-		c.keep(append(c.unused[:0], rest...))
+		c.keep(c.feed(buffer[:len(unused)+n]))
 	}
 }
 
@@ -164,11 +162,11 @@ func (c *Conn) feed(b []byte) (rest []byte) {
 	return b[used:]
 }
 
-// keep leaves an idle connection with no buffer.
+// keep copies input that the handler has yet to take. An idle connection has no buffer.
 func (c *Conn) keep(unused []byte) {
-	if c.unused = unused; len(unused) == 0 {
-		c.loop.buffers.put(unused)
-		c.unused = nil
+	c.loop.buffers.put(c.kept)
+	if c.kept, c.taken = nil, 0; len(unused) > 0 {
+		c.kept = append(c.loop.buffers.get(len(unused)), unused...)
 	}
 }
 
@@ -183,7 +181,11 @@ func (c *Conn) resume() {
 	if c.resuming = false; c.closed || c.closing {
 		return
 	}
-	if c.keep(c.feed(c.unused)); !c.paused {
+	rest := c.feed(c.kept[c.taken:])
+	if c.taken = len(c.kept) - len(rest); len(rest) == 0 {
+		c.keep(nil)
+	}
+	if !c.paused {
 		c.watchActive()
 	}
 }
@@ -206,7 +208,8 @@ func (c *Conn) Close() {
 
 // CloseAfter ends the connection then at the latest, with or without its output.
 func (c *Conn) CloseAfter(d time.Duration) {
-	if !c.closed {
+	if at := c.loop.shard.Now() + int64(d); !c.closed && (!c.deadline.Pending() || at < c.closesAt) {
+		c.closesAt = at
 		c.deadline.Fire = func() { c.finish(os.ErrDeadlineExceeded) }
 		c.loop.shard.After(&c.deadline, d)
 	}
@@ -219,12 +222,12 @@ func (c *Conn) finish(cause error) {
 	if c.closing {
 		cause = nil
 	}
-	c.closed, c.mute, c.unused = true, true, nil
+	c.closed, c.mute, c.kept, c.taken = true, true, nil, 0
 	c.loop.shard.Stop(&c.deadline)
 	c.loop.forget(c.fd)
 	c.handler.Closed(cause)
 	c.output.discard(c.loop)
 	c.loop.connections.Add(-1)
-	c.listener.balance()
+	c.listener.balance(c.loop)
 	c.loop.group.connections.Done()
 }

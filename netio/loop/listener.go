@@ -165,8 +165,8 @@ func (ln *Listener) bindUnix(path string) error {
 	return nil
 }
 
-// balance tells the steering how many connections each loop has.
-func (ln *Listener) balance() {
+// balance tells the steering how many connections each loop has, from the thread of one of them.
+func (ln *Listener) balance(on *loop) {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	if ln.closed || ln.Steering == nil {
@@ -175,8 +175,9 @@ func (ln *Listener) balance() {
 	for i, l := range ln.group.loops {
 		ln.loads[i] = int(l.connections.Load())
 	}
-	if err := ln.Steering.Balance(ln.loads); err != nil {
-		ln.group.log.Warn("cannot rebalance the loops", "listener", ln.Addr.String(), "error", err)
+	const trouble = "cannot rebalance the loops"
+	if err := ln.Steering.Balance(ln.loads); err != nil && on.mayWarn(trouble) {
+		ln.group.log.Warn(trouble, "listener", ln.Addr.String(), "error", err)
 	}
 }
 

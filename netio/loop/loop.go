@@ -46,6 +46,7 @@ type loop struct {
 
 	sources     map[int]source
 	connections atomic.Int64
+	warnings    warnings
 
 	input   []byte // shared by all connections: a handler takes what it needs at once
 	buffers bufferPool
@@ -80,6 +81,7 @@ func (l *loop) close() {
 	if l.poller != nil {
 		_ = l.poller.Close()
 	}
+	l.endWarnings()
 	_ = unix.Close(l.bell)
 	_ = unix.Close(l.alarm)
 	l.shard.Close()

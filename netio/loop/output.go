@@ -198,7 +198,7 @@ func (p *bufferPool) get(capacity int) []byte {
 }
 
 func (p *bufferPool) put(b []byte) {
-	if cap(b) < smallestBuffer {
+	if cap(b) < smallestBuffer || cap(b) > pooledBytes {
 		return
 	}
 	if p.bytes+cap(b) > pooledBytes {

@@ -1,0 +1,89 @@
+package loop
+
+import (
+	"bytes"
+	"testing"
+	"unsafe"
+
+	"pgregory.net/rapid"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		l := &loop{shard: shard.NewGroup(meta.New(1), []func(){nil})[0]}
+		defer l.shard.Close()
+		c := &Conn{loop: l}
+		o := &c.output
+		var unwritten []byte
+		var sharedEnds []int // of each shared message, in all that was added
+		added := 0
+		fill := func(b []byte) []byte {
+			for i := range b {
+				b[i] = byte((added + i) % 251)
+			}
+			unwritten, added = append(unwritten, b...), added+len(b)
+			return b
+		}
+		share := func(size int) {
+			m, err := l.shard.NewMessage(nil, nil, size)
+			if err != nil {
+				t.Fatal(err)
+			}
+			c.Share(fill(m.Body()), m)
+			l.shard.Release(m)
+			sharedEnds = append(sharedEnds, added)
+		}
+		add := func(size int) { c.Commit(append(c.Buffer(size), fill(make([]byte, size))...)) }
+		t.Repeat(map[string]func(*rapid.T){
+			"add":   func(t *rapid.T) { add(rapid.IntRange(0, 2000).Draw(t, "size")) },
+			"share": func(t *rapid.T) { share(rapid.IntRange(1, 2000).Draw(t, "size")) },
+			"share more than one write takes": func(*rapid.T) {
+				for range iovecsInWrite + 1 {
+					add(1)
+					share(1)
+				}
+			},
+			"write": func(t *rapid.T) {
+				size := l.gather(o)
+				var offered []byte
+				for _, iovec := range l.iovecs {
+					offered = append(offered, unsafe.Slice(iovec.Base, iovec.Len)...)
+				}
+				if size != len(offered) || !bytes.HasPrefix(unwritten, offered) || size == 0 && len(unwritten) > 0 || len(l.iovecs) > 1024 {
+					t.Fatalf("offered the wrong %d bytes in %d pieces", size, len(l.iovecs))
+				}
+				n := rapid.OneOf(rapid.IntRange(0, size), rapid.Just(size)).Draw(t, "taken")
+				o.advance(l, n)
+				unwritten = unwritten[n:]
+			},
+			"discard": func(*rapid.T) {
+				o.discard(l)
+				unwritten = nil
+			},
+			"": func(t *rapid.T) {
+				for len(sharedEnds) > 0 && sharedEnds[0] <= added-len(unwritten) {
+					sharedEnds = sharedEnds[1:]
+				}
+				if live := l.shard.LiveMessages(); o.size() != len(unwritten) || live != len(sharedEnds) {
+					t.Fatalf("holds %d bytes and %d messages, want %d and %d", o.size(), live, len(unwritten), len(sharedEnds))
+				}
+			},
+		})
+	})
+}
+
+func TestBufferPoolKeepsNoMoreThanItsBound(t *testing.T) {
+	var pool bufferPool
+	for _, capacity := range []int{0, 700, 1 << 20, pooledBytes, 2 * pooledBytes, 3 << 20, 3 << 20, 3 << 20} {
+		pool.put(make([]byte, 0, capacity))
+		if pool.bytes > pooledBytes {
+			t.Errorf("after a buffer of %d bytes, the pool keeps %d", capacity, pool.bytes)
+		}
+		if b := pool.get(capacity + 1); len(b) != 0 || cap(b) <= capacity {
+			t.Errorf("asked for %d bytes, got %d of %d", capacity+1, len(b), cap(b))
+		}
+	}
+}
