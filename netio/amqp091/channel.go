@@ -68,7 +68,9 @@ func (ch *channel) method(method wire091.Method, args *wire091.Reader) error {
 	handler := requests[method]
 	switch {
 	case handler != nil:
-		return handler(ch, method, args)
+		// What a function value is given escapes. Were that args, every publish would allocate it.
+		escaping := *args
+		return handler(ch, method, &escaping)
 	case !method.Known():
 		return unknownMethod(method)
 	default:

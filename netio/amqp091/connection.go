@@ -7,6 +7,7 @@ package amqp091
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 
@@ -21,6 +22,10 @@ import (
 // is paused. Deliveries do not count: they stop by themselves, and a client that
 // reads only when it has finished writing must be able to finish.
 const unreadReplyBytes = 4 << 20
+
+// consumerReplyBytes is what a new consumer counts for, since it gets its first
+// deliveries however congested the client is.
+const consumerReplyBytes = 64 << 10
 
 type server struct {
 	settings tuning.Settings
@@ -97,8 +102,11 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 }
 
 func (c *connection) mustPause() bool {
-	return c.session != nil && c.session.Waiting() || c.unreadBytes > unreadReplyBytes && !c.conn.Gone()
+	return c.session != nil && c.session.Waiting() || c.mustRead()
 }
+
+// mustRead reports whether the client is held back until it has read its answers.
+func (c *connection) mustRead() bool { return c.unreadBytes > unreadReplyBytes && !c.conn.Gone() }
 
 // frame acts on the first frame in b and returns its size, or zero if that must wait.
 func (c *connection) frame(b []byte) int {
@@ -254,7 +262,11 @@ func (c *connection) leave(then func()) {
 }
 
 func (c *connection) warn(what string, cause error) {
-	attrs := []any{"peer", c.conn.Peer().String(), "error", cause.Error()}
+	if !c.conn.MayWarn(what) {
+		return
+	}
+	// The cause may quote a value that fills a frame.
+	attrs := []any{"peer", c.conn.Peer().String(), "error", fmt.Sprintf("%.1000s", cause)}
 	if c.user != nil {
 		attrs = append(attrs, "user", c.user.Name)
 	}

@@ -59,6 +59,7 @@ func (ch *channel) subscribe(c *consumer, spec shard.ConsumerSpec, noWait bool) 
 		ch.consumers = map[string]*consumer{}
 	}
 	ch.consumers[c.tag] = c
+	ch.countReply(consumerReplyBytes)
 	c.Subscribe(func(err error) {
 		if ch.check(wire091.BasicConsume, err) && !noWait {
 			ch.send(ch.reply(wire091.BasicConsumeOK).ShortStr(c.tag))

@@ -27,14 +27,16 @@ func (c *connection) onTimer() {
 	}
 	// A client cannot be heard while the broker holds it back. It is still sent
 	// heartbeats, which is also how a peer that has gone is found out.
-	if p.silent++; p.heard || c.session == nil || c.session.Waiting() {
+	// One that is held back until it has read shows by reading that it is alive.
+	written := c.conn.Written()
+	if p.silent++; p.heard || c.session == nil || c.session.Waiting() || c.mustRead() && written != p.written {
 		p.silent = 0
 	}
 	if p.silent >= silentTicks {
 		c.drop(fmt.Errorf("missed heartbeats from client, timeout: %s", 2*p.interval))
 		return
 	}
-	if written := c.conn.Written(); written != p.written {
+	if written != p.written {
 		p.written = written
 	} else if !c.conn.Congested() {
 		c.conn.Commit(append(c.conn.Buffer(len(wire091.Heartbeat)), wire091.Heartbeat...))

@@ -188,6 +188,10 @@ func (in *incoming) readCopies(headers field.Table) (blind bool, err error) {
 // route sends a complete message on its way.
 func (ch *channel) route() {
 	in := &ch.incoming
+	// The client may have taken any time over the body.
+	if in.exchange.Deleted() && !ch.check(wire091.BasicPublish, ch.findExchange()) {
+		return
+	}
 	m := ch.takeIncoming()
 	queues := ch.session.Route(in.exchange, in.keys, in.headers)
 	if len(queues) == 0 && in.mandatory && !isReply(m) {

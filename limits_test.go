@@ -1,0 +1,112 @@
+package lepus
+
+import (
+	"bytes"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/wire091"
+)
+
+func TestClientCannotFloodTheLog(t *testing.T) {
+	const refusals = 500
+	var log bytes.Buffer
+	config := overTCP(nil)
+	config.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	b := started(t, config)
+	c := connect(t, b)
+	quoted := field.Table{}.With("x-queue-type", field.String(strings.Repeat("x", 20_000)))
+	f := frames(frames{}.method(wire091.QueueDeclare).Short(0).ShortStr("q").Bits().Table(quoted).End())
+	f = f.method(wire091.ChannelCloseOK).End()
+	f = f.method(wire091.ChannelOpen).ShortStr("").End()
+	for range refusals {
+		c.send(f)
+		c.await(wire091.ChannelClose)
+	}
+	must(t, c.conn.Close())
+	must(t, b.Close())
+	if log.Len() > refusals*200 || !strings.Contains(log.String(), "unsupported queue type") || !strings.Contains(log.String(), "left out") {
+		t.Errorf("the log has %d bytes in %d lines, ending %q", log.Len(), strings.Count(log.String(), "\n"), log.Bytes()[max(log.Len()-200, 0):])
+	}
+}
+
+// Each new consumer has a window of its own, and the same messages can fill it again.
+func TestClientThatDoesNotReadCannotKeepStartingConsumers(t *testing.T) {
+	const rounds = 400
+	b := started(t, overTCP(map[string]string{"tcp_listen_options.sndbuf": "262144"}))
+	deaf, watcher := connect(t, b), connect(t, b)
+	watcher.send(append(frames{}.declare("q", true), slices.Repeat(frames{}.publish("", "q", nil, 4000), 16)...))
+	watcher.depth("rounds")
+
+	round := frames{}.consume("q", false).declare("q", true)
+	round = round.method(wire091.BasicCancel).ShortStr("q").Bits(true).End()
+	round = round.method(wire091.BasicRecoverAsync).Bits(true).End()
+	deaf.send(slices.Repeat(round.publish("", "rounds", nil, 0), rounds))
+	done := 0
+	eventually(t, "the broker does no more rounds", func() bool {
+		before := done
+		done = watcher.depth("rounds")
+		return done > 0 && done == before
+	})
+	if done > rounds/2 {
+		t.Errorf("the broker holds the output of %d rounds", done)
+	}
+	for range rounds * 16 / 2 {
+		deaf.await(wire091.BasicDeliver) // reading ends the pause
+	}
+}
+
+// The broker reads nothing from a client with a large answer ahead of it, and so misses its heartbeats.
+func TestSlowReaderOfALargeAnswerIsNotTakenForDead(t *testing.T) {
+	t.Parallel()
+	const size, slowFrames = 16 << 20, 60
+	b := started(t, overTCP(map[string]string{"tcp_listen_options.sndbuf": "65536"}))
+	publisher := connect(t, b)
+	publisher.send(frames{}.declare("q", true).publish("", "q", nil, size))
+	publisher.depth("q")
+
+	conn, err := net.Dial("tcp", b.Addrs()[0].String())
+	must(t, err)
+	must(t, conn.(*net.TCPConn).SetReadBuffer(128<<10))
+	c := logIn(t, conn, 1)
+	c.send(frames{}.get("q"))
+	pace := time.NewTicker(50 * time.Millisecond) // so the slow part outlasts two heartbeat periods
+	defer pace.Stop()
+	for read := 0; read < size; {
+		if kind, payload := c.frame(); kind == wire091.FrameBody {
+			read += len(payload)
+		}
+		if c.send(frames(wire091.Heartbeat)); read < slowFrames*clientFrameMax {
+			<-pace.C
+		}
+	}
+	if n := c.depth("q"); n != 0 {
+		t.Errorf("%d messages went back to the queue", n)
+	}
+}
+
+func TestMessageFinishedAfterItsExchangeWasDeletedIsRefused(t *testing.T) {
+	b := started(t, overTCP(nil))
+	publisher, other := connect(t, b), connect(t, b)
+	f := frames(frames{}.method(wire091.ExchangeDeclare).Short(0).ShortStr("x").ShortStr("fanout").Bits().Table(nil).End())
+	publisher.send(f.declare("q", true).bind("q", "x", "", nil).announce("x", "", nil, 1))
+	eventually(t, "the header has arrived", func() bool { return b.loops.Loads()[0].Messages == 1 })
+	other.send(frames{}.method(wire091.ExchangeDelete).Short(0).ShortStr("x").Bits().End())
+	other.await(wire091.ExchangeDeleteOK)
+
+	publisher.send(frames{}.body(1))
+	publisher.await(wire091.ExchangeDeclareOK)
+	publisher.send(frames{}.method(wire091.ChannelClose).Short(200).ShortStr("").Long(0).End())
+	_, payload := publisher.frame()
+	if method, args := wire091.ReadMethod(payload); method != wire091.ChannelClose || args.Short() != uint16(wire091.NotFound) {
+		t.Errorf("got %s %q, want 404", method, payload)
+	}
+	if depth, live := other.depth("q"), b.loops.Loads()[0].Messages; depth != 0 || live != 0 {
+		t.Errorf("%d messages are queued, and %d alive", depth, live)
+	}
+}
