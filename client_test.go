@@ -140,7 +140,7 @@ func logIn(t testing.TB, conn net.Conn, heartbeatSeconds uint16) *client {
 	c := &client{t, conn, bufio.NewReaderSize(conn, 2*clientFrameMax)}
 	f := frames(wire091.ProtocolHeader)
 	f = f.method(wire091.ConnectionStartOK).Table(nil).ShortStr("PLAIN").LongStr("\x00guest\x00guest").ShortStr("en_US").End()
-	f = f.method(wire091.ConnectionTuneOK).Short(0).Long(clientFrameMax).Short(heartbeatSeconds).End()
+	f = f.method(wire091.ConnectionTuneOK).Short(2047).Long(clientFrameMax).Short(heartbeatSeconds).End()
 	f = f.method(wire091.ConnectionOpen).ShortStr("/").ShortStr("").Bits().End()
 	c.send(f.method(wire091.ChannelOpen).ShortStr("").End())
 	c.await(wire091.ChannelOpenOK)
