@@ -31,6 +31,8 @@ type Traits struct {
 	TTL        int64
 	HasTTL     bool
 	Persistent bool
+	// Dead says that the broker, not a client, wrote the headers that record its deaths.
+	Dead bool
 	Priority   uint8
 }
 
@@ -45,6 +47,7 @@ type header struct {
 	priority       uint8
 	hasTTL         bool
 	persistent     bool
+	dead bool
 }
 
 // MaxRouteSize bounds a message's route and blind keys together.
@@ -105,13 +108,13 @@ func (m Ref) Home() int { return int(m.header().home) }
 // Traits returns the message's traits.
 func (m Ref) Traits() Traits {
 	h := m.header()
-	return Traits{h.ttl, h.hasTTL, h.persistent, h.priority}
+	return Traits{h.ttl, h.hasTTL, h.persistent, h.dead, h.priority}
 }
 
 // SetTraits sets them, before the message is shared.
 func (m Ref) SetTraits(t Traits) {
 	h := m.header()
-	h.ttl, h.hasTTL, h.persistent, h.priority = t.TTL, t.HasTTL, t.Persistent, t.Priority
+	h.ttl, h.hasTTL, h.persistent, h.dead, h.priority = t.TTL, t.HasTTL, t.Persistent, t.Dead, t.Priority
 }
 
 // Retain adds n references to the one that the caller has.

@@ -20,6 +20,7 @@ type Stored struct {
 const (
 	storedPersistent = 1 << iota
 	storedHasTTL
+	storedDead
 )
 
 // AppendTo appends the stored form of a message.
@@ -31,6 +32,9 @@ func (m Ref) AppendTo(b []byte) []byte {
 	if h.hasTTL {
 		flags |= storedHasTTL
 	}
+	if h.dead {
+		flags |= storedDead
+	}
 	b = binary.AppendUvarint(append(b, flags, h.priority), uint64(h.ttl))
 	b = binary.AppendUvarint(b, uint64(h.routeSize))
 	b = binary.AppendUvarint(b, uint64(h.propertiesSize))
@@ -40,7 +44,7 @@ func (m Ref) AppendTo(b []byte) []byte {
 
 // Decode points s at the message that b starts with, and returns its size, or zero if there is none.
 func (s *Stored) Decode(b []byte) (size int) {
-	if len(b) < 2 || b[0] > storedPersistent|storedHasTTL {
+	if len(b) < 2 || b[0] > storedPersistent|storedHasTTL|storedDead {
 		return 0
 	}
 	var numbers [4]uint64
@@ -58,7 +62,7 @@ func (s *Stored) Decode(b []byte) (size int) {
 	if size > len(b) || numbers[1] > MaxRouteSize {
 		return 0
 	}
-	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[1]}
+	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[0]&storedDead != 0, b[1]}
 	s.route, s.properties, s.Body = b[at:properties], b[properties:body], b[body:size]
 	return size
 }

@@ -1,7 +1,9 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"sync/atomic"
 )
 
@@ -20,12 +22,19 @@ type Consumer struct {
 	// WindowBytes is how much more the consumer's connection is ready to take.
 	// It is what leaves a slow consumer's messages in the queue.
 	WindowBytes int
-	Exclusive   bool
+	// Priority puts it before consumers of a lower one, while it has room.
+	Priority  int64
+	Exclusive bool
+	// Cursor is where it reads a stream.
+	Cursor *Cursor
 
 	subscribed bool
+	yielding   bool // the active consumer, until its deliveries are settled
+	inLine     bool
+	arrival    uint64
 	index      int // in Queue.consumers
 	unsettled  int
-	prev, next *Consumer // in the circle; nil while parked
+	prev, next *Consumer
 }
 
 func (c *Consumer) hasRoom() bool {
@@ -35,14 +44,28 @@ func (c *Consumer) hasRoom() bool {
 // Consumers returns the number of consumers.
 func (q *Queue) Consumers() int { return len(q.consumers) }
 
-// Subscribe adds a consumer, whose turn comes last.
+// Subscribe adds a consumer, whose turn comes last. Its deliveries start in [Core.Run].
 func (q *Queue) Subscribe(c *Consumer) error {
-	if len(q.consumers) > 0 && (c.Exclusive || q.consumers[0].Exclusive) {
+	if c.Exclusive && q.SingleActiveConsumer || len(q.consumers) > 0 && (c.Exclusive || q.consumers[0].Exclusive) {
 		return ErrExclusive
 	}
-	c.subscribed, c.index = true, len(q.consumers)
+	q.arrivals++
+	c.subscribed, c.index, c.arrival = true, len(q.consumers), q.arrivals
 	q.consumers = append(q.consumers, c)
+	switch active := q.active; {
+	case q.Kind == Stream:
+		q.place(c.Cursor)
+	case !q.SingleActiveConsumer:
+	case active == nil:
+		q.elect()
+	case q.Kind == Quorum && c.Priority > active.Priority:
+		q.park(active)
+		if active.yielding = true; active.unsettled == 0 {
+			q.elect()
+		}
+	}
 	q.unpark(c)
+	q.schedule()
 	return nil
 }
 
@@ -56,22 +79,43 @@ func (q *Queue) Cancel(c *Consumer) bool {
 	q.consumers[last].index = c.index
 	q.consumers[c.index] = q.consumers[last]
 	q.consumers[last], q.consumers, c.subscribed = nil, q.consumers[:last], false
+	if q.Renew(); c == q.active {
+		q.elect()
+	}
 	return true
+}
+
+// elect chooses the single active consumer: the first to come or, in a quorum
+// queue, the first of the highest priority.
+func (q *Queue) elect() {
+	if q.active != nil {
+		q.active.yielding, q.active = false, nil
+	}
+	if len(q.consumers) == 0 || q.closed {
+		return
+	}
+	q.active = slices.MinFunc(q.consumers, func(a, b *Consumer) int {
+		if q.Kind == Quorum && a.Priority != b.Priority {
+			return cmp.Compare(b.Priority, a.Priority)
+		}
+		return cmp.Compare(a.arrival, b.arrival)
+	})
+	q.unpark(q.active)
+	q.schedule()
 }
 
 // Credit changes a consumer's window, and lets it try its shared limit again.
 func (q *Queue) Credit(c *Consumer, bytes int) {
-	c.WindowBytes += bytes
-	if c.hasRoom() {
-		q.unpark(c)
-	} else {
+	if c.WindowBytes += bytes; !c.hasRoom() {
 		q.park(c)
+	} else if q.unpark(c); q.count > 0 {
+		q.schedule()
 	}
 }
 
 // claimConsumer returns the consumer whose turn it is, or nil. The caller must deliver to it.
 func (q *Queue) claimConsumer() (c *Consumer, counted Flags) {
-	for c = q.turn; c != nil; c = q.turn {
+	for c = q.first; c != nil; c = q.first {
 		if c.Shared == nil || !c.Shared.Active() {
 			return c, 0
 		}
@@ -83,39 +127,53 @@ func (q *Queue) claimConsumer() (c *Consumer, counted Flags) {
 	return nil, 0
 }
 
-func (q *Queue) deliver(h Host, c *Consumer, e Entry, counted Flags) {
+func (q *Queue) deliver(c *Consumer, l *lane, e *Entry, counted Flags) {
 	c.unsettled++
-	c.WindowBytes -= int(e.Size)
-	if q.turn = c.next; !c.hasRoom() {
+	if c.WindowBytes -= int(e.Size); c != q.last || !c.hasRoom() {
 		q.park(c)
+		q.unpark(c)
 	}
-	d := q.unacked.hold(e)
+	d := q.handOut(l, e)
 	d.Flags |= counted
-	h.Deliver(c, d)
+	q.core.host.Deliver(c, d)
 }
 
+// park takes a consumer out of the line.
 func (q *Queue) park(c *Consumer) {
-	switch c.next {
-	case nil:
+	if !c.inLine {
 		return
-	case c:
-		q.turn = nil
-	default:
-		if c.prev.next, c.next.prev = c.next, c.prev; q.turn == c {
-			q.turn = c.next
-		}
 	}
-	c.prev, c.next = nil, nil
+	if c.prev != nil {
+		c.prev.next = c.next
+	} else {
+		q.first = c.next
+	}
+	if c.next != nil {
+		c.next.prev = c.prev
+	} else {
+		q.last = c.prev
+	}
+	c.inLine, c.prev, c.next = false, nil, nil
 }
 
+// unpark puts a consumer that can take a message in line, after all of its priority or above.
 func (q *Queue) unpark(c *Consumer) {
-	switch {
-	case c.next != nil || !c.subscribed || !c.hasRoom():
-	case q.turn == nil:
-		q.turn, c.prev, c.next = c, c, c
-	default:
-		c.prev, c.next = q.turn.prev, q.turn
-		c.prev.next, c.next.prev = c, c
+	if c.inLine || !c.subscribed || !c.hasRoom() || q.SingleActiveConsumer && (c != q.active || c.yielding) {
+		return
+	}
+	c.inLine, c.prev = true, q.last
+	for c.prev != nil && c.prev.Priority < c.Priority {
+		c.prev, c.next = c.prev.prev, c.prev
+	}
+	if c.prev != nil {
+		c.prev.next = c
+	} else {
+		q.first = c
+	}
+	if c.next != nil {
+		c.next.prev = c
+	} else {
+		q.last = c
 	}
 }
 

@@ -1,202 +1,385 @@
-// Package queue is the state machine of a queue: which message goes to which
-// consumer, and what becomes of it afterwards.
-//
-// A queue belongs to one core, and does no I/O: the clock and everything that
-// it sets in motion are the [Host] that each call is given. Every message that
-// enters leaves through [Host.Drop] exactly once, provided that every delivery
-// is settled exactly once, even after its consumer or the queue is gone.
 package queue
 
 import (
-	"container/heap"
+	"errors"
+	"slices"
+	"time"
 
-	"github.com/lepusmq/lepus/engine/message"
-	"github.com/lepusmq/lepus/engine/ring"
+	"github.com/lepusmq/lepus/engine/clock"
+	"github.com/lepusmq/lepus/engine/store"
 )
 
-// A Host is the core that a queue lives on.
-type Host interface {
-	// Now returns the Unix time in nanoseconds.
-	Now() int64
-	// Deliver takes a message to a consumer. It may call Settle and Credit.
-	Deliver(c *Consumer, d Delivery)
-	// Drop takes back the queue's reference to a message from that heap.
-	Drop(m message.Ref, home int)
-	// Pool returns the core's spare blocks.
-	Pool() *ring.Pool[Entry]
-}
+// A Kind is a type of queue.
+type Kind uint8
 
-// Flags are facts about an entry or a delivery.
-type Flags uint8
-
-// The flags.
+// The kinds.
 const (
-	// Redelivered marks a message that a client may have seen.
-	Redelivered Flags = 1 << iota
-	// Expires marks a message that has an expiry time.
-	Expires
-	// Counted marks a delivery that took a place in its consumer's [SharedLimit].
-	Counted
+	Classic Kind = iota
+	// Quorum keeps every message on disk, counts returns, and has two priorities.
+	Quorum
+	// Stream keeps its messages when they have been read.
+	Stream
+	// Delay has no consumers. Its messages leave as letters when they are due.
+	Delay
 )
 
-// An Entry is a message's place in a queue. It has no pointers, and repeats what
-// the queue needs to know of the message, whose memory is often in another core's cache.
-type Entry struct {
-	Message message.Ref
-	seq     uint64 // order of arrival
-	Size    uint32
-	Home    uint8
-	Flags   Flags
+func (k Kind) expires() bool { return k == Classic || k == Quorum }
+
+// Overflow is what a full queue does with one more message.
+type Overflow uint8
+
+// The ways to overflow.
+const (
+	DropHead Overflow = iota
+	RejectPublish
+	RejectPublishDeadLetter
+)
+
+// None is the value of a limit that is not set.
+const None = -1
+
+// A Config is how a queue behaves. Times are in milliseconds.
+type Config struct {
+	// ID names the queue in the store.
+	ID                                  uint64
+	Kind                                Kind
+	Durable, Lazy, SingleActiveConsumer bool
+	// DeadLetter has dead messages become letters, and not just end.
+	DeadLetter          bool
+	MaxPriority         uint8
+	Overflow            Overflow
+	TTL, Expires        int64
+	MaxLength, MaxBytes int64
+	DeliveryLimit       int64
+	MaxAge              int64
+	SegmentBytes        int64 // zero for the usual size
 }
 
-// NewEntry returns the entry for a message.
-func NewEntry(m message.Ref) Entry {
-	e := Entry{Message: m, Size: uint32(m.Size()), Home: uint8(m.Home())}
-	if m.ExpiresAt() != 0 {
-		e.Flags = Expires
-	}
-	return e
-}
+// Plain is the configuration of a queue with no arguments.
+var Plain = Config{TTL: None, Expires: None, MaxLength: None, MaxBytes: None, DeliveryLimit: None, MaxAge: None}
 
-func (e Entry) drop(h Host) { h.Drop(e.Message, int(e.Home)) }
-
-// A Queue holds messages for its consumers. The zero value is empty and open.
+// A Queue holds messages for its consumers. It must be opened before any other use.
 type Queue struct {
-	ready    ring.Blocks[Entry]
-	returned bySeq // requeued, and so all older than those in ready
-	unacked  slots
-	nextSeq  uint64
+	Config
+	// Owner is the host's own.
+	Owner any
+	core  *Core
 
-	consumers []*Consumer
-	turn      *Consumer // next in the circle of those that can take a message
-	closed    bool
+	lanes     []*lane // by priority, where some are nil, or by time
+	top       int     // no lane above it has a waiting message
+	urgentRun uint8   // high-priority deliveries in a row
+	count     int
+	bodyBytes int64
+
+	heldCount, heldBytes, letterBytes int
+
+	consumers   []*Consumer
+	first, last *Consumer // of those that can take a message, best first
+	active      *Consumer // the single active consumer
+	arrivals    uint64
+	getters     []func(Delivery, error)
+
+	timer, lease clock.Timer
+	alarmed      bool // the timer has fired, and its work is not done
+	lazyDue      bool // likewise, for paging out
+	stream       *stream
+	delay        *delay
+
+	scheduled, throttled, closed bool
 }
 
-// Len returns the number of messages that wait for a consumer.
-func (q *Queue) Len() int { return q.ready.Len() + len(q.returned) }
+// Open puts the queue on a core, unless it is there.
+func (q *Queue) Open(c *Core) {
+	if q.core != nil {
+		return
+	}
+	switch q.core = c; q.Kind {
+	case Stream:
+		q.stream = new(stream)
+	case Delay:
+		q.delay = new(delay)
+	case Classic, Quorum:
+	}
+	q.Renew()
+}
 
 // Closed reports whether the queue has been deleted.
 func (q *Queue) Closed() bool { return q.closed }
 
-// Enqueue adds a message, and takes over one reference to it.
-func (q *Queue) Enqueue(h Host, e Entry) {
-	if q.closed {
-		e.drop(h)
-		return
+// Len returns the number of messages that wait for a consumer.
+func (q *Queue) Len() int {
+	// The excess may still be on the disk, but it is as good as dropped.
+	if q.MaxLength != None && q.Overflow == DropHead {
+		return min(q.count, int(q.MaxLength))
 	}
-	e.seq = q.nextSeq
-	q.nextSeq++
-	if q.Len() == 0 {
-		if c, counted := q.claimConsumer(); c != nil {
-			q.deliver(h, c, e, counted)
-			return
-		}
-	}
-	q.ready.Push(h.Pool(), e)
+	return q.count
 }
 
-// Runnable reports whether [Queue.Dispatch] has work. That can become so through
-// Subscribe, Credit and Settle, which leave the dispatching to the host so that
-// a batch of requeued messages is back in order before the first one leaves.
-func (q *Queue) Runnable() bool { return q.turn != nil && q.Len() > 0 }
+func (q *Queue) lane(key uint64) *lane {
+	if q.Kind == Delay {
+		return q.delayLane(key)
+	}
+	if index := int(key); index >= len(q.lanes) {
+		q.lanes = append(q.lanes, make([]*lane, index+1-len(q.lanes))...)
+	}
+	if q.lanes[key] == nil {
+		q.lanes[key] = q.newLane(key)
+	}
+	q.top = max(q.top, int(key))
+	return q.lanes[key]
+}
 
-// Dispatch delivers waiting messages until their sizes pass the budget, and returns their sum.
-func (q *Queue) Dispatch(h Host, budgetBytes int) (spent int) {
-	for spent < budgetBytes && q.Runnable() {
-		spent += int(q.head().Size)
-		if q.dropExpiredHead(h) {
-			continue
+// A Verdict is what a queue has done with a message.
+type Verdict uint8
+
+// The verdicts.
+const (
+	// Taken may be confirmed at once.
+	Taken Verdict = iota
+	// Logged may be confirmed when the store's current batch is done.
+	Logged
+	// Refused must be nacked.
+	Refused
+)
+
+// Enqueue adds a message, and takes over one reference to it.
+func (q *Queue) Enqueue(e *Entry) Verdict {
+	c := q.core
+	place := &c.places[e.Home]
+	if e.Flags&Repeat == 0 {
+		*place = store.Place{}
+	}
+	if q.closed {
+		c.release(e)
+		return Taken
+	}
+	// Room that consumers have just made counts, though their turn has not come.
+	if q.scheduled && q.count > 0 && q.first != nil && q.Kind.expires() && (q.MaxLength != None || q.MaxBytes != None || q.TTL == 0) {
+		q.Step()
+	}
+	if q.Overflow != DropHead && q.over(1, int64(e.BodySize)) {
+		q.refuse(e)
+		return Refused
+	}
+	verdict := q.prepare(e)
+	switch q.Kind {
+	case Stream:
+		q.appendToStream(e, place)
+		return verdict
+	case Delay:
+		q.postpone(e, place)
+		return verdict
+	case Classic, Quorum:
+	}
+
+	l := q.lane(q.priorityOf(e))
+	if l.admit(e, place); q.count == 0 && q.first != nil && !q.holdsTooMuch() {
+		if consumer, counted := q.claimConsumer(); consumer != nil {
+			q.deliver(consumer, l, e, counted)
+			return verdict
 		}
-		if c, counted := q.claimConsumer(); c != nil {
-			q.deliver(h, c, q.pop(h), counted)
+	}
+	l.append(e)
+	q.noteDue(e.time)
+	if q.Lazy {
+		q.wakeBy(c.clock.Now() + int64(lazyDelay))
+	}
+	if q.mustTrim() {
+		q.Step()
+	} else if q.first != nil || q.Lazy && l.residentBytes >= spillBytes {
+		q.schedule()
+	}
+	return verdict
+}
+
+// prepare gives an arriving entry its time, and says whether it is to be logged.
+func (q *Queue) prepare(e *Entry) Verdict {
+	ttl := q.TTL
+	if e.Flags&HasTTL != 0 {
+		if own := e.Message.Traits().TTL; ttl == None || own < ttl {
+			ttl = own
 		}
+	}
+	if e.time = store.Never; ttl != None {
+		e.time = after(q.core.clock.Now(), ttl)
+	}
+	if q.Durable && (e.Flags&Persistent != 0 || q.Kind == Quorum || q.Kind == Stream) {
+		e.Flags = Persistent
+		return Logged
+	}
+	e.Flags = 0
+	return Taken
+}
+
+// after adds milliseconds to a time. The sum stays below [store.Never].
+func after(now, ms int64) int64 {
+	return now + min(ms, (store.Never-1-now)/int64(time.Millisecond))*int64(time.Millisecond)
+}
+
+// urgentPriority is where a quorum queue's high priority starts.
+const urgentPriority = 5
+
+func (q *Queue) priorityOf(e *Entry) uint64 {
+	switch {
+	case q.MaxPriority > 0:
+		return uint64(min(e.Message.Traits().Priority, q.MaxPriority))
+	case q.Kind == Quorum && e.Message.Traits().Priority >= urgentPriority:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// nextLane returns the lane that the next message comes from. The queue is not empty.
+func (q *Queue) nextLane() *lane {
+	for q.lanes[q.top] == nil || q.lanes[q.top].count == 0 {
+		q.top--
+	}
+	// A quorum queue lets a normal message through after every two urgent ones.
+	if q.urgentRun >= 2 && q.lanes[0] != nil && q.lanes[0].count > 0 {
+		return q.lanes[0]
+	}
+	return q.lanes[q.top]
+}
+
+func (q *Queue) schedule() {
+	if !q.scheduled {
+		q.scheduled = true
+		q.core.runnable.Push(q)
+	}
+}
+
+// Step does a turn's share of the queue's work, and returns about how many bytes
+// it moved. Whatever gives a queue work schedules this, and does not do it, so
+// that a batch of requeued messages is back in order before the first one leaves.
+func (q *Queue) Step() (spent int) {
+	switch {
+	case q.closed:
+	case q.Kind == Stream:
+		spent = q.stepStream()
+	case q.Kind == Delay:
+		spent = q.stepDelay()
+	default:
+		if q.alarmed {
+			spent = q.expire()
+		}
+		spent += q.dispatch()
+		if q.Lazy {
+			spent += q.pageOutLazily()
+		}
+	}
+	if spent >= queueTurnBytes {
+		q.schedule()
 	}
 	return spent
 }
 
-// DropExpired drops the expired messages at the head of the queue.
-func (q *Queue) DropExpired(h Host) {
-	for more := true; more; {
-		more = q.Len() > 0 && q.dropExpiredHead(h)
+// CatchUp does what a client that asks about the queue would expect to be done already.
+func (q *Queue) CatchUp() {
+	q.alarmed = q.alarmed || q.timer.Pending()
+	q.Step()
+}
+
+// isWanted reports whether a client is ready for a message.
+func (q *Queue) isWanted() bool { return len(q.getters) > 0 || q.first != nil && !q.holdsTooMuch() }
+
+// dispatch takes messages from the head for as long as something wants them.
+func (q *Queue) dispatch() (spent int) {
+	for spent < queueTurnBytes && q.count > 0 {
+		trim := q.mustTrim()
+		if !trim && !q.isWanted() {
+			break
+		}
+		l := q.nextLane()
+		head := l.head()
+		if head == nil {
+			if l.damage != nil {
+				q.answerGetters(l.damage)
+			}
+			break
+		}
+		spent += int(head.Size)
+		switch expired := head.time <= q.core.clock.Now(); {
+		case (trim || expired) && q.lettersFull():
+			return spent
+		case trim:
+			e := l.pop(head)
+			q.kill(l, &e, MaxLength)
+		case expired:
+			e := l.pop(head)
+			q.kill(l, &e, Expired)
+		case len(q.getters) > 0:
+			e, then := l.pop(head), q.getters[0]
+			q.getters = q.getters[1:]
+			then(q.handOut(l, &e), nil)
+		default:
+			if consumer, counted := q.claimConsumer(); consumer != nil {
+				e := l.pop(head)
+				q.deliver(consumer, l, &e, counted)
+			}
+		}
+	}
+	if q.count == 0 {
+		q.answerGetters(nil)
+	}
+	return spent
+}
+
+// ErrHoldsTooMuch refuses a get from a queue whose unsettled messages fill the memory for them.
+var ErrHoldsTooMuch = errors.New("too many of its messages are unacknowledged")
+
+// Get takes the next message for a client that has no consumer, and gives it to
+// then: at once, or when it has been loaded. It has no message if the queue is empty.
+func (q *Queue) Get(then func(Delivery, error)) {
+	if q.Renew(); q.holdsTooMuch() {
+		then(Delivery{}, ErrHoldsTooMuch)
+		return
+	}
+	q.CatchUp()
+	q.getters = append(q.getters, then)
+	q.Step()
+}
+
+func (q *Queue) answerGetters(err error) {
+	getters := q.getters
+	q.getters = nil
+	for _, then := range getters {
+		then(Delivery{}, err)
 	}
 }
 
-func (q *Queue) dropExpiredHead(h Host) bool {
-	if e := q.head(); e.Flags&Expires == 0 || e.Message.ExpiresAt() > h.Now() {
-		return false
+// Damage returns why the queue cannot read some of its messages, or nil.
+func (q *Queue) Damage() error {
+	for _, l := range q.lanes {
+		if l != nil && l.damage != nil {
+			return l.damage
+		}
 	}
-	q.pop(h).drop(h)
-	return true
+	return nil
 }
 
-// Get takes the next message for a client that has no consumer.
-func (q *Queue) Get(h Host) (d Delivery, ok bool) {
-	if q.DropExpired(h); q.Len() == 0 {
-		return Delivery{}, false
+// Purge drops the waiting messages. Their memory is freed over the next turns.
+func (q *Queue) Purge() {
+	for _, l := range q.lanes {
+		if l != nil {
+			l.purge()
+		}
 	}
-	return q.unacked.hold(q.pop(h)), true
+	q.count, q.bodyBytes = 0, 0
+	q.answerGetters(nil)
 }
 
-func (q *Queue) head() *Entry {
-	if len(q.returned) > 0 {
-		return &q.returned[0]
-	}
-	return q.ready.At(0)
-}
-
-func (q *Queue) pop(h Host) Entry {
-	if len(q.returned) > 0 {
-		return q.returned.take()
-	}
-	return q.ready.Pop(h.Pool())
-}
-
-// Purge moves the waiting messages, in constant time, to a queue of their own,
-// which the host empties with [Queue.Discard] when it has time.
-func (q *Queue) Purge() *Queue {
-	purged := &Queue{ready: q.ready, returned: q.returned}
-	q.ready, q.returned = ring.Blocks[Entry]{}, nil
-	return purged
-}
-
-// Discard drops up to n waiting messages.
-func (q *Queue) Discard(h Host, n int) {
-	for range min(n, q.Len()) {
-		q.pop(h).drop(h)
-	}
-}
-
-// Close ends the queue. It returns the consumers that it had, and its messages as [Queue.Purge] does.
-func (q *Queue) Close() (consumers []*Consumer, purged *Queue) {
-	consumers = q.consumers
+// Close ends the queue, and returns the consumers that it had.
+func (q *Queue) Close() []*Consumer {
+	consumers := slices.Clone(q.consumers)
+	q.closed = true
 	for _, c := range consumers {
-		q.park(c)
-		c.subscribed = false
+		q.Cancel(c)
 	}
-	q.consumers, q.closed = nil, true
-	return consumers, q.Purge()
-}
-
-// bySeq is a heap with the oldest entry first.
-type bySeq []Entry
-
-func (b *bySeq) Len() int           { return len(*b) }
-func (b *bySeq) Less(i, j int) bool { return (*b)[i].seq < (*b)[j].seq }
-func (b *bySeq) Swap(i, j int)      { (*b)[i], (*b)[j] = (*b)[j], (*b)[i] }
-
-// Push and Pop only resize: an entry passed as an interface would be allocated.
-func (b *bySeq) Push(any) {}
-func (b *bySeq) Pop() any { *b = (*b)[:len(*b)-1]; return nil }
-
-func (b *bySeq) add(e Entry) {
-	*b = append(*b, e)
-	heap.Push(b, nil)
-}
-
-func (b *bySeq) take() Entry {
-	e := (*b)[0]
-	if heap.Pop(b); len(*b) == 0 && cap(*b) > keptEntries {
-		*b = nil
+	if q.Purge(); q.Kind == Delay {
+		q.dropImminent()
 	}
-	return e
+	q.core.clock.Stop(&q.timer)
+	q.core.clock.Stop(&q.lease)
+	return consumers
 }

@@ -2,15 +2,19 @@ package queue
 
 import "github.com/lepusmq/lepus/engine/message"
 
-// keptEntries is the most that an empty table of entries holds on to.
-const keptEntries = 1 << 14
+// A slot names a lane in its upper byte and a place there in the rest. No lane
+// holds more than that: [Queue.holdsTooMuch] sees to it.
+const slotBits = 24
 
 // A Delivery is a message that a queue has handed out. The queue keeps the
 // message alive until the delivery is settled.
 type Delivery struct {
 	Message message.Ref
-	Slot    uint32 // names the delivery in [Queue.Settle]
-	Flags   Flags
+	// Number is explained by the flags.
+	Number int64
+	// Slot names the delivery in [Queue.Settle].
+	Slot  uint32
+	Flags Flags
 }
 
 // An Outcome is what became of a delivery.
@@ -22,53 +26,64 @@ const (
 	Accepted Outcome = iota
 	// Rejected means that the consumer refuses the message for good.
 	Rejected
-	// Requeued puts the message back in its old place, marked as redelivered.
+	// Requeued puts the message back in its old place.
 	Requeued
-	// Unsent puts back a message that never reached the client.
+	// Unsent puts back a message that never reached the client. That is not counted as a return.
 	Unsent
 )
 
+// handOut holds an entry as delivered.
+func (q *Queue) handOut(l *lane, e *Entry) Delivery {
+	d := Delivery{Message: e.Message, Slot: uint32(l.id.Lane)<<slotBits | l.hold(e), Flags: e.Flags & Persistent}
+	switch {
+	case q.Kind == Stream:
+		d.Flags, d.Number = WithOffset, int64(e.seq)
+	case e.seq >= l.deliveredSeq:
+		l.deliveredSeq = e.seq + 1
+	case l.returns[e.seq] > 0:
+		d.Flags, d.Number = d.Flags|Redelivered|WithReturns, int64(l.returns[e.seq])
+	default:
+		d.Flags |= Redelivered
+	}
+	if q.Kind == Quorum {
+		q.urgentRun = min(q.urgentRun+1, 2) * uint8(l.id.Lane)
+	}
+	return d
+}
+
 // Settle ends a delivery to c, which is a consumer that never subscribed if the
 // delivery came from [Queue.Get].
-func (q *Queue) Settle(h Host, c *Consumer, slot uint32, outcome Outcome) {
-	e := q.unacked.release(slot)
-	c.unsettled--
-	q.unpark(c)
-	if outcome < Requeued || q.closed {
-		e.drop(h)
-		return
+func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
+	l := q.lanes[slot>>slotBits]
+	e := l.unhold(slot & (1<<slotBits - 1))
+	switch {
+	case q.Kind == Stream || q.closed:
+		q.core.release(&e)
+	case outcome == Accepted:
+		l.end(&e)
+	case outcome == Rejected:
+		q.kill(l, &e, WasRejected)
+	default:
+		q.requeue(l, &e, outcome)
 	}
-	if outcome == Requeued {
-		e.Flags |= Redelivered
+	if c.unsettled--; c.unsettled == 0 && c.yielding {
+		q.elect()
 	}
-	q.returned.add(e)
+	if q.unpark(c); q.count > 0 && (q.first != nil || outcome >= Requeued) {
+		q.schedule()
+	}
 }
 
-// slots holds the entries that are out for delivery. A vacant slot's seq is the
-// next vacant slot.
-type slots struct {
-	entries []Entry
-	vacant  uint32 // len(entries) if there is none
-	held    int
-}
-
-func (s *slots) hold(e Entry) Delivery {
-	slot := s.vacant
-	if int(slot) == len(s.entries) {
-		s.entries = append(s.entries, e)
-		s.vacant++
-	} else {
-		s.vacant, s.entries[slot] = uint32(s.entries[slot].seq), e
+func (q *Queue) requeue(l *lane, e *Entry, outcome Outcome) {
+	if q.Kind == Quorum && outcome == Requeued {
+		returns := l.returns[e.seq] + 1
+		if q.DeliveryLimit != None && returns > uint64(q.DeliveryLimit) {
+			q.kill(l, e, DeliveryLimit)
+			return
+		}
+		l.setReturns(e.seq, returns)
 	}
-	s.held++
-	return Delivery{e.Message, slot, e.Flags}
-}
-
-func (s *slots) release(slot uint32) Entry {
-	e := s.entries[slot]
-	s.entries[slot], s.vacant = Entry{seq: uint64(s.vacant)}, slot
-	if s.held--; s.held == 0 && len(s.entries) > keptEntries {
-		*s = slots{}
-	}
-	return e
+	l.putBack(e)
+	q.top = max(q.top, int(l.id.Lane))
+	q.noteDue(e.time)
 }

@@ -7,9 +7,16 @@ const (
 )
 
 // A Pool keeps the spare blocks of one core. The zero value is empty.
-type Pool[T any] struct{ spare []*[blockItems]T }
+type Pool[T any] struct {
+	spare []*[blockItems]T
+	lent  int
+}
+
+// Lent returns how many items the blocks in use have room for.
+func (p *Pool[T]) Lent() int { return p.lent * blockItems }
 
 func (p *Pool[T]) get() *[blockItems]T {
+	p.lent++
 	last := len(p.spare) - 1
 	if last < 0 {
 		return new([blockItems]T)
@@ -20,7 +27,7 @@ func (p *Pool[T]) get() *[blockItems]T {
 }
 
 func (p *Pool[T]) put(block *[blockItems]T) {
-	if len(p.spare) < pooledBlocks {
+	if p.lent--; len(p.spare) < pooledBlocks {
 		p.spare = append(p.spare, block)
 	}
 }

@@ -1,0 +1,159 @@
+// Package queue is the state machine of a queue: which message goes to which
+// consumer, and what becomes of it afterwards.
+//
+// Every kind of queue is made of lanes, which keep messages in order whether
+// they are in memory, in the log or in segments. A plain queue has one, a
+// priority queue one for each priority, and a delay one for each span of time.
+//
+// The queues of a core share a [Core] and belong to that core's thread. They do
+// no I/O: the clock, the store and the way to consumers are passed in. Every
+// message that enters is released exactly once, provided that every delivery
+// and [Letter] is settled exactly once, even after its consumer or queue is gone.
+package queue
+
+import (
+	"iter"
+
+	"github.com/lepusmq/lepus/engine/clock"
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/ring"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// What one turn may do, so that no queue starves the rest or the sockets.
+const (
+	queueTurnBytes = 256 << 10
+	coreTurnBytes  = 1 << 20
+	discardsInTurn = 4096
+)
+
+// A Host is the rest of the engine, as queues see it.
+type Host interface {
+	// Deliver takes a message to a consumer. It may call Settle and Credit.
+	Deliver(c *Consumer, d Delivery)
+	// Release takes back one reference to a message from that heap.
+	Release(m message.Ref, home int)
+	// Load makes a message that comes back from the disk.
+	Load(m *message.Stored) (message.Ref, error)
+	// Unused says that a queue's lease has run out.
+	Unused(q *Queue)
+}
+
+// A Core is what the queues of one core share.
+type Core struct {
+	host    Host
+	clock   *clock.Clock
+	disk    *store.Core
+	dialect message.Dialect
+	memory  Memory
+
+	pool      ring.Pool[Entry]
+	runnable  ring.Deque[*Queue]
+	throttled []*Queue // wait for the core's held bytes to fall
+	letters   ring.Deque[Letter]
+	garbage   ring.Deque[ring.Blocks[Entry]] // purged, and not yet released
+
+	heldBytes     int
+	residentBytes int
+	holding       ring.Deque[*lane] // those that may have resident bytes
+	loads         int
+	awaitingLoad  ring.Deque[func()]
+
+	places     [256]store.Place // where the last message from each core was logged
+	settling   []*lane          // have a run of settled numbers to record
+	generation uint64
+	logging    []*lane // have messages in this generation of the log
+	retiring   []retirement
+	retireSent bool
+	afterSync  ring.Deque[syncWaiter]
+}
+
+type syncWaiter struct {
+	batch uint64
+	then  func()
+}
+
+// NewCore returns a core with no queues.
+func NewCore(host Host, clock *clock.Clock, disk *store.Core, dialect message.Dialect, memory Memory) *Core {
+	return &Core{host: host, clock: clock, disk: disk, dialect: dialect, memory: memory}
+}
+
+// Run gives queues their turn.
+func (c *Core) Run() {
+	for done, _ := c.disk.Done(); c.afterSync.Len() > 0 && c.afterSync.At(0).batch <= done; {
+		c.afterSync.Pop().then()
+	}
+	if len(c.throttled) > 0 && c.heldBytes <= c.memory.HeldBytes {
+		for _, q := range c.throttled {
+			q.throttled = false
+			q.schedule()
+		}
+		c.throttled = nil
+	}
+	budget := coreTurnBytes
+	for n := c.runnable.Len(); n > 0 && budget > 0; n-- {
+		q := c.runnable.Pop()
+		q.scheduled = false
+		budget -= q.Step()
+	}
+	c.collectGarbage()
+	c.relieve()
+	c.retire()
+}
+
+// Busy reports whether [Core.Run] or [Core.Flush] has work.
+func (c *Core) Busy() bool {
+	return c.runnable.Len() > 0 || c.garbage.Len() > 0 || len(c.settling) > 0 || c.mustRelieve() || c.mustRetire() ||
+		len(c.throttled) > 0 && c.heldBytes <= c.memory.HeldBytes
+}
+
+// Flush hands the store what the turn has done.
+func (c *Core) Flush() {
+	for _, l := range c.settling {
+		l.isSettling = false
+		l.recordSettled()
+	}
+	clear(c.settling)
+	c.settling = c.settling[:0]
+	if c.disk.Flush(); c.disk.Generation() != c.generation {
+		c.noteRoll()
+	}
+}
+
+// whenSynced calls then once all that has been logged is durable, and never if the store fails.
+func (c *Core) whenSynced(then func()) { c.afterSync.Push(syncWaiter{c.disk.Barrier(), then}) }
+
+func (c *Core) release(e *Entry) { c.host.Release(e.Message, int(e.Home)) }
+
+func (c *Core) collectGarbage() {
+	for range discardsInTurn {
+		if c.garbage.Len() == 0 {
+			return
+		}
+		entries := c.garbage.At(0)
+		if e := entries.Pop(&c.pool); e.Message != 0 {
+			c.release(&e)
+		}
+		if entries.Len() == 0 {
+			c.garbage.Pop()
+		}
+	}
+}
+
+// Stop records that the core has stopped in good order, with these queues. Only
+// messages that were in fact delivered then come back marked as redelivered.
+func (c *Core) Stop(queues iter.Seq[*Queue]) {
+	c.Flush()
+	anything := false
+	for q := range queues {
+		for _, l := range q.lanes {
+			if l != nil && q.Durable && l.count+l.held.count > 0 {
+				anything = true
+				c.disk.LogDelivered(l.id, l.deliveredSeq)
+			}
+		}
+	}
+	if anything {
+		c.disk.LogClean()
+	}
+}

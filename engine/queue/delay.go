@@ -1,0 +1,187 @@
+package queue
+
+import (
+	"cmp"
+	"container/heap"
+	"math/bits"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// DelayHeader has a message's delay, in milliseconds.
+const DelayHeader = "x-delay"
+
+// A delay sorts messages by time without keeping them in memory.
+//
+// Each of its lanes stands for a span of time, 2^shift nanoseconds wide, and
+// takes the messages due in it, in no order. The further off a span is, the
+// wider: a sixteenth to an eighth of the wait. One width before a span begins,
+// its lane is emptied into narrower ones. A message that is due within a second
+// is imminent: it stays held in its lane, and a heap has it by its exact time.
+//
+// So there are a few hundred lanes at most, and a message moves once for each
+// factor of eight or so in its delay. A lane's key is its shift in the top byte
+// and the number of its span below that; key zero is for those that arrive imminent.
+type delay struct {
+	imminent byDue
+	arrived  int64 // when the last message came; made unique, so that equal delays keep their order
+}
+
+const (
+	imminentTime   = time.Second
+	narrowestShift = 28 // about a quarter of a second
+	shiftAt        = 56
+)
+
+func delayKey(due, now int64) uint64 {
+	if due-now < int64(imminentTime) {
+		return 0
+	}
+	shift := uint64(max(bits.Len64(uint64(due-now))-4, narrowestShift))
+	return shift<<shiftAt | uint64(due)>>shift
+}
+
+func spanStart(key uint64) int64 { return int64(key & (1<<shiftAt - 1) << (key >> shiftAt)) }
+func spanWidth(key uint64) int64 { return 1 << (key >> shiftAt) }
+
+// delayLane finds or makes a lane. The queue has them in order of their starts.
+func (q *Queue) delayLane(key uint64) *lane {
+	i, found := slices.BinarySearchFunc(q.lanes, key, func(l *lane, key uint64) int {
+		return cmp.Or(cmp.Compare(spanStart(l.id.Lane), spanStart(key)), cmp.Compare(l.id.Lane, key))
+	})
+	if !found {
+		q.lanes = slices.Insert(q.lanes, i, q.newLane(key))
+		q.wakeBy(spanStart(key) - spanWidth(key))
+	}
+	return q.lanes[i]
+}
+
+// DelayOf returns the delay in a message's headers. It is not delayed unless that is above zero.
+func DelayOf(headers field.Table) (ms int64) {
+	v, _ := headers.Get(DelayHeader)
+	if n, ok := v.Int(); ok {
+		return n
+	}
+	f, ok := v.Float()
+	if v.Kind == field.KindString {
+		parsed, err := strconv.ParseFloat(string(v.Data), 64)
+		f, ok = parsed, err == nil
+	}
+	if !ok || !(f > 0) {
+		return 0
+	}
+	return int64(min(f, 1<<62))
+}
+
+func (q *Queue) postpone(e *Entry, place *store.Place) {
+	d, now := q.delay, q.core.clock.Now()
+	d.arrived = max(now, d.arrived+1)
+	e.time = after(d.arrived, DelayOf(q.core.dialect.Headers(e.Message.Properties())))
+	key := delayKey(e.time, now)
+	l := q.delayLane(key)
+	if l.admit(e, place); key == 0 {
+		q.await(l, e)
+	} else {
+		l.append(e)
+	}
+}
+
+func (q *Queue) await(l *lane, e *Entry) {
+	q.delay.imminent = append(q.delay.imminent, imminent{e.time, l, l.hold(e)})
+	heap.Push(&q.delay.imminent, nil)
+	q.wakeBy(e.time)
+}
+
+// imminentFull reports whether the heap has its share of memory.
+func (q *Queue) imminentFull() bool { return q.heldBytes > q.core.memory.ImminentBytes }
+
+func (q *Queue) stepDelay() (spent int) {
+	d, now := q.delay, q.core.clock.Now()
+	// Nothing is fired ahead of a lane that may hold something earlier, unless
+	// there is no room to sort them.
+	unsorted, next := int64(store.Never), int64(store.Never)
+	for i := 0; i < len(q.lanes); i++ {
+		l := q.lanes[i]
+		start, width := spanStart(l.id.Lane), spanWidth(l.id.Lane)
+		if start-width > now {
+			next = min(next, start-width)
+			continue
+		}
+		if spent += q.cascade(l, now, queueTurnBytes-spent); l.count > 0 && l.damage == nil {
+			unsorted = min(unsorted, start)
+		} else if l.count+l.held.count == 0 && l.id.Lane != 0 {
+			// No later message can be given its key.
+			q.lanes = slices.DeleteFunc(q.lanes, func(other *lane) bool { return other == l })
+			i--
+		}
+	}
+	fired := 0
+	for len(d.imminent) > 0 && fired < queueTurnBytes && !q.lettersFull() {
+		first := d.imminent[0]
+		if first.due > now || first.due >= unsorted && !q.imminentFull() {
+			break
+		}
+		heap.Pop(&d.imminent)
+		fired += int(first.lane.held.entries[first.slot].Size)
+		q.post(first.lane, first.slot, Due)
+	}
+	if len(d.imminent) > 0 && d.imminent[0].due > now {
+		next = min(next, d.imminent[0].due)
+	}
+	q.wakeBy(next)
+	return spent + fired
+}
+
+// cascade moves messages from a lane whose span is near to where they now belong.
+func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
+	for l.count > 0 && spent < budget {
+		head := l.head()
+		if head == nil {
+			break
+		}
+		key := delayKey(head.time, now)
+		if key == 0 && q.imminentFull() || key != 0 && head.isLogged() && q.core.disk.LogCongested() {
+			q.wakeBy(now + int64(sweepInterval))
+			break
+		}
+		e := l.pop(head)
+		if spent += int(e.Size); key == 0 {
+			q.await(l, &e)
+			continue
+		}
+		if e.isLogged() || e.seq < l.spilledSeq {
+			l.forget(&e)
+		}
+		to := q.delayLane(key)
+		to.admit(&e, &store.Place{})
+		to.append(&e)
+	}
+	return spent
+}
+
+func (q *Queue) dropImminent() {
+	for _, m := range q.delay.imminent {
+		e := m.lane.unhold(m.slot)
+		q.core.release(&e)
+	}
+	q.delay.imminent = nil
+}
+
+type imminent struct {
+	due  int64
+	lane *lane
+	slot uint32
+}
+
+// byDue is a heap with the earliest first. As with bySeq, Push and Pop only resize.
+type byDue []imminent
+
+func (b *byDue) Len() int           { return len(*b) }
+func (b *byDue) Less(i, j int) bool { return (*b)[i].due < (*b)[j].due }
+func (b *byDue) Swap(i, j int)      { (*b)[i], (*b)[j] = (*b)[j], (*b)[i] }
+func (b *byDue) Push(any)           {}
+func (b *byDue) Pop() any           { *b = (*b)[:len(*b)-1]; return nil }

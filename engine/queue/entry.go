@@ -1,0 +1,184 @@
+package queue
+
+import (
+	"container/heap"
+	"unsafe"
+
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/ring"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// Flags are facts about an entry or a delivery.
+type Flags uint8
+
+const (
+	// Persistent marks an arriving message that its publisher wants kept. In a
+	// lane or a delivery, it marks one that is logged.
+	Persistent Flags = 1 << iota
+	// HasTTL marks an arriving message that has a TTL of its own.
+	HasTTL
+	// Repeat marks an arriving message that has just come to another queue of the same core.
+	Repeat
+
+	// Redelivered marks a delivery of a message that a client may have seen.
+	Redelivered
+	// Counted marks a delivery that took a place in its consumer's [SharedLimit].
+	Counted
+	// WithReturns marks a delivery whose number says how often it has come back.
+	WithReturns
+	// WithOffset marks a delivery whose number is its offset in a stream.
+	WithOffset
+)
+
+// An Entry is a message's place in a queue. It has no pointers, and repeats what
+// the queue needs to know of the message, whose memory is often in another core's cache.
+type Entry struct {
+	Message        message.Ref
+	seq            uint64
+	time           int64 // as in [store.Item]
+	Size, BodySize uint32
+	Home           uint8
+	Flags          Flags
+}
+
+const entryBytes = int(unsafe.Sizeof(Entry{}))
+
+// NewEntry returns the entry with which a message arrives.
+func NewEntry(m message.Ref) Entry {
+	e := Entry{Message: m, Size: uint32(m.Size()), BodySize: uint32(len(m.Body())), Home: uint8(m.Home())}
+	traits := m.Traits()
+	if traits.Persistent {
+		e.Flags |= Persistent
+	}
+	if traits.HasTTL {
+		e.Flags |= HasTTL
+	}
+	return e
+}
+
+func (e *Entry) isLogged() bool { return e.Flags&Persistent != 0 }
+
+// chunkEntries share one note of their earliest time.
+const chunkEntries = 128
+
+// A run is entries in order of their numbers. One that has expired out of turn
+// stays as a hole, with no message, until those before it have gone; the first
+// is never a hole.
+type run struct {
+	entries ring.Blocks[Entry]
+	first   uint64           // how many have left
+	dues    ring.Deque[mark] // of the chunks that have entries with a time
+}
+
+type mark struct {
+	chunk uint64
+	due   int64
+}
+
+func (r *run) len() int { return r.entries.Len() }
+
+func (r *run) push(pool *ring.Pool[Entry], e *Entry, expires bool) {
+	if expires {
+		chunk := (r.first + uint64(r.len())) / chunkEntries
+		if n := r.dues.Len(); n > 0 && r.dues.At(n-1).chunk == chunk {
+			r.dues.At(n - 1).due = min(r.dues.At(n-1).due, e.time)
+		} else {
+			r.dues.Push(mark{chunk, e.time})
+		}
+	}
+	r.entries.Push(pool, *e)
+}
+
+// skipHoles removes the holes at the start, and returns how many.
+func (r *run) skipHoles(pool *ring.Pool[Entry]) (n int) {
+	for ; r.len() > 0 && r.entries.At(0).Message == 0; n++ {
+		r.entries.Pop(pool)
+	}
+	r.first += uint64(n)
+	for r.dues.Len() > 0 && (r.len() == 0 || r.dues.At(0).chunk < r.first/chunkEntries) {
+		r.dues.Pop()
+	}
+	return n
+}
+
+// sweep offers take the entries that are due, in order, until it declines one, and
+// leaves holes for those taken. It returns no later than the earliest time left.
+func (r *run) sweep(now int64, take func(*Entry) bool) (next int64) {
+	next = store.Never
+	for i := range r.dues.Len() {
+		m := r.dues.At(i)
+		if m.due <= now {
+			due := int64(store.Never)
+			end := min(int((m.chunk+1)*chunkEntries-r.first), r.len())
+			for at := int(max(m.chunk*chunkEntries, r.first) - r.first); at < end; at++ {
+				switch e := r.entries.At(at); {
+				case e.Message == 0:
+				case e.time > now:
+					due = min(due, e.time)
+				case take(e):
+					e.Message = 0
+				default:
+					return now
+				}
+			}
+			m.due = due
+		}
+		next = min(next, m.due)
+	}
+	return next
+}
+
+// keptEntries is the most that an empty table of entries holds on to.
+const keptEntries = 1 << 14
+
+// bySeq is a heap with the oldest entry first.
+type bySeq []Entry
+
+func (b *bySeq) Len() int           { return len(*b) }
+func (b *bySeq) Less(i, j int) bool { return (*b)[i].seq < (*b)[j].seq }
+func (b *bySeq) Swap(i, j int)      { (*b)[i], (*b)[j] = (*b)[j], (*b)[i] }
+
+// Push and Pop only resize: an entry passed as an interface would be allocated.
+func (b *bySeq) Push(any) {}
+func (b *bySeq) Pop() any { *b = (*b)[:len(*b)-1]; return nil }
+
+func (b *bySeq) add(e *Entry) {
+	*b = append(*b, *e)
+	heap.Push(b, nil)
+}
+
+func (b *bySeq) take() Entry {
+	e := (*b)[0]
+	if heap.Pop(b); len(*b) == 0 && cap(*b) > keptEntries {
+		*b = nil
+	}
+	return e
+}
+
+// slots holds the entries that have left a lane and are not settled. A vacant
+// slot has no message, and its seq is the next vacant slot.
+type slots struct {
+	entries []Entry
+	vacant  uint32 // len(entries) if there is none
+	count   int
+}
+
+func (s *slots) hold(e *Entry) (slot uint32) {
+	if slot = s.vacant; int(slot) == len(s.entries) {
+		s.entries = append(s.entries, *e)
+		s.vacant++
+	} else {
+		s.vacant, s.entries[slot] = uint32(s.entries[slot].seq), *e
+	}
+	s.count++
+	return slot
+}
+
+func (s *slots) release(slot uint32) {
+	e := &s.entries[slot]
+	e.Message, e.seq, s.vacant = 0, uint64(s.vacant), slot
+	if s.count--; s.count == 0 && len(s.entries) > keptEntries {
+		*s = slots{}
+	}
+}

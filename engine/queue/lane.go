@@ -1,0 +1,255 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/lepusmq/lepus/engine/ring"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// A lane is messages in order of their numbers. Those that wait are, oldest first:
+//
+//	returned and front  ·  paged out  ·  back
+//
+// Without paging, only back and returned are ever used. The others are held:
+// out with a consumer, or on their way to another queue.
+//
+// Every message that is alive, and has a number below spilledSeq, is in the
+// lane's segments, whether or not it is in memory as well.
+type lane struct {
+	queue *Queue
+	id    store.LaneID
+
+	returned    bySeq
+	front, back run
+	held        slots
+	count       int // waiting, wherever they are
+
+	nextSeq      uint64
+	deliveredSeq uint64 // messages below it have been delivered
+	spilledSeq   uint64
+	returns      map[uint64]uint64 // how often a message has come back, where that is counted
+	returnedDue  int64             // no later than the earliest time in returned
+
+	residentBytes int // of those that wait in memory
+	frontBytes    int
+	paged         int
+	pagedSeq      uint64 // no message below it is paged out
+	pagedDue      int64
+	evictedDue    int64 // as pagedDue, of those paged out since the last load was asked for
+	sweptLast bool // the last load was for what is due
+	loading       bool
+	purges        uint32 // tells a load that was overtaken by a purge
+	damage        error
+
+	settled    span
+	isSettling bool // in Core.settling
+	isLogging  bool // in Core.logging
+	isHolding  bool // in Core.holding
+}
+
+// A span is a run of numbers that are gone, and who must be told.
+type span struct {
+	from, count     uint64
+	logged, spilled bool
+}
+
+func (q *Queue) newLane(key uint64) *lane {
+	return &lane{queue: q, id: store.LaneID{Queue: q.ID, Lane: key}, returnedDue: store.Never, pagedDue: store.Never}
+}
+
+// admit numbers an entry and logs it, if it is to be.
+func (l *lane) admit(e *Entry, place *store.Place) {
+	e.seq = l.nextSeq
+	if l.nextSeq++; !e.isLogged() {
+		return
+	}
+	c := l.queue.core
+	if c.disk.Log(l.id, e.seq, e.time, e.Message, place); !l.isLogging {
+		l.isLogging, c.logging = true, append(c.logging, l)
+	}
+}
+
+// tally counts entries into the lane's waiting messages, or out of them.
+func (l *lane) tally(e *Entry, n int) {
+	l.count += n
+	l.queue.count += n
+	l.queue.bodyBytes += int64(n) * int64(e.BodySize)
+}
+
+func (l *lane) addResident(bytes int) {
+	c := l.queue.core
+	l.residentBytes += bytes
+	if c.residentBytes += bytes; !l.isHolding && bytes > 0 {
+		l.isHolding = true
+		c.holding.Push(l)
+	}
+}
+
+func (l *lane) push(r *run, e *Entry) {
+	r.push(&l.queue.core.pool, e, e.time != store.Never && l.queue.Kind.expires())
+	l.addResident(int(e.Size) + entryBytes)
+}
+
+// append makes an admitted entry wait.
+func (l *lane) append(e *Entry) {
+	l.push(&l.back, e)
+	l.tally(e, 1)
+}
+
+// head returns the oldest waiting entry of a lane that has one, or nil if it must be loaded first.
+func (l *lane) head() *Entry {
+	var e *Entry
+	switch {
+	case l.front.len() > 0:
+		e = l.front.entries.At(0)
+	case l.paged == 0 && l.back.len() > 0:
+		e = l.back.entries.At(0)
+	}
+	if len(l.returned) > 0 && (e == nil && (l.paged == 0 || l.returned[0].seq < l.pagedSeq) || e != nil && l.returned[0].seq < e.seq) {
+		e = &l.returned[0]
+	}
+	if l.paged > 0 {
+		l.readAhead()
+	}
+	return e
+}
+
+// pop removes the entry that head returned.
+func (l *lane) pop(head *Entry) Entry {
+	e := *head
+	l.tally(&e, -1)
+	l.unload(head)
+	return e
+}
+
+// unload takes from memory an entry that is the first of returned, front or back.
+func (l *lane) unload(e *Entry) {
+	size := int(e.Size)
+	switch {
+	case len(l.returned) > 0 && e == &l.returned[0]:
+		l.returned.take()
+		size += entryBytes
+	case l.front.len() > 0 && e == l.front.entries.At(0):
+		e.Message, l.frontBytes = 0, l.frontBytes-size
+		size += entryBytes * l.front.skipHoles(&l.queue.core.pool)
+	default:
+		e.Message = 0
+		size += entryBytes * l.back.skipHoles(&l.queue.core.pool)
+	}
+	l.addResident(-size)
+}
+
+// hold keeps an entry that has left the lane until it is settled.
+func (l *lane) hold(e *Entry) (slot uint32) {
+	l.queue.heldCount++
+	l.queue.heldBytes += int(e.Size)
+	l.queue.core.heldBytes += int(e.Size)
+	return l.held.hold(e)
+}
+
+// unhold vacates a slot, and returns what it held.
+func (l *lane) unhold(slot uint32) Entry {
+	e := l.held.entries[slot]
+	l.held.release(slot)
+	l.queue.heldCount--
+	l.queue.heldBytes -= int(e.Size)
+	l.queue.core.heldBytes -= int(e.Size)
+	return e
+}
+
+// putBack makes an entry that was held wait again, in its old place.
+func (l *lane) putBack(e *Entry) {
+	l.returned.add(e)
+	l.returnedDue = min(l.returnedDue, e.time)
+	l.addResident(int(e.Size) + entryBytes)
+	l.tally(e, 1)
+}
+
+// end is the last of an entry that is neither waiting nor held.
+func (l *lane) end(e *Entry) {
+	if e.isLogged() || e.seq < l.spilledSeq {
+		l.forget(e)
+	}
+	l.queue.core.release(e)
+}
+
+// forget tells the store that an entry is gone.
+func (l *lane) forget(e *Entry) {
+	if l.returns[e.seq] != 0 {
+		l.setReturns(e.seq, 0)
+	}
+	s, logged, spilled := &l.settled, e.isLogged(), e.seq < l.spilledSeq
+	if s.from+s.count != e.seq || s.logged != logged || s.spilled != spilled {
+		l.recordSettled()
+		*s = span{from: e.seq, logged: logged, spilled: spilled}
+	}
+	if s.count++; !l.isSettling {
+		c := l.queue.core
+		l.isSettling, c.settling = true, append(c.settling, l)
+	}
+}
+
+func (l *lane) recordSettled() {
+	s, c := l.settled, l.queue.core
+	if l.settled = (span{}); s.count == 0 || l.queue.closed {
+		return
+	}
+	if s.logged {
+		c.disk.LogSettled(l.id, s.from, s.count)
+	}
+	switch {
+	case !s.spilled:
+	case s.logged && l.queue.Kind == Delay:
+		// It may have moved to another lane, and be nowhere else until that is synced.
+		c.whenSynced(func() { c.disk.Settle(l.id, s.from, s.count) })
+	default:
+		c.disk.Settle(l.id, s.from, s.count)
+	}
+}
+
+func (l *lane) setReturns(seq, count uint64) {
+	if l.returns == nil {
+		l.returns = map[uint64]uint64{}
+	}
+	if l.returns[seq] = count; count == 0 {
+		delete(l.returns, seq)
+	}
+	l.queue.core.disk.LogReturns(l.id, seq, count)
+}
+
+// purge drops the waiting messages, in a time that does not depend on how many are paged out or in line.
+func (l *lane) purge() {
+	q, c := l.queue, l.queue.core
+	var kept []uint64
+	for i := range l.held.entries {
+		if e := &l.held.entries[i]; e.Message != 0 && !q.closed {
+			kept = append(kept, e.seq)
+		}
+	}
+	slices.Sort(kept)
+	for seq := range l.returns {
+		if _, held := slices.BinarySearch(kept, seq); !held {
+			l.setReturns(seq, 0)
+		}
+	}
+	if q.Durable && !q.closed {
+		c.disk.LogPurge(l.id, l.nextSeq, kept)
+	}
+	if l.spilledSeq > 0 {
+		c.disk.Purge(l.id, l.nextSeq, kept)
+	}
+	var returned ring.Blocks[Entry]
+	for _, e := range l.returned {
+		returned.Push(&c.pool, e)
+	}
+	for _, entries := range []ring.Blocks[Entry]{returned, l.front.entries, l.back.entries} {
+		if entries.Len() > 0 {
+			c.garbage.Push(entries)
+		}
+	}
+	l.addResident(-l.residentBytes)
+	l.returned, l.front, l.back, l.frontBytes = nil, run{}, run{}, 0
+	l.count, l.paged, l.pagedDue, l.damage = 0, 0, store.Never, nil
+	l.purges++
+}

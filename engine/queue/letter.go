@@ -1,0 +1,89 @@
+package queue
+
+import "github.com/lepusmq/lepus/engine/message"
+
+// A Reason is why a message leaves a queue other than through a consumer.
+type Reason uint8
+
+// The reasons.
+const (
+	Expired Reason = iota
+	MaxLength
+	WasRejected
+	DeliveryLimit
+	// Due is the end of a delay.
+	Due
+)
+
+// String returns the reason as a dead letter's headers have it.
+func (r Reason) String() string {
+	return [...]string{"expired", "maxlen", "rejected", "delivery_limit", "due"}[r]
+}
+
+// A Letter is a message that the host must route on from a queue. The queue
+// keeps the message, on disk too, until [Letter.Done]: so a crash on the way
+// may double it but cannot lose it.
+type Letter struct {
+	Queue   *Queue
+	Message message.Ref
+	Reason  Reason
+	// Logged says that the queue has the message on disk.
+	Logged bool
+
+	lane *lane // nil if the message never entered the queue
+	slot uint32
+}
+
+// NextLetter returns the oldest letter, if there is one.
+func (c *Core) NextLetter() (letter Letter, ok bool) {
+	if c.letters.Len() == 0 {
+		return Letter{}, false
+	}
+	return c.letters.Pop(), true
+}
+
+// HasLetters reports whether there is a letter.
+func (c *Core) HasLetters() bool { return c.letters.Len() > 0 }
+
+// kill disposes of an entry that is neither waiting nor held.
+func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
+	if q.DeadLetter && !q.closed {
+		q.post(l, l.hold(e), reason)
+	} else {
+		l.end(e)
+	}
+}
+
+// post makes a letter of a held entry.
+func (q *Queue) post(l *lane, slot uint32, reason Reason) {
+	e := &l.held.entries[slot]
+	q.letterBytes += int(e.Size)
+	q.core.letters.Push(Letter{q, e.Message, reason, e.isLogged(), l, slot})
+}
+
+// refuse disposes of an arriving entry that there is no room for.
+func (q *Queue) refuse(e *Entry) {
+	if q.Overflow != RejectPublishDeadLetter || !q.DeadLetter {
+		q.core.release(e)
+		return
+	}
+	q.letterBytes += int(e.Size)
+	q.core.letters.Push(Letter{Queue: q, Message: e.Message, Reason: MaxLength})
+}
+
+// Done lets the queue forget the message.
+func (t Letter) Done() {
+	q := t.Queue
+	if q.lettersFull() {
+		q.schedule()
+	}
+	if q.letterBytes -= t.Message.Size(); t.lane == nil {
+		q.core.host.Release(t.Message, t.Message.Home())
+		return
+	}
+	e := t.lane.unhold(t.slot)
+	t.lane.end(&e)
+	if q.throttled || q.Kind == Delay {
+		q.schedule()
+	}
+}

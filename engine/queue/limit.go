@@ -1,0 +1,56 @@
+package queue
+
+import "slices"
+
+const (
+	// alwaysHeldBytes may be unsettled in any queue, however full memory is, so
+	// that a consumer that settles its messages always goes on.
+	alwaysHeldBytes = 1 << 20
+	// mostHeld keeps slots within their bits, with room for the letters that a step can add.
+	mostHeld = 1<<slotBits - 1<<20
+	// A queue's letters may take mostLetterBytes before it stops making more.
+	mostLetterBytes = 4 << 20
+	// excessMessages beyond its limit may wait on the disk to be dropped.
+	excessMessages = 1 << 14
+	excessBytes    = 16 << 20
+)
+
+// over reports whether the queue would be over a limit with that much more in it.
+func (q *Queue) over(messages, bodyBytes int64) bool {
+	return q.MaxLength != None && int64(q.count)+messages > q.MaxLength || q.MaxBytes != None && q.bodyBytes+bodyBytes > q.MaxBytes
+}
+
+func (q *Queue) mustTrim() bool { return q.over(0, 0) && q.Overflow == DropHead && q.Kind.expires() }
+
+func (q *Queue) lettersFull() bool { return q.letterBytes > mostLetterBytes }
+
+// holdsTooMuch reports whether the queue must deliver nothing until messages are
+// settled. Those cannot be paged out, so this is what bounds them.
+func (q *Queue) holdsTooMuch() bool {
+	c := q.core
+	if q.heldBytes <= alwaysHeldBytes || c.heldBytes <= c.memory.HeldBytes && q.heldCount < mostHeld {
+		return false
+	}
+	if !q.throttled && c.heldBytes > c.memory.HeldBytes {
+		q.throttled, c.throttled = true, append(c.throttled, q)
+	}
+	return true
+}
+
+// DiskIsBehind reports whether a publisher has outrun the disk with its messages
+// for this queue, which were logged or not.
+func (q *Queue) DiskIsBehind(logged bool) bool {
+	c := q.core
+	if logged && c.disk.LogCongested() {
+		return true
+	}
+	if c.memory.Pressure < Overrun || c.residentBytes <= 2*c.memory.ResidentBytes {
+		return false
+	}
+	return slices.ContainsFunc(q.lanes, func(l *lane) bool { return l != nil && l.isLarge() })
+}
+
+// IsBehind reports whether publishers have outrun the queue's own work of dropping and forwarding.
+func (q *Queue) IsBehind() bool {
+	return q.lettersFull() && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.imminentFull()
+}

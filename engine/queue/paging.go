@@ -1,0 +1,276 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+const (
+	// spillBytes is the most that a lane writes out in one step.
+	spillBytes = 512 << 10
+	// pagingTurnBytes is the most that a core writes out in one turn.
+	pagingTurnBytes = 2 << 20
+	// readAheadBytes is how much a lane that is being consumed loads at a time, if memory allows.
+	readAheadBytes = 512 << 10
+	loadsAtOnce    = 8
+	// strayWindow bounds the held and returned entries that one spill has to sort.
+	strayWindow = 1 << 14
+)
+
+// Memory is one core's share of the memory for messages.
+type Memory struct {
+	// ResidentBytes of waiting messages make the core take part in relieving pressure.
+	ResidentBytes int
+	// HeldBytes of unsettled deliveries stop the queues that have most of them.
+	HeldBytes int
+	// ImminentBytes is the most that a delay sorts in memory.
+	ImminentBytes int
+	// Pressure is how far the messages of all cores are over their budget.
+	Pressure Pressure
+}
+
+// Pressure is a degree of being over budget.
+type Pressure uint8
+
+// The degrees.
+const (
+	WithinBudget Pressure = iota
+	// OverBudget has queues paged out.
+	OverBudget
+	// Overrun also holds back the publishers that paging cannot keep up with.
+	Overrun
+)
+
+// SetPressure tells the core how memory stands.
+func (c *Core) SetPressure(p Pressure) { c.memory.Pressure = p }
+
+// EntryBytes returns the memory that waiting entries take beside their messages.
+func (c *Core) EntryBytes() int { return c.pool.Lent() * entryBytes }
+
+func (c *Core) mustRelieve() bool {
+	return c.memory.Pressure >= OverBudget && c.residentBytes > c.memory.ResidentBytes && !c.disk.PagerCongested()
+}
+
+// isLarge reports whether a lane has at least half the average of what lanes have in memory.
+func (l *lane) isLarge() bool {
+	c := l.queue.core
+	return l.residentBytes > 0 && 2*l.residentBytes*c.holding.Len() >= c.residentBytes
+}
+
+// relieve pages out part of the large lanes, in turn.
+func (c *Core) relieve() {
+	// Lanes that have emptied leave the list a few at a time, pressure or none.
+	for n := min(c.holding.Len(), 2); n > 0; n-- {
+		c.rotate()
+	}
+	for budget, visits := pagingTurnBytes, 1024; budget > 0 && visits > 0 && c.mustRelieve(); visits-- {
+		if l := *c.holding.At(0); l.isLarge() {
+			budget -= l.pageOut(0)
+		}
+		c.rotate()
+	}
+}
+
+func (c *Core) rotate() {
+	l := c.holding.Pop()
+	if l.isHolding = l.residentBytes > 0; l.isHolding {
+		c.holding.Push(l)
+	}
+}
+
+// spill writes to the segments the next of the lane's messages that are not in
+// them, up to a number, and returns their size.
+func (l *lane) spill(end uint64) (bytes int) {
+	items := store.NewItems()
+	strays, end := l.strays(end)
+	back := l.back.entries
+	i := sort.Search(back.Len(), func(i int) bool { return back.At(i).seq >= l.spilledSeq })
+	for {
+		var e *Entry
+		if i < back.Len() && (len(strays) == 0 || back.At(i).seq < strays[0].seq) {
+			e, i = back.At(i), i+1
+		} else if len(strays) > 0 {
+			e, strays = strays[0], strays[1:]
+		}
+		if e == nil || e.seq >= end {
+			break
+		}
+		if items.Size() >= spillBytes {
+			end = e.seq
+			break
+		}
+		if e.Message != 0 {
+			items.Add(e.seq, e.time, e.isLogged(), e.Message)
+		}
+	}
+	if l.spilledSeq, bytes = end, items.Size(); bytes > 0 {
+		l.queue.core.disk.Spill(l.id, items, l.queue.SegmentBytes)
+	} else {
+		items.Free()
+	}
+	return bytes
+}
+
+// strays returns in order the first held and returned entries that are not
+// spilled, and a number, at most end, below which that is all of them.
+func (l *lane) strays(end uint64) ([]*Entry, uint64) {
+	if l.queue.Kind == Stream {
+		return nil, end // what it holds are copies
+	}
+	each := func(visit func(*Entry)) {
+		for _, entries := range [][]Entry{l.held.entries, l.returned} {
+			for i := range entries {
+				if e := &entries[i]; e.Message != 0 && e.seq >= l.spilledSeq && e.seq < end {
+					visit(e)
+				}
+			}
+		}
+	}
+	first := end
+	each(func(e *Entry) { first = min(first, e.seq) })
+	end = min(end, first+strayWindow)
+	var strays []*Entry
+	each(func(e *Entry) { strays = append(strays, e) })
+	slices.SortFunc(strays, func(a, b *Entry) int { return cmp.Compare(a.seq, b.seq) })
+	return strays, end
+}
+
+// pageOut frees some of the lane's memory, unless it has no more than keepBytes,
+// and returns about how much work that was. The back goes first, since
+// consumers will reach it last.
+func (l *lane) pageOut(keepBytes int) (bytes int) {
+	var out span
+	flush := func() {
+		if out.count > 0 && l.queue.Kind != Stream {
+			l.queue.core.disk.PageOut(l.id, out.from, out.count)
+		}
+	}
+	evict := func(e *Entry) {
+		if e.seq != out.from+out.count {
+			flush()
+			out = span{from: e.seq}
+		}
+		out.count++
+		bytes += int(e.Size)
+		l.notePaged(e)
+		l.queue.core.release(e)
+		l.unload(e)
+	}
+	defer flush()
+
+	if l.back.len() > 0 {
+		if l.back.entries.At(0).seq >= l.spilledSeq {
+			bytes = l.spill(l.nextSeq) / 2
+		}
+		for l.back.len() > 0 && l.back.entries.At(0).seq < l.spilledSeq && l.residentBytes > keepBytes && bytes < 2*spillBytes {
+			evict(l.back.entries.At(0))
+		}
+		return bytes
+	}
+	// A load under way counts on the front being older than all that is paged out.
+	if l.loading {
+		return 0
+	}
+	for l.front.len() > 0 {
+		evict(l.front.entries.At(0))
+	}
+	for len(l.returned) > 0 && bytes < spillBytes {
+		if l.returned[0].seq >= l.spilledSeq {
+			return bytes + l.spill(l.nextSeq)
+		}
+		evict(&l.returned[0])
+	}
+	return bytes
+}
+
+func (l *lane) notePaged(e *Entry) {
+	if l.queue.Kind == Stream {
+		return
+	}
+	if l.paged == 0 || e.seq < l.pagedSeq {
+		l.pagedSeq = e.seq
+	}
+	l.paged++
+	l.pagedDue, l.evictedDue = min(l.pagedDue, e.time), min(l.evictedDue, e.time)
+}
+
+// readAhead keeps a load under way for a lane that is being consumed.
+func (l *lane) readAhead() {
+	c := l.queue.core
+	want := readAheadBytes
+	if c.memory.Pressure > WithinBudget {
+		want = min(want, c.memory.ResidentBytes/(1+c.holding.Len()))
+	}
+	if l.frontBytes > want || l.loading || l.damage != nil {
+		return
+	}
+	l.load(&store.Load{Kind: store.LoadNext, Bytes: max(want, 1)}, func(e *Entry) {
+		l.push(&l.front, e)
+		l.frontBytes, l.pagedSeq = l.frontBytes+int(e.Size), e.seq+1
+	})
+}
+
+// load pages messages in, and gives each to take.
+func (l *lane) load(load *store.Load, take func(*Entry)) {
+	purges := l.purges
+	l.sweptLast = load.Kind == store.LoadDue
+	load.Lane, l.loading, l.evictedDue = l.id, true, store.Never
+	l.queue.core.load(load, func() bool { return l.purges == purges }, func() {
+		l.loading = false
+		if l.queue.schedule(); l.purges != purges {
+			return
+		}
+		l.damage = load.Err
+		var item store.Item
+		for l.damage == nil && load.Items.Next(&item) {
+			var e Entry
+			if e, l.damage = l.queue.core.entryOf(&item); l.damage == nil {
+				l.paged--
+				take(&e)
+				l.queue.noteDue(e.time)
+			}
+		}
+		load.Items.Free()
+		l.pagedDue = min(load.Due, l.evictedDue)
+		l.queue.noteDue(l.pagedDue)
+	})
+}
+
+// load asks the store for items when it is the load's turn, if it is still
+// wanted then. Either way it calls then.
+func (c *Core) load(load *store.Load, wanted func() bool, then func()) {
+	c.awaitingLoad.Push(func() {
+		if !wanted() {
+			then()
+			return
+		}
+		c.loads++
+		c.disk.Load(load, func() {
+			c.loads--
+			then()
+			c.startLoads()
+		})
+	})
+	c.startLoads()
+}
+
+func (c *Core) startLoads() {
+	for c.loads < loadsAtOnce && c.awaitingLoad.Len() > 0 {
+		c.awaitingLoad.Pop()()
+	}
+}
+
+func (c *Core) entryOf(item *store.Item) (Entry, error) {
+	m, err := c.host.Load(&item.Message)
+	if err != nil {
+		return Entry{}, err
+	}
+	e := NewEntry(m)
+	if e.seq, e.time, e.Flags = item.Seq, item.Time, 0; item.Durable {
+		e.Flags = Persistent
+	}
+	return e, nil
+}

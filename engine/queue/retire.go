@@ -1,0 +1,56 @@
+package queue
+
+import "github.com/lepusmq/lepus/engine/store"
+
+// A retirement is a lane whose messages below a number may be in the log before the current one.
+type retirement struct {
+	lane *lane
+	end  uint64
+}
+
+func (c *Core) noteRoll() {
+	c.generation, c.retireSent = c.disk.Generation(), false
+	for _, l := range c.logging {
+		l.isLogging, c.retiring = false, append(c.retiring, retirement{l, l.nextSeq})
+	}
+	clear(c.logging)
+	c.logging = c.logging[:0]
+}
+
+func (c *Core) mustRetire() bool {
+	return c.disk.MustRetire() && !c.retireSent && !c.disk.PagerCongested()
+}
+
+// retire moves to the segments, a little in each turn, what is still alive in the old log.
+func (c *Core) retire() {
+	for budget := pagingTurnBytes; budget > 0 && c.mustRetire(); budget -= entryBytes {
+		last := len(c.retiring) - 1
+		if last < 0 {
+			// A message that has moved between lanes must be safe in its new one first.
+			c.retireSent = true
+			c.whenSynced(c.disk.Retire)
+			return
+		}
+		if r := c.retiring[last]; r.lane.spilledSeq < r.end && !r.lane.queue.closed {
+			budget -= r.lane.spill(r.end)
+		} else {
+			c.retiring[last], c.retiring = retirement{}, c.retiring[:last]
+		}
+	}
+}
+
+// Restore gives an open queue a lane that the store has recovered.
+func (q *Queue) Restore(r *store.Recovered) {
+	l := q.lane(r.ID.Lane)
+	l.nextSeq, l.spilledSeq, l.deliveredSeq, l.returns = r.EndSeq, r.EndSeq, r.Delivered, r.Returns
+	l.count = int(r.Count)
+	q.count, q.bodyBytes = q.count+l.count, q.bodyBytes+r.BodyBytes
+	if q.Kind == Stream {
+		q.stream.firstSeq, q.stream.committed = r.FirstSeq, r.EndSeq
+		q.retain()
+		return
+	}
+	l.paged, l.pagedSeq, l.pagedDue = l.count, r.FirstSeq, r.Due
+	q.noteDue(r.Due)
+	q.schedule()
+}
