@@ -7,18 +7,26 @@ import (
 	"math"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// cgroup is the group that governs the process's CPU time.
+// cgroup is the group in which one controller governs the process.
 type cgroup struct {
-	path string // from the root of its hierarchy
-	v1   bool
+	controller string
+	path       string // from the root of its hierarchy
+	v1         bool
 }
 
-// cpuQuota returns the smallest quota, in CPUs, of the process's cgroup and of
-// the ancestors that it can see, or +Inf if there is none. root is "/".
-func cpuQuota(root fs.FS) (float64, error) {
+// cpuQuota returns the process's quota in CPUs, or +Inf. root is "/".
+func cpuQuota(root fs.FS) (float64, error) { return tightest(root, "cpu", cgroup.quota) }
+
+// memoryLimit returns the process's limit in bytes, or +Inf. root is "/".
+func memoryLimit(root fs.FS) (float64, error) { return tightest(root, "memory", cgroup.memory) }
+
+// tightest returns the smallest limit of the process's cgroup and of the
+// ancestors that it can see, or +Inf if there is none.
+func tightest(root fs.FS, controller string, read func(cgroup, fs.FS, string) (float64, error)) (float64, error) {
 	membership, err := readVisible(root, "/proc/self/cgroup")
 	if err != nil {
 		return 0, err
@@ -27,27 +35,27 @@ func cpuQuota(root fs.FS) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	group := cpuCgroup(membership)
+	group := findCgroup(membership, controller)
 	least := math.Inf(1)
 	for _, dir := range group.directories(mounts) {
-		quota, err := group.quota(root, dir)
+		limit, err := read(group, root, dir)
 		if err != nil {
 			return 0, err
 		}
-		least = min(least, quota)
+		least = min(least, limit)
 	}
 	return least, nil
 }
 
-// cpuCgroup reads lines of "id:controllers:path". Where both versions are
+// findCgroup reads lines of "id:controllers:path". Where both versions are
 // mounted, a controller that version 1 lists is absent from version 2.
-func cpuCgroup(membership string) cgroup {
-	var unified cgroup
+func findCgroup(membership, controller string) cgroup {
+	unified := cgroup{controller: controller}
 	for line := range strings.SplitSeq(membership, "\n") {
 		switch fields := strings.SplitN(line, ":", 3); {
 		case len(fields) < 3:
-		case listsCPU(fields[1]):
-			return cgroup{path: fields[2], v1: true}
+		case lists(fields[1], controller):
+			return cgroup{controller: controller, path: fields[2], v1: true}
 		case fields[0] == "0":
 			unified.path = fields[2]
 		}
@@ -55,8 +63,8 @@ func cpuCgroup(membership string) cgroup {
 	return unified
 }
 
-func listsCPU(controllers string) bool {
-	return slices.Contains(strings.Split(controllers, ","), "cpu")
+func lists(controllers, controller string) bool {
+	return slices.Contains(strings.Split(controllers, ","), controller)
 }
 
 var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
@@ -72,7 +80,7 @@ func (g cgroup) directories(mountinfo string) []string {
 		if len(mount) < 5 || len(filesystem) < 3 {
 			continue
 		}
-		if g.v1 && (filesystem[0] != "cgroup" || !listsCPU(filesystem[2])) || !g.v1 && filesystem[0] != "cgroup2" {
+		if g.v1 && (filesystem[0] != "cgroup" || !lists(filesystem[2], g.controller)) || !g.v1 && filesystem[0] != "cgroup2" {
 			continue
 		}
 		top, point := mountEscapes.Replace(mount[3]), mountEscapes.Replace(mount[4])
@@ -115,8 +123,34 @@ func (g cgroup) quota(root fs.FS, dir string) (float64, error) {
 	return float64(budget) / float64(period), nil
 }
 
+// memory reads the limit of one directory. Version 2 spells no limit "max",
+// and version 1 as a number beyond any host's memory. A process above
+// memory.high is not killed, but is throttled nearly to a halt.
+func (g cgroup) memory(root fs.FS, dir string) (float64, error) {
+	files := []string{"memory.max", "memory.high"}
+	if g.v1 {
+		files = []string{"memory.limit_in_bytes"}
+	}
+	least := math.Inf(1)
+	for _, file := range files {
+		text, err := readVisible(root, path.Join(dir, file))
+		if err != nil {
+			return 0, err
+		}
+		if text = strings.TrimSpace(text); text == "" || text == "max" {
+			continue
+		}
+		limit, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			return 0, fmt.Errorf("%s: %q is not a number of bytes", path.Join(dir, file), text)
+		}
+		least = min(least, float64(limit))
+	}
+	return least, nil
+}
+
 // readVisible reads a file that a sandbox may hide, and that a group without
-// the CPU controller lacks. Either way the file counts as empty.
+// the controller lacks. Either way the file counts as empty.
 func readVisible(root fs.FS, name string) (string, error) {
 	text, err := fs.ReadFile(root, strings.TrimPrefix(name, "/"))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,9 +84,8 @@ func logLevel(field *slog.Level) form {
 
 // scaled reads a whole number of units, which must come to least..most.
 func scaled(digits string, unit, least, most int) (int, error) {
-	n, err := strconv.ParseInt(digits, 10, 32)
-	if total := int(n) * unit; err == nil && total >= least && total <= most {
-		return total, nil
+	if n, err := strconv.Atoi(digits); err == nil && n >= 0 && n <= most/unit && n*unit >= least {
+		return n * unit, nil
 	}
 	return 0, errForm
 }
@@ -116,6 +116,45 @@ func byteSize(field *int, least, most int) form {
 		}
 		*field, err = scaled(digits, unit, least, most)
 		return err
+	}}
+}
+
+// maxBytes bounds an amount of memory or disk, so that sums of a few cannot overflow.
+const maxBytes = 1 << 60
+
+var informationUnit = regexp.MustCompile(`^([0-9]+)(?:([kmgtp])(i?)b?)?$`)
+
+// information reads what RabbitMQ calls information units, in which MB is a
+// power of 1000 and MiB one of 1024.
+func information(field *int64, least int) form {
+	return form{fmt.Sprintf("%d or more bytes, such as `500MB` or `2GiB`", least), func(_, value string) error {
+		parts := informationUnit.FindStringSubmatch(strings.ToLower(value))
+		if parts == nil {
+			return errForm
+		}
+		digits, prefix, base, unit := parts[1], parts[2], 1000, 1
+		if parts[3] != "" {
+			base = 1024
+		}
+		if prefix != "" {
+			for range strings.Index("kmgtp", prefix) + 1 {
+				unit *= base
+			}
+		}
+		n, err := scaled(digits, unit, least, maxBytes)
+		*field = int64(n)
+		return err
+	}}
+}
+
+func ratio(field *float64, most float64) form {
+	return form{fmt.Sprintf("0.0 to %.1f", most), func(_, value string) error {
+		n, err := strconv.ParseFloat(value, 64)
+		if err != nil || math.IsNaN(n) || n < 0 || n > most {
+			return errForm
+		}
+		*field = n
+		return nil
 	}}
 }
 

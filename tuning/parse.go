@@ -35,19 +35,19 @@ func Parse(layers ...[]Assignment) (Settings, error) {
 	var matches []match
 	var faults []error
 	for _, layer := range layers {
-		var members, emptiers []match
+		var ordinary, prevailing []match
 		for _, a := range layer {
 			switch m, known := find(rows, a); {
 			case !known && len(faults) < maxFaults:
 				faults = append(faults, unknownKey(rows, a))
-			case known && emptiesList(rows, m.row):
-				emptiers = append(emptiers, m)
+			case known && (emptiesList(rows, m.row) || strings.HasSuffix(m.row.key, absoluteSuffix)):
+				prevailing = append(prevailing, m)
 			case known:
-				members = append(members, m)
+				ordinary = append(ordinary, m)
 			}
 		}
-		// As in RabbitMQ, `none` wins wherever it stands in its file.
-		matches = slices.Concat(matches, members, emptiers)
+		// As in RabbitMQ, `none` and an absolute amount win wherever they stand in their file.
+		matches = slices.Concat(matches, ordinary, prevailing)
 	}
 
 	for _, m := range slices.Concat(presets(rows, matches), winners(matches)) {
@@ -94,16 +94,27 @@ func emptiesList(rows []setting, row *setting) bool {
 	return slices.ContainsFunc(rows, func(list setting) bool { return list.key == row.key+listSuffix })
 }
 
-// stem is the key that a list shares with the setting that empties it.
-func (s *setting) stem() string { return strings.TrimSuffix(s.key, listSuffix) }
+// stem is the key that a list shares with the setting that empties it, and an
+// absolute amount with its relative twin.
+func (s *setting) stem() string {
+	for _, suffix := range []string{listSuffix, absoluteSuffix, relativeSuffix} {
+		if stem, ok := strings.CutSuffix(s.key, suffix); ok {
+			return stem
+		}
+	}
+	return s.key
+}
 
 // presets returns the default of each setting that no match mentions. So, as
-// in RabbitMQ, configuring any member of a list replaces its default member.
+// in RabbitMQ, configuring any member of a list replaces its default member,
+// unless that is one that stays.
 func presets(rows []setting, matches []match) []match {
 	var defaults []match
 	for i := range rows {
 		row := &rows[i]
-		mentioned := slices.ContainsFunc(matches, func(m match) bool { return m.row.stem() == row.stem() })
+		mentioned := slices.ContainsFunc(matches, func(m match) bool {
+			return m.row.stem() == row.stem() && (!row.presetStays || m.name == "" || m.name == row.presetName)
+		})
 		if row.preset != "" && !mentioned {
 			defaults = append(defaults, match{Assignment{row.key, row.preset, "default"}, row, row.presetName})
 		}

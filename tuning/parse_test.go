@@ -28,6 +28,8 @@ func defaults() Settings {
 		FrameMax: 131072, ChannelMax: 2047, MaxMessageSize: 16 << 20,
 		Heartbeat: time.Minute, HandshakeTimeout: 10 * time.Second,
 		DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", LoopbackUsers: []string{"guest"},
+		ConsumerTimeout: 30 * time.Minute, StoreSync: true,
+		MemoryWatermark: Amount{Relative: 0.6}, DiskFreeLimit: Amount{Absolute: 50_000_000},
 	}
 	s.TCP.NoDelay = true
 	return s
@@ -79,7 +81,7 @@ var accepted = map[string]func(*Settings){
 	"default_vhost=v":                    func(s *Settings) { s.DefaultVHost = "v" },
 	"loopback_users=none":                func(s *Settings) { s.LoopbackUsers = nil },
 	"loopback_users.guest=false":         func(s *Settings) { s.LoopbackUsers = nil },
-	`loopback_users.Ann\.Lee=true`:       func(s *Settings) { s.LoopbackUsers = []string{"Ann.Lee"} },
+	`loopback_users.Ann\.Lee=true`:       func(s *Settings) { s.LoopbackUsers = []string{"guest", "Ann.Lee"} },
 	"log.console.level=warning":          func(s *Settings) { s.LogLevel, s.LogLevelSet = slog.LevelWarn, true },
 	"log.console.level=info":             func(s *Settings) { s.LogLevelSet = true },
 	"tcp_listen_options.backlog=9":       func(s *Settings) { s.TCP.Backlog = 9 },
@@ -87,6 +89,20 @@ var accepted = map[string]func(*Settings){
 	"tcp_listen_options.recbuf=4096":     func(s *Settings) { s.TCP.ReceiveBuffer = 4096 },
 	"tcp_listen_options.nodelay=false":   func(s *Settings) { s.TCP.NoDelay = false },
 	"tcp_listen_options.keepalive=true":  func(s *Settings) { s.TCP.KeepAlive = true },
+
+	"consumer_timeout=31622400000":             func(s *Settings) { s.ConsumerTimeout = 366 * 24 * time.Hour },
+	"store.sync=false":                         func(s *Settings) { s.StoreSync = false },
+	"store.memory_budget=0":                    func(*Settings) {},
+	"store.memory_budget=8MiB":                 func(s *Settings) { s.MemoryBudget = 8 << 20 },
+	"total_memory_available_override_value=2G": func(s *Settings) { s.TotalMemory = 2e9 },
+	"disk_free_limit.absolute=3Ti":             func(s *Settings) { s.DiskFreeLimit.Absolute = 3 << 40 },
+	"disk_free_limit.absolute=1kB":             func(s *Settings) { s.DiskFreeLimit.Absolute = 1000 },
+	"disk_free_limit.relative=1.5":             func(s *Settings) { s.DiskFreeLimit = Amount{Relative: 1.5} },
+	"vm_memory_high_watermark.relative=0":      func(s *Settings) { s.MemoryWatermark = Amount{} },
+	"vm_memory_high_watermark.absolute=77":     func(s *Settings) { s.MemoryWatermark = Amount{Absolute: 77} },
+
+	"disk_free_limit.absolute=1 disk_free_limit.relative=2":   func(s *Settings) { s.DiskFreeLimit = Amount{Absolute: 1} },
+	"disk_free_limit.absolute=1 | disk_free_limit.relative=2": func(s *Settings) { s.DiskFreeLimit = Amount{Relative: 2} },
 }
 
 func parse(text string) (Settings, error) {
@@ -130,6 +146,14 @@ var refused = map[string]string{
 	"listeners.tcp.1=1 listeners.tcp.2=01":         "the same address",
 	"listeners.unix.1=" + strings.Repeat("x", 108): "1 to 107 bytes",
 
+	"consumer_timeout=0":                      "1 to 3153600000000 milliseconds",
+	"vm_memory_high_watermark.relative=1.1":   "0.0 to 1.0",
+	"vm_memory_high_watermark.relative=NaN":   "0.0 to 1.0",
+	"vm_memory_high_watermark.absolute=1.5GB": "500MB or 2GiB",
+	"disk_free_limit.absolute=16384PiB":       "500MB or 2GiB",
+	"disk_free_limit.absolute=-1":             "500MB or 2GiB",
+	"total_memory_available_override_value=0": "1 or more bytes, such as 500MB or 2GiB",
+
 	"hearbeat=1":                        `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
 	"default_psas=x":                    `did you mean "default_pass"?`,
 	"listener.tcp.default=1":            `did you mean "listeners.tcp.default"?`,
@@ -171,9 +195,9 @@ func TestErrorsNeverContainAValue(t *testing.T) {
 }
 
 func TestListsAgreeWithANaiveModel(t *testing.T) {
-	words := rapid.SampledFrom([]string{"=none", ".a=true", ".a=false", ".b=true", ".b=false", ".guest=true"})
+	words := rapid.SampledFrom([]string{"=none", ".a=true", ".a=false", ".b=true", ".b=false", ".guest=true", ".guest=false"})
 	rapid.Check(t, func(t *rapid.T) {
-		text, members := "", map[string]bool{}
+		text, members := "", map[string]bool{"guest": true}
 		for _, lines := range rapid.SliceOfN(rapid.SliceOfN(words, 1, 4), 1, 3).Draw(t, "layers") {
 			for _, line := range lines {
 				text += " loopback_users" + line

@@ -1,5 +1,6 @@
 // Package tuning holds the broker's settings and fits the broker to its host:
-// how many loops run, on which CPUs, and whether they are pinned.
+// how many loops run, on which CPUs, whether they are pinned, and how much
+// memory they may use.
 //
 // One table defines every setting. Parsing, defaults and the reference in
 // docs/configuration.md all come from it. Everything here is safe to call
@@ -31,6 +32,13 @@ type Settings struct {
 	ConsumerMaxPerChannel int           // 0 means no limit
 	Heartbeat             time.Duration // 0 proposes none
 	HandshakeTimeout      time.Duration // positive
+	ConsumerTimeout       time.Duration // positive
+
+	StoreSync       bool
+	MemoryBudget    int64 // bytes; 0 leaves it to PlanLimits
+	TotalMemory     int64 // bytes; 0 leaves it to PlanLimits
+	MemoryWatermark Amount
+	DiskFreeLimit   Amount
 
 	DefaultUser   string
 	DefaultPass   string
@@ -50,24 +58,29 @@ type Settings struct {
 type setting struct {
 	// key is lower case. One that ends in ".NAME" is a list, with a member for
 	// each name; the same key without that ending takes `none` and empties it.
+	// Two that end in ".absolute" and ".relative" are ways to give one value.
 	key string
 	// preset is the default, spelt as in a file. If it is empty, the field
 	// keeps its zero value.
 	preset string
 	// presetName names the one member that a list has until it is configured.
 	presetName string
-	form       form
-	meaning    string
+	// presetStays keeps that member when only other members are configured.
+	presetStays bool
+	form        form
+	meaning     string
 }
 
 const (
-	listSuffix  = ".NAME"
-	logLevelKey = "log.console.level"
+	listSuffix     = ".NAME"
+	absoluteSuffix = ".absolute"
+	relativeSuffix = ".relative"
+	logLevelKey    = "log.console.level"
 )
 
 // table lists the settings, bound to the fields of s.
 func table(s *Settings) []setting {
-	const maxInt32 = 1<<31 - 1
+	const maxInt32, centuryMillis = 1<<31 - 1, 100 * 365 * 24 * 3600 * 1000
 	return []setting{
 		{key: "listeners.tcp.NAME", presetName: "default", preset: "5672", form: tcpListener(&s.Listeners),
 			meaning: "Where to accept AMQP. A port alone means every interface; port 0 picks a free port."},
@@ -95,6 +108,23 @@ func table(s *Settings) []setting {
 			meaning: "The largest message body."},
 		{key: "consumer_max_per_channel", preset: "infinity", form: integer(&s.ConsumerMaxPerChannel, 1, maxInt32).orZero("infinity"),
 			meaning: "The most consumers on a channel."},
+		{key: "consumer_timeout", preset: "1800000", form: duration(&s.ConsumerTimeout, time.Millisecond, "milliseconds", 1, centuryMillis),
+			meaning: "How long a consumer may hold a delivery without settling it."},
+
+		{key: "store.sync", preset: "true", form: boolean(&s.StoreSync),
+			meaning: "Whether a confirm for a persistent message waits for `fdatasync`. If not, a power cut can lose confirmed messages."},
+		{key: "store.memory_budget", preset: "auto", form: information(&s.MemoryBudget, 0).orZero("auto"),
+			meaning: "The bytes of messages kept in memory before queues page to disk; 0 means `auto`."},
+		{key: "vm_memory_high_watermark.relative", preset: "0.6", form: ratio(&s.MemoryWatermark.Relative, 1),
+			meaning: "The share of the total memory above which publishers are blocked; 0 blocks them all."},
+		{key: "vm_memory_high_watermark.absolute", form: information(&s.MemoryWatermark.Absolute, 0),
+			meaning: "The same, in bytes."},
+		{key: "disk_free_limit.absolute", preset: "50MB", form: information(&s.DiskFreeLimit.Absolute, 0),
+			meaning: "The free space in the data directory below which publishers are blocked."},
+		{key: "disk_free_limit.relative", form: ratio(&s.DiskFreeLimit.Relative, 1000),
+			meaning: "The same, as a multiple of the total memory."},
+		{key: "total_memory_available_override_value", form: information(&s.TotalMemory, 1),
+			meaning: "The total memory, in place of what the host and the cgroup say."},
 
 		{key: "default_user", preset: "guest", form: shortString(&s.DefaultUser),
 			meaning: "The user that the broker starts with."},
@@ -102,7 +132,7 @@ func table(s *Settings) []setting {
 			meaning: "That user's password."},
 		{key: "default_vhost", preset: "/", form: shortString(&s.DefaultVHost),
 			meaning: "The virtual host that the broker starts with."},
-		{key: "loopback_users.NAME", presetName: "guest", preset: "true", form: membership(&s.LoopbackUsers),
+		{key: "loopback_users.NAME", presetName: "guest", preset: "true", presetStays: true, form: membership(&s.LoopbackUsers),
 			meaning: "Whether the user NAME may log in only from this host."},
 		{key: "loopback_users", form: none(),
 			meaning: "Lets every user log in from anywhere."},
