@@ -88,7 +88,7 @@ func (c Bind) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	if err := route.CheckBinding(source.Kind, c.Args); err != nil {
+	if err := route.CheckBinding(source.Kind, c.Key, c.Args); err != nil {
 		return Errorf(PreconditionFailed, "%s", err)
 	}
 	args := sortedByName(c.Args)

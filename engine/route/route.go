@@ -25,6 +25,9 @@ type Table[T any] interface {
 	// Match appends the target of each matching binding to dst, once for each
 	// binding and in no promised order. The headers must be checked. It
 	// allocates only while dst and s are still growing.
+	//
+	// A consistent hash matches one binding. Its key is whatever the exchange
+	// hashes, which may be a header or a property.
 	Match(dst []T, key []byte, headers field.Table, s *Scratch) []T
 }
 
@@ -39,17 +42,21 @@ func New[T any](kind string) (Table[T], bool) {
 		return new(topic[T]), true
 	case "headers":
 		return new(headers[T]), true
+	case "x-consistent-hash":
+		return new(consistentHash[T]), true
 	default:
 		return nil, false
 	}
 }
 
-// CheckBinding reports whether an exchange type accepts a binding's arguments.
-// The error's text is RabbitMQ's.
-func CheckBinding(kind string, args field.Table) error {
-	if kind != "headers" {
-		return nil
+// CheckBinding reports whether an exchange type accepts a binding's key and
+// arguments. The error's text is RabbitMQ's.
+func CheckBinding(kind, key string, args field.Table) (err error) {
+	switch kind {
+	case "headers":
+		_, err = parseMatchMode(args)
+	case "x-consistent-hash":
+		_, err = parseWeight(key)
 	}
-	_, err := parseMatchMode(args)
 	return err
 }

@@ -109,15 +109,15 @@ var refusedModes = []struct {
 func TestOnlyHeadersRefusesABadMatchMode(t *testing.T) {
 	for _, c := range refusedModes {
 		args := table("x-match", c.mode)
-		if err := CheckBinding("headers", args); err == nil || err.Error() != c.want {
+		if err := CheckBinding("headers", "", args); err == nil || err.Error() != c.want {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
-		if err := CheckBinding("topic", args); err != nil {
+		if err := CheckBinding("topic", "", args); err != nil {
 			t.Errorf("topic: %v", err)
 		}
 	}
 	for _, c := range headersCases {
-		if err := CheckBinding("headers", c.args); err != nil {
+		if err := CheckBinding("headers", "", c.args); err != nil {
 			t.Errorf("%s: %v", c.name, err)
 		}
 	}
