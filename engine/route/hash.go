@@ -50,7 +50,7 @@ type entrant[T any] struct {
 func parseWeight(key string) (int, error) {
 	switch weight, err := strconv.Atoi(key); {
 	case errors.Is(err, strconv.ErrSyntax):
-		return 0, errors.New("The binding key must be an integer: " + erlangBinary([]byte(key))) //nolint:staticcheck // RabbitMQ's text
+		return 0, errors.New("The binding key must be an integer: " + erlangBinary([]byte(key)))
 	case weight < 1:
 		return 0, errors.New("The binding key must be greater than 0") //nolint:staticcheck // RabbitMQ's text
 	case weight > maxWeight:
