@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestURLsAreRead(t *testing.T) {
@@ -71,6 +72,18 @@ func TestFlagsThatCannotApplyAreRefused(t *testing.T) {
 		{"topic", Overrides{Bindings: new(3)}, "--bindings must be from 16"},
 		{"fanout", Overrides{Window: new(3)}, "--window must be at least 12"},
 		{"fanout", Overrides{Size: new(100 << 20)}, "--size is too large"},
+		{"direct-16", Overrides{Count: new(5)}, "--count applies only"},
+		{"priority", Overrides{Delay: new(time.Second)}, "workload priority: --delay applies only"},
+		{"delay", Overrides{Delay: new(time.Microsecond)}, "whole milliseconds"},
+		{"delay-paced", Overrides{Delay: new(time.Hour)}, "--rate times --delay"},
+		{"backlog", Overrides{Rate: new(5)}, "neither --rate"},
+		{"backlog", Overrides{Count: new(0)}, "--count must be from 1"},
+		{"priority", Overrides{Consumers: new(2)}, "must not exceed --queues"},
+		{"dead-letter-expiry", Overrides{Queues: new(2)}, "--queues must be 1"},
+		{"single-active", Overrides{Consumers: new(1)}, "at least two consumers"},
+		{"transactions", Overrides{Confirms: new(true)}, "both transactions and --confirms"},
+		{"stream", Overrides{Prefetch: new(0)}, "needs --acks and --prefetch"},
+		{"quorum", Overrides{Persistent: new(false)}, "always durable"},
 	} {
 		_, err := Select([]string{test.name}, test.load)
 		wantError(t, err, test.want)

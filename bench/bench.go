@@ -129,8 +129,9 @@ func (r *run) against(ctx context.Context, target Target) (_ Sample, err error) 
 }
 
 // timed calls work for the warm-up and again for the part that counts. work returns how much it got done.
+// The warm-up is longer by any delay, since deliveries reach their full rate only then.
 func (r *run) timed(work func(phase string, d time.Duration) (uint64, error)) (Sample, error) {
-	if _, err := work("warming up", r.options.Warmup); err != nil {
+	if _, err := work("warming up", r.options.Warmup+r.workload.Delay); err != nil {
 		return Sample{}, err
 	}
 	cpuBefore, beforeErr := processTime(r.dialer.target.PID)

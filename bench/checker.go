@@ -2,8 +2,11 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 )
 
 // ErrCheck marks a broker's wrong behaviour, as opposed to its refusal or absence.
@@ -18,32 +21,67 @@ type subscription struct {
 	// floor is the lowest round from each publisher that would be in order. It
 	// is nil for a queue's only consumer, which must get every round in turn.
 	floor []uint64
+
+	route     []byte     // the exchange and routing key of its deliveries, if not those that were sent
+	amendment *amendment // nil if the properties must not change
+	rejects   bool
+	standby   bool // it must get nothing
 }
 
 // A checker compares deliveries with the script.
 type checker struct {
 	script     *script
 	publishers []*publisher
-	arrived    [][]ledger // by queue and publisher
-	delivered  uint64
-	pace       *pace // nil if unpaced
+	topology   topology
+	consumed   int        // how many of its queues have consumers
+	arrived    [][]ledger // by queue and publisher or, where there are homes, by lane and publisher
+	// homes has the queue in which each lane first turned up. It is nil where lanes are queues.
+	homes     []int
+	delays    []time.Duration // by lane; nil if there are none
+	delivered uint64
+	readAt    time.Duration // when the deliveries being checked were read, if pace or delays need that
+	pace      *pace         // nil if unpaced
 }
 
-func newChecker(w Workload, s *script) *checker {
-	c := &checker{script: s, arrived: make([][]ledger, w.Queues)}
-	for queue := range c.arrived {
-		c.arrived[queue] = make([]ledger, w.Publishers)
+const noHome = -1
+
+func newChecker(w Workload, t topology, s *script) *checker {
+	c := &checker{script: s, topology: t, consumed: w.Queues, arrived: make([][]ledger, cmp.Or(t.feature.classes, w.Queues))}
+	for i := range c.arrived {
+		c.arrived[i] = make([]ledger, w.Publishers)
+		if t.feature.classes > 0 {
+			c.homes = append(c.homes, noHome)
+		}
+		if t.feature.delayed {
+			c.delays = append(c.delays, delayOf(i, w.Delay))
+		}
 	}
 	return c
 }
 
 // subscriptions returns those of the i-th of n consumers.
 func (c *checker) subscriptions(i, n int) (all []subscription) {
-	queues := len(c.arrived)
+	queues, t := c.consumed, c.topology
 	for queue := i % queues; queue < queues; queue += n {
-		s := subscription{queue: queue, lane: uint64(queue) % c.script.lanes, arrived: c.arrived[queue]}
+		s := subscription{queue: queue, lane: uint64(queue) % c.script.lanes}
+		if c.homes == nil {
+			s.arrived = c.arrived[queue]
+		}
 		if queue+queues < n {
 			s.floor = make([]uint64, len(s.arrived))
+		}
+		switch f := t.feature; {
+		case f.death != "" && queue == deadQueue:
+			s.route = slices.Concat([]byte{byte(len(t.exchange))}, []byte(t.exchange), []byte{byte(len(deadKey))}, []byte(deadKey))
+			s.amendment = diedOnce(f.death, t.queue(liveQueue), t.exchange, liveKey)
+		case f.death != "":
+			s.rejects = true
+		case f.delayed:
+			s.amendment = negatedDelay(c.script.lanes)
+		case f.stream:
+			s.amendment = numbered()
+		case f.standby:
+			s.standby = i > 0
 		}
 		all = append(all, s)
 	}
@@ -56,6 +94,14 @@ func (c *checker) check(s *subscription, route, header, body []byte) error {
 	from := id.publisher()
 	if from >= len(c.publishers) || id.number() >= c.publishers[from].sent {
 		return fault(s.queue, id, "was never published")
+	}
+	if c.homes != nil {
+		s.lane = id.number() % c.script.lanes
+		if s.arrived = c.arrived[s.lane]; c.homes[s.lane] == noHome {
+			c.homes[s.lane] = s.queue
+		} else if home := c.homes[s.lane]; home != s.queue {
+			return fault(s.queue, id, fmt.Sprintf("was misrouted: others with its key went to queue %d", home))
+		}
 	}
 	arrived := &s.arrived[from]
 	before := arrived.next
@@ -70,9 +116,15 @@ func (c *checker) check(s *subscription, route, header, body []byte) error {
 		return fault(s.queue, id, "has a corrupt body")
 	case lane != s.lane:
 		return fault(s.queue, id, fmt.Sprintf("was misrouted: it belongs in queue %d", lane))
-	case !bytes.Equal(route, t.route):
+	case s.standby:
+		return fault(s.queue, id, "went to a consumer that is not the active one")
+	case s.route != nil && !bytes.Equal(route, s.route):
+		return fault(s.queue, id, "lacks the dead-letter exchange and routing key")
+	case s.amendment != nil && !s.amendment.accepts(lane, t.header, header):
+		return fault(s.queue, id, fmt.Sprintf("lacks the headers that the broker must set, or has other changes: %q", header))
+	case s.route == nil && !bytes.Equal(route, t.route):
 		return fault(s.queue, id, "has another exchange or routing key than it was sent with")
-	case !bytes.Equal(header, t.header):
+	case s.amendment == nil && !bytes.Equal(header, t.header):
 		return fault(s.queue, id, "has another size or other properties than it was sent with")
 	case !arrived.tick(round):
 		return fault(s.queue, id, "came twice")
@@ -85,17 +137,50 @@ func (c *checker) check(s *subscription, route, header, body []byte) error {
 	}
 	c.publishers[from].settled += arrived.next - before
 	c.delivered++
+	var delay time.Duration
+	if c.delays != nil {
+		delay = c.delays[lane]
+		if waited := c.readAt - c.sentAfter(id); waited < delay-clockGrain {
+			return fault(s.queue, id, fmt.Sprintf("came within %v, though its delay is %v", waited, delay))
+		}
+	}
 	if c.pace != nil {
-		return c.pace.record(id)
+		return c.pace.record(id, c.readAt-delay)
+	}
+	return nil
+}
+
+// clockGrain is how early a broker that counts whole milliseconds may deliver.
+const clockGrain = time.Millisecond
+
+// sentAfter returns a time before which a message had not been sent.
+func (c *checker) sentAfter(id messageID) time.Duration {
+	if c.pace != nil {
+		return c.pace.dueAt(id.publisher(), id.number())
+	}
+	if p := c.publishers[id.publisher()]; id.number() >= p.markSent {
+		return p.markAt
+	}
+	return 0
+}
+
+// lopsided is an error if a consistent hash sent every key to one of several queues.
+func (c *checker) lopsided() error {
+	if c.topology.feature.hashed && c.consumed > 1 && c.homes[0] != noHome && slices.Min(c.homes) == slices.Max(c.homes) {
+		return fmt.Errorf("%w: all %d keys went to queue %d", ErrCheck, len(c.homes), c.homes[0])
 	}
 	return nil
 }
 
 // missing describes a delivery or confirm that is outstanding, if there is one.
 func (c *checker) missing() error {
-	for queue, ledgers := range c.arrived {
+	for i, ledgers := range c.arrived {
+		queue := i
+		if c.homes != nil {
+			queue = max(c.homes[i], 0)
+		}
 		for from, arrived := range ledgers {
-			if n := c.script.number(uint64(queue)%c.script.lanes, arrived.next); n < c.publishers[from].sent {
+			if n := c.script.number(uint64(i)%c.script.lanes, arrived.next); n < c.publishers[from].sent {
 				return fault(queue, newMessageID(from, n), "is lost or late")
 			}
 		}

@@ -20,7 +20,9 @@ type rig struct {
 
 func newRig(t testing.TB, name string, o Overrides, sent uint64) *rig {
 	w := selectOne(t, name, o)
-	r := &rig{checker: newChecker(w, newScript(w, "x", newRouting(w).routes, wire091.MinFrameMax)), tags: make([]uint64, w.Consumers)}
+	topology := newTopology(w)
+	topology.exchange = "x"
+	r := &rig{checker: newChecker(w, topology, newScript(w, "x", newRouting(w).routes, wire091.MinFrameMax)), tags: make([]uint64, w.Consumers)}
 	r.publishers = []*publisher{{conn: &conn{frameMax: frameMax}, confirms: w.Confirms, sent: sent}}
 	for i := range w.Consumers {
 		r.consumers = append(r.consumers, &consumer{
@@ -37,7 +39,7 @@ func selectOne(t testing.TB, name string, o Overrides) Workload {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return workloads[0]
+	return workloads[len(workloads)-1]
 }
 
 // asDelivery rewrites the frames of a publish.

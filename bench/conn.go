@@ -36,6 +36,7 @@ type conn struct {
 	blocked       bool
 	blockedFor    string // the reason that the broker gave last
 	closing, shut bool   // channel.close is sent, and answered
+	commits       int    // that await their commit-ok
 }
 
 // write hands the kernel as much of b as it will take.
@@ -127,6 +128,8 @@ func (c *conn) other(kind wire091.FrameType, payload []byte) error {
 		c.blocked, c.blockedFor = true, fmt.Sprintf("%q", args.ShortStr())
 	case method == wire091.ConnectionUnblocked:
 		c.blocked = false
+	case method == wire091.TxCommitOK && c.commits > 0:
+		c.commits--
 	case method == wire091.ChannelCloseOK && c.closing:
 		c.shut = true
 	case method == wire091.ConnectionClose || method == wire091.ChannelClose:
@@ -201,6 +204,12 @@ func (c *conn) callEach(ctx context.Context, n int, request func(i int) wire091.
 		}
 	}
 	return nil
+}
+
+// commit ends a transaction, without waiting for the answer.
+func (c *conn) commit() {
+	c.out = c.begin(wire091.TxCommit).End()
+	c.commits++
 }
 
 // farewell starts a channel.close or connection.close that reports no error.

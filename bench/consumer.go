@@ -3,14 +3,18 @@ package bench
 import (
 	"fmt"
 
+	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-// A consumer hands deliveries to the checker, and acknowledges them.
+// A consumer hands deliveries to the checker, and acknowledges or rejects them.
 type consumer struct {
 	*conn
 	checker       *checker
 	acks          bool
+	transactions  bool
+	args          field.Table
+	committed     uint64         // the latest delivery tag in a commit
 	subscriptions []subscription // indexed by consumer tag
 	deliveryTag   uint64         // the latest
 	joined        []byte         // a delivery that gather has put together
@@ -35,7 +39,11 @@ func consumerTag(index int) string {
 	return string([]byte{'0' + byte(index>>12&63), '0' + byte(index>>6&63), '0' + byte(index&63)})
 }
 
-var ackFrame = wire091.Begin(nil, channel, wire091.BasicAck).LongLong(0).Bits().End()
+// Both frames start their arguments with the delivery tag.
+var (
+	ackFrame    = wire091.Begin(nil, channel, wire091.BasicAck).LongLong(0).Bits().End()
+	rejectFrame = wire091.Begin(nil, channel, wire091.BasicReject).LongLong(0).Bits().End()
+)
 
 // whole returns the size of the frame that starts b, if all of it is there and it is of that kind. Otherwise it returns 0.
 func whole(b []byte, kind wire091.FrameType) int {
@@ -58,6 +66,10 @@ func (c *consumer) parse() error {
 			return err
 		}
 		if more, err := c.gather(); !more || err != nil {
+			if c.transactions && c.acks && c.committed < c.deliveryTag {
+				c.committed = c.deliveryTag
+				c.commit()
+			}
 			return err
 		}
 	}
@@ -88,8 +100,12 @@ func (c *consumer) deliver(b []byte) (taken int, err error) {
 			return taken, err
 		}
 		if c.deliveryTag, taken = tag, end; c.acks {
-			c.out = append(c.out, ackFrame...)
-			be.PutUint64(c.out[len(c.out)-len(ackFrame)+start+4:], tag)
+			answer := ackFrame
+			if c.subscriptions[index].rejects {
+				answer = rejectFrame
+			}
+			c.out = append(c.out, answer...)
+			be.PutUint64(c.out[len(c.out)-len(answer)+start+4:], tag)
 		}
 	}
 }

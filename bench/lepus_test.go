@@ -25,7 +25,7 @@ func startLepus(t *testing.T) Target {
 
 func TestEveryWorkloadPassesOnLepus(t *testing.T) {
 	broker := startLepus(t)
-	workloads := Workloads()
+	workloads := coreWorkloads()
 	workloads[len(workloads)-1] = selectOne(t, "bind-100k", Overrides{Bindings: new(1000)})
 	workloads = append(workloads,
 		selectOne(t, "direct-16", Overrides{Queues: new(1000), Publishers: new(3), Consumers: new(7)}),
@@ -65,5 +65,14 @@ func TestAWrongPasswordIsExplained(t *testing.T) {
 	cell := measureOne(t, broker, selectOne(t, "connect", Overrides{}), brief)
 	if !strings.Contains(cell.Error, "ACCESS_REFUSED") || strings.Contains(cell.Error, "secret") {
 		t.Errorf("got error %q", cell.Error)
+	}
+}
+
+func TestABacklogGivesBothRatesAndTheBrokersMemory(t *testing.T) {
+	broker := startLepus(t)
+	broker.PID = os.Getpid()
+	w := selectOne(t, "backlog", Overrides{Count: new(10_001), Publishers: new(3), Queues: new(4), Acks: new(true)})
+	if cell := measureOne(t, broker, w, brief); cell.Median == nil || min(cell.Median.Rate, cell.Median.PublishRate, cell.Median.PeakRSS) <= 0 {
+		t.Errorf("got %+v", cell)
 	}
 }

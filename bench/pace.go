@@ -7,7 +7,8 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-// Latency is the time from when messages were due to be sent until they were read, in microseconds.
+// Latency is the time from when messages were due to be sent until they were read,
+// less any delay that they asked for, in microseconds.
 type Latency struct {
 	P50  float64 `json:"p50"`
 	P99  float64 `json:"p99"`
@@ -22,12 +23,11 @@ type pace struct {
 	interval   float64 // in nanoseconds
 	publishers int
 	warmup     time.Duration
-	readAt     time.Duration // when the deliveries being checked were read
 	histogram  *hdrhistogram.Histogram
 }
 
 func newPace(w Workload, o *Options) *pace {
-	longest := o.Warmup + o.Duration + o.Timeout + time.Hour
+	longest := o.Warmup + o.Duration + o.Timeout + 2*w.Delay + time.Hour
 	return &pace{
 		interval: float64(time.Second) / float64(w.Rate), publishers: w.Publishers, warmup: o.Warmup,
 		histogram: hdrhistogram.New(1, int64(longest), 3),
@@ -44,9 +44,10 @@ func (p *pace) due(publisher int, now time.Duration) uint64 {
 	return uint64(math.Floor((float64(now)/p.interval-float64(publisher))/float64(p.publishers)) + 1)
 }
 
-func (p *pace) record(id messageID) error {
+// record takes the time at which a message was read, less any delay that it asked for.
+func (p *pace) record(id messageID, at time.Duration) error {
 	if due := p.dueAt(id.publisher(), id.number()); due >= p.warmup {
-		return p.histogram.RecordValue(int64(max(p.readAt-due, 0)))
+		return p.histogram.RecordValue(int64(max(at-due, 0)))
 	}
 	return nil
 }

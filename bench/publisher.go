@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/wire091"
 )
@@ -9,19 +10,35 @@ import (
 // A publisher sends its part of a script and checks the confirms.
 type publisher struct {
 	*conn
-	index     int
-	confirms  bool
-	sent      uint64
-	confirmed ledger
+	index        int
+	confirms     bool
+	transactions bool
+	sent         uint64
+	confirmed    ledger
 	// settled counts deliveries that have arrived with all earlier ones to the
 	// same queue, so a lost message closes the window instead of being outrun.
 	settled uint64
+	// The messages from number markSent on were sent after markAt.
+	markSent uint64
+	markAt   time.Duration
 }
 
-// publish sends a batch, stopping before message number limit.
+// publish sends a batch, stopping before message number limit. A transaction is
+// all the messages up to there, and starts when the last has been delivered.
 func (p *publisher) publish(s *script, limit uint64) error {
 	if p.sent >= limit || p.blocked || p.unsent() > 0 {
 		return nil
+	}
+	if p.transactions {
+		if p.commits > 0 || p.settled < p.sent {
+			return nil
+		}
+		for p.sent < limit {
+			frames, n := s.batch(newMessageID(p.index, p.sent), limit-p.sent)
+			p.out, p.sent = append(p.out, frames...), p.sent+n
+		}
+		p.commit()
+		return p.flush()
 	}
 	frames, n := s.batch(newMessageID(p.index, p.sent), limit-p.sent)
 	p.sent += n

@@ -32,8 +32,12 @@ type Cell struct {
 
 // A Sample is the figures of one run.
 type Sample struct {
-	// Rate is what the workload's [Kind] counts, a second.
+	// Rate is what the workload's [Kind] counts, a second. For a [Backlog], that is deliveries while it drains.
 	Rate float64 `json:"per_second"`
+	// PublishRate is the confirmed publishes a second while a [Backlog] grows.
+	PublishRate float64 `json:"publishes_per_second,omitempty"`
+	// PeakRSS is the broker's most resident memory in bytes, if its process is known and it had a backlog or delays.
+	PeakRSS float64 `json:"broker_peak_rss_bytes,omitempty"`
 	// CPU is the broker's time for each of those in microseconds, if its process is known.
 	CPU float64 `json:"broker_cpu_us,omitempty"`
 	// Latency is there if the run was paced and the broker kept up.
@@ -85,6 +89,9 @@ func (c *Cell) add(s Sample, err error) {
 	m := Sample{
 		Rate: median(c.Samples, func(s Sample) float64 { return s.Rate }),
 		CPU:  median(c.Samples, func(s Sample) float64 { return s.CPU }),
+
+		PublishRate: median(c.Samples, func(s Sample) float64 { return s.PublishRate }),
+		PeakRSS:     median(c.Samples, func(s Sample) float64 { return s.PeakRSS }),
 	}
 	var latencies []*Latency
 	behind := 0

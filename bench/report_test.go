@@ -47,14 +47,14 @@ bind       binds/s        1.00M      FAILED [3]       -
 
 func TestAStallCountsAgainstEveryMessageThatItDelays(t *testing.T) {
 	p := newPace(Workload{Rate: 1000, Publishers: 2}, &Options{Warmup: time.Second})
-	p.readAt = 2 * time.Second
+	const readAt = 2 * time.Second
 	for publisher := range 2 {
-		due := p.due(publisher, p.readAt-time.Microsecond)
+		due := p.due(publisher, readAt-time.Microsecond)
 		if due != 1000 || p.due(publisher, 0) != uint64(1-publisher) {
 			t.Errorf("publisher %d has %d due at first and %d at last", publisher, p.due(publisher, 0), due)
 		}
 		for n := range due {
-			if err := p.record(newMessageID(publisher, n)); err != nil {
+			if err := p.record(newMessageID(publisher, n), readAt); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -22,7 +22,7 @@ func (r *run) connections(ctx context.Context) (Sample, error) {
 
 // binds adds distinct patterns to a topic exchange, one round trip at a time.
 func (r *run) binds(ctx context.Context) (sample Sample, err error) {
-	t := newTopology("topic", 1, false)
+	t := newTopology(Workload{Exchange: "topic", Queues: 1})
 	err = r.declared(ctx, t, func(c *conn) error {
 		made := 0
 		bind := func(int) wire091.Writer {

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,10 +17,22 @@ type route struct {
 
 // A routing is a workload's bindings and the routes of its messages. Entry i of
 // either belongs to queue i modulo the number of queues, except that a fanout
-// has one route for all. The routes for each queue number a power of two.
+// has one route for all, and a feature may have one for each class of message.
+// The routes for each lane of the script number a power of two.
 type routing struct{ bindings, routes []route }
 
 func newRouting(w Workload) (r routing) {
+	switch f := w.feature(); {
+	case f.death != "":
+		return routing{[]route{{key: deadKey}, {key: liveKey}}, []route{{key: liveKey}}}
+	case f.hashed:
+		for key := range f.classes {
+			r.routes = append(r.routes, route{key: "key-" + strconv.Itoa(key)})
+		}
+		return routing{slices.Repeat([]route{{key: "1"}}, w.Queues), r.routes}
+	case f.classes > 0:
+		return routing{[]route{{key: liveKey}}, slices.Repeat([]route{{key: liveKey}}, f.classes)}
+	}
 	switch w.Exchange {
 	case "topic":
 		return matchedRouting(w, topicShapes, event.pattern, event.routingKey)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
 
@@ -32,6 +33,7 @@ const writeBatch = 128 << 10
 //
 // A publisher's messages go to the lanes in turn, and one to each is a round.
 // Each queue is a lane, except that all the queues of a fanout share one.
+// Where a feature has classes of message, each class is a lane.
 type script struct {
 	reel      []byte // the encoded publishes, end to end
 	slots     []slot // a power of two of rounds
@@ -48,10 +50,12 @@ type slot struct {
 }
 
 func newScript(w Workload, exchange string, routes []route, frameMax int) *script {
-	const shifts = 4093 // neighbouring slots get different noise
-	noise := make([]byte, w.Size+shifts)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // documented never to fail
-	encode := func(b []byte, i int) (_ []byte, header, body int) {
+	f, nextBody, reelSize := w.feature(), shiftedBodies(w.Size), writeBatch
+	if w.Kind == Backlog {
+		nextBody, reelSize = halfCompressibleBodies(w.Size), backlogReel
+	}
+	s := &script{lanes: uint64(cmp.Or(f.classes, w.Queues/w.copies()))}
+	encode := func(b []byte, i int, noise []byte) (_ []byte, header, body int) {
 		r := routes[i%len(routes)]
 		var p wire091.Properties
 		if r.table != nil {
@@ -60,20 +64,22 @@ func newScript(w Workload, exchange string, routes []route, frameMax int) *scrip
 		if w.Persistent {
 			p.Set(wire091.DeliveryMode, []byte{2})
 		}
+		if f.mark != nil {
+			f.mark(w, i%int(s.lanes), &p)
+		}
 		b = wire091.Begin(b, channel, wire091.BasicPublish).Short(0).ShortStr(exchange).ShortStr(r.key).Bits().End()
 		header = len(b)
 		b = wire091.AppendHeader(b, channel, w.Size, p.AppendTo(nil))
-		return wire091.AppendBody(b, channel, noise[i%shifts:][:w.Size], frameMax), header, len(b)
+		return wire091.AppendBody(b, channel, noise, frameMax), header, len(b)
 	}
 
-	s := &script{lanes: uint64(w.Queues / w.copies())}
 	var headers []int
 	for i, count := 0, len(routes); i < count; i++ {
-		start := len(s.reel)
-		reel, header, body := encode(s.reel, i)
+		start, noise := len(s.reel), nextBody()
+		reel, header, body := encode(s.reel, i, noise)
 		s.reel, headers = reel, append(headers, header)
-		s.slots = append(s.slots, slot{start: start, end: len(reel), id: body + wire091.FrameStartSize, noise: noise[i%shifts:][idSize:w.Size]})
-		if i+1 == count && len(reel) < writeBatch {
+		s.slots = append(s.slots, slot{start: start, end: len(reel), id: body + wire091.FrameStartSize, noise: noise[idSize:]})
+		if i+1 == count && len(reel) < reelSize {
 			count *= 2
 		}
 	}
@@ -87,6 +93,32 @@ func newScript(w Workload, exchange string, routes []route, frameMax int) *scrip
 	}
 	s.roundMask = uint64(len(s.slots))/s.lanes - 1
 	return s
+}
+
+// shiftedBodies makes random bodies that differ from their neighbours but share their memory.
+func shiftedBodies(size int) (next func() []byte) {
+	const shifts = 4093
+	noise, made := make([]byte, size+shifts), 0
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // documented never to fail
+	return func() []byte {
+		made++
+		return noise[made%shifts:][:size]
+	}
+}
+
+// backlogReel is how many bytes pass before a backlog's bodies repeat. It is
+// more than a broker compresses in one block.
+const backlogReel = 4 << 20
+
+// halfCompressibleBodies makes bodies whose first half is random and whose second is the same text.
+func halfCompressibleBodies(size int) (next func() []byte) {
+	const text = `{"region":"eu","service":"billing","action":"created"}`
+	random := rand.NewChaCha8([32]byte{})
+	return func() []byte {
+		body := bytes.Repeat([]byte(text), size/len(text)+1)[:size]
+		_, _ = random.Read(body[:size/2]) // documented never to fail
+		return body
+	}
 }
 
 // number returns that of a publisher's message.

@@ -13,26 +13,58 @@ import (
 // A figure is one line of a row. Its value is 0 where it was not measured.
 type figure struct {
 	name  string
-	value func(*Sample) float64
+	value func(broker int) float64
 }
 
-func figures(w Workload) []figure {
+// figure returns a line that shows one value of each cell's median.
+func (row Row) figure(name string, of func(*Sample) float64) figure {
+	return figure{name, func(broker int) float64 {
+		if s := row.Cells[broker].Median; s != nil {
+			return of(s)
+		}
+		return 0
+	}}
+}
+
+func (r *Report) figures(row Row) []figure {
+	w := row.Workload
 	latency := func(name string, of func(*Latency) float64) figure {
-		return figure{name + " µs", func(s *Sample) float64 {
+		if w.Delay > 0 {
+			name += " late"
+		}
+		return row.figure(name+" µs", func(s *Sample) float64 {
 			if s.Latency == nil {
 				return 0
 			}
 			return of(s.Latency)
-		}}
+		})
 	}
-	return []figure{
-		{string(w.Kind) + "/s", func(s *Sample) float64 { return s.Rate }},
+	rate := func(s *Sample) float64 { return s.Rate }
+	all := []figure{row.figure(string(w.Kind)+"/s", rate)}
+	if w.Kind == Backlog {
+		all = []figure{
+			row.figure("publishes/s", func(s *Sample) float64 { return s.PublishRate }),
+			row.figure("deliveries/s", rate),
+		}
+	}
+	// At a set pace, the ratio would be 1 whatever the feature costs.
+	if at := slices.IndexFunc(r.Rows, func(other Row) bool { return other.Workload.Name == w.Baseline }); at >= 0 && w.Rate == 0 {
+		with, without := all[0], r.Rows[at].figure("", rate)
+		plain, _, _ := strings.Cut(w.Baseline, " ")
+		all = append(all, figure{"÷ " + plain, func(broker int) float64 {
+			if base := without.value(broker); base > 0 {
+				return with.value(broker) / base
+			}
+			return 0
+		}})
+	}
+	return append(all,
 		latency("p50", func(l *Latency) float64 { return l.P50 }),
 		latency("p99", func(l *Latency) float64 { return l.P99 }),
 		latency("p99.9", func(l *Latency) float64 { return l.P999 }),
 		latency("max", func(l *Latency) float64 { return l.Max }),
-		{"CPU µs each", func(s *Sample) float64 { return s.CPU }},
-	}
+		row.figure("CPU µs each", func(s *Sample) float64 { return s.CPU }),
+		row.figure("peak RSS MiB", func(s *Sample) float64 { return s.PeakRSS / (1 << 20) }))
 }
 
 // WriteTable writes the medians, the ratio of the first broker's to each other's, and notes on the cells that need one.
@@ -44,7 +76,7 @@ func (r *Report) WriteTable(out io.Writer) error {
 	lines := []string{strings.Join(heading, "\t")}
 	var notes []string
 	for _, row := range r.Rows {
-		for i, f := range figures(row.Workload) {
+		for i, f := range r.figures(row) {
 			columns, measured := row.columns(f)
 			if i > 0 {
 				if measured {
@@ -74,10 +106,8 @@ func (r *Report) WriteTable(out io.Writer) error {
 // columns returns a figure for each broker, then the ratios.
 func (row Row) columns(f figure) (columns []string, measured bool) {
 	values := make([]float64, len(row.Cells))
-	for i, cell := range row.Cells {
-		if cell.Median != nil {
-			values[i] = f.value(cell.Median)
-		}
+	for i := range values {
+		values[i] = f.value(i)
 		columns = append(columns, number(values[i], ""))
 	}
 	for _, other := range values[1:] {

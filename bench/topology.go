@@ -1,11 +1,14 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 
+	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
@@ -15,10 +18,33 @@ type topology struct {
 	kind     string
 	queues   int
 	durable  bool
+	feature  feature
 }
 
-func newTopology(kind string, queues int, durable bool) topology {
-	return topology{"bench-" + rand.Text()[:6], kind, queues, durable}
+// Where messages are dead-lettered, they are published to the live queue and end in the dead one.
+const (
+	deadQueue, deadKey = 0, "dead"
+	liveQueue, liveKey = 1, "0"
+)
+
+func newTopology(w Workload) topology {
+	f := w.feature()
+	t := topology{"bench-" + rand.Text()[:6], cmp.Or(f.exchange, w.Exchange), w.Queues, w.Persistent, f}
+	if f.death != "" {
+		t.queues = 2
+	}
+	return t
+}
+
+func (t topology) queueArgs(i int) field.Table {
+	switch {
+	case t.feature.death == "":
+		return t.feature.queueArgs
+	case i == deadQueue:
+		return nil
+	}
+	return slices.Clone(t.feature.queueArgs).
+		With("x-dead-letter-exchange", field.String(t.exchange)).With("x-dead-letter-routing-key", field.String(deadKey))
 }
 
 func (t topology) queue(i int) string { return t.exchange + "-" + strconv.Itoa(i) }
@@ -51,19 +77,19 @@ func (r *run) declared(ctx context.Context, t topology, use func(*conn) error) e
 		return fmt.Errorf("%w; and %s* may be left on the broker: %w", err, t.exchange, deleteErr)
 	case deleteErr != nil:
 		return fmt.Errorf("%s* may be left on the broker: %w", t.exchange, deleteErr)
-	case err == nil && left > 0:
+	case err == nil && left > 0 && !t.feature.stream:
 		return fmt.Errorf("%w: the queues still held %d after every message was delivered", ErrCheck, left)
 	}
 	return err
 }
 
 func (t topology) declare(ctx context.Context, c *conn) error {
-	exchange := c.begin(wire091.ExchangeDeclare).Short(0).ShortStr(t.exchange).ShortStr(t.kind).Bits(false, t.durable).Table(nil)
+	exchange := c.begin(wire091.ExchangeDeclare).Short(0).ShortStr(t.exchange).ShortStr(t.kind).Bits(false, t.durable).Table(t.feature.exchangeArgs)
 	if err := c.call(context.WithoutCancel(ctx), exchange, wire091.ExchangeDeclareOK); err != nil {
 		return err
 	}
 	return c.callEach(ctx, t.queues, func(i int) wire091.Writer {
-		return c.begin(wire091.QueueDeclare).Short(0).ShortStr(t.queue(i)).Bits(false, t.durable).Table(nil)
+		return c.begin(wire091.QueueDeclare).Short(0).ShortStr(t.queue(i)).Bits(false, t.durable).Table(t.queueArgs(i))
 	}, wire091.QueueDeclareOK, nil)
 }
 

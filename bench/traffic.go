@@ -1,8 +1,10 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,88 +25,42 @@ const (
 type traffic struct {
 	*run
 	*checker
-	conns   []*conn
-	parsers []func() error // for each of conns
-	epoll   int
-	events  [64]unix.EpollEvent
+	conns     []*conn
+	consumers []*consumer
+	memory    memoryWatch
+	copies    uint64         // the deliveries that one publish makes
+	parsers   []func() error // for each of conns
+	epoll     int
+	events    [64]unix.EpollEvent
 
 	start      time.Time
 	now        time.Duration // since start
 	window     uint64        // deliveries that may be outstanding
 	publishing bool
+	filling    bool // it is publishing a backlog
 }
 
-func (r *run) deliveries(ctx context.Context) (sample Sample, err error) {
-	w := r.workload
-	routing, topology := newRouting(w), newTopology(w.Exchange, w.Queues, w.Persistent)
-	t := &traffic{run: r}
-	if t.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
-		return sample, err
+func (t *traffic) measure(ctx context.Context) (Sample, error) {
+	phases := t.flow
+	if t.workload.Kind == Backlog {
+		phases = t.backlog
 	}
-	defer func() { _ = unix.Close(t.epoll) }()
-	err = r.declared(ctx, topology, func(c *conn) error {
-		defer func() {
-			for _, c := range t.conns {
-				c.drop()
-			}
-		}()
-		t.checker = newChecker(w, newScript(w, topology.exchange, routing.routes, c.frameMax))
-		err := c.callEach(ctx, len(routing.bindings), func(i int) wire091.Writer {
-			return topology.bind(c, i%w.Queues, routing.bindings[i])
-		}, wire091.QueueBindOK, nil)
-		for i := 0; i < w.Consumers && err == nil; i++ {
-			err = t.addConsumer(ctx, topology, t.subscriptions(i, w.Consumers))
+	if err := t.memory.sample(); err != nil {
+		return Sample{}, err
+	}
+	sample, err := phases(ctx)
+	for _, c := range t.conns {
+		if c.blockedFor != "" {
+			sample.Note = "the broker blocked publishing for a time: " + c.blockedFor
 		}
-		for i := 0; i < w.Publishers && err == nil; i++ {
-			err = t.addPublisher(ctx)
-		}
-		if err == nil {
-			sample, err = t.measure(ctx)
-		}
-		return err
-	})
+	}
+	err = cmp.Or(err, t.lopsided(), t.memory.sample())
+	sample.PeakRSS = float64(t.memory.peak)
 	return sample, err
 }
 
-// join dials a connection for the loop, which hands its input to parse.
-func (t *traffic) join(ctx context.Context, cpu int, parse func() error) (*conn, error) {
-	c, err := t.dialer.dial(ctx, cpu)
-	if err != nil {
-		return nil, err
-	}
-	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(len(t.conns))}
-	t.conns, t.parsers = append(t.conns, c), append(t.parsers, parse)
-	return c, unix.EpollCtl(t.epoll, unix.EPOLL_CTL_ADD, c.fd, &event)
-}
-
-func (t *traffic) addConsumer(ctx context.Context, topology topology, subscriptions []subscription) (err error) {
-	c := &consumer{checker: t.checker, acks: t.workload.Acks, subscriptions: subscriptions}
-	if c.conn, err = t.join(ctx, t.cpus.Consume, c.parse); err != nil {
-		return err
-	}
-	c.bodySize = t.workload.Size
-	if prefetch := t.workload.Prefetch; prefetch > 0 {
-		if err := c.call(ctx, c.begin(wire091.BasicQos).Long(0).Short(uint16(prefetch)).Bits(), wire091.BasicQosOK); err != nil {
-			return err
-		}
-	}
-	return c.callEach(ctx, len(subscriptions), func(i int) wire091.Writer {
-		return c.begin(wire091.BasicConsume).Short(0).ShortStr(topology.queue(subscriptions[i].queue)).
-			ShortStr(consumerTag(i)).Bits(false, !c.acks).Table(nil)
-	}, wire091.BasicConsumeOK, nil)
-}
-
-func (t *traffic) addPublisher(ctx context.Context) (err error) {
-	p := &publisher{index: len(t.publishers), confirms: t.workload.Confirms}
-	t.publishers = append(t.publishers, p)
-	if p.conn, err = t.join(ctx, t.cpus.Publish, p.parse); err != nil || !p.confirms {
-		return err
-	}
-	return p.call(ctx, p.begin(wire091.ConfirmSelect).Bits(), wire091.ConfirmSelectOK)
-}
-
-// measure publishes through the warm-up and the timed part, then drains.
-func (t *traffic) measure(ctx context.Context) (Sample, error) {
+// flow publishes through the warm-up and the timed part, then drains.
+func (t *traffic) flow(ctx context.Context) (Sample, error) {
 	if t.workload.Rate > 0 {
 		t.pace = newPace(t.workload, t.options)
 	}
@@ -125,18 +81,13 @@ func (t *traffic) measure(ctx context.Context) (Sample, error) {
 	if sample.Behind = behind; t.pace != nil && !behind {
 		sample.Latency = t.pace.latency()
 	}
-	for _, c := range t.conns {
-		if c.blockedFor != "" {
-			sample.Note = "the broker blocked publishing for a time: " + c.blockedFor
-		}
-	}
 	return sample, nil
 }
 
 // behind reports whether a paced run lags by more than a passing stall explains.
 func (t *traffic) behind() bool {
 	for _, p := range t.publishers {
-		if t.pace != nil && t.now-t.pace.dueAt(p.index, p.finished(uint64(t.workload.copies()))) > max(t.now/20, 2*tick) {
+		if t.pace != nil && t.now-t.workload.Delay-t.pace.dueAt(p.index, p.finished(t.copies)) > max(t.now/20, 2*tick) {
 			return true
 		}
 	}
@@ -147,8 +98,16 @@ func (t *traffic) behind() bool {
 // still checking, to catch whatever the broker sends beyond that.
 func (t *traffic) drain(ctx context.Context) error {
 	t.publishing = false
-	if err := t.spin(ctx, "draining", func() bool { return t.outstanding() == 0 }); err != nil {
+	if err := t.spin(ctx, "draining", t.drained); err != nil {
 		return err
+	}
+	if t.topology.feature.quorum {
+		// RabbitMQ holds back acks for a busy quorum queue. A cancel sends them, and a close alone forgets them.
+		for _, c := range t.consumers {
+			for i := range c.subscriptions {
+				c.out = c.begin(wire091.BasicCancel).ShortStr(consumerTag(i)).Bits(true).End()
+			}
+		}
 	}
 	for _, c := range t.conns {
 		c.out, c.closing = c.farewell(wire091.ChannelClose).End(), true
@@ -166,18 +125,28 @@ func (t *traffic) drain(ctx context.Context) error {
 	return err
 }
 
-func (t *traffic) outstanding() (messages uint64) {
-	for _, p := range t.publishers {
-		messages += p.sent - p.finished(uint64(t.workload.copies()))
-	}
-	return messages
+// drained reports whether the broker owes nothing.
+func (t *traffic) drained() bool {
+	return !slices.ContainsFunc(t.publishers, func(p *publisher) bool { return p.finished(t.copies) < p.sent }) &&
+		!slices.ContainsFunc(t.conns, func(c *conn) bool { return c.commits > 0 })
 }
 
-// spin turns the loop at least once, and until done. While it publishes, the time-out limits a
-// stall; afterwards it limits the whole wait.
+// progressed returns the deliveries so far or, while a backlog is published, the confirms.
+func (t *traffic) progressed() (count uint64) {
+	if !t.filling {
+		return t.delivered
+	}
+	for _, p := range t.publishers {
+		count += p.confirmed.next
+	}
+	return count
+}
+
+// spin turns the loop at least once, and until done. While it publishes or has a backlog,
+// the time-out limits a stall; otherwise it limits the whole wait.
 func (t *traffic) spin(ctx context.Context, phase string, done func() bool) error {
 	t.now = time.Since(t.start)
-	tickAt, tickCount, aliveAt := t.now, t.delivered, t.now
+	tickAt, tickCount, aliveAt := t.now, t.progressed(), t.now
 	for {
 		if err := t.turn(); err != nil || done() {
 			return err
@@ -185,26 +154,33 @@ func (t *traffic) spin(ctx context.Context, phase string, done func() bool) erro
 		if t.now-tickAt < tick {
 			continue
 		}
-		count := t.delivered - tickCount
-		if t.publishing && (count > 0 || t.outstanding() == 0) {
+		count := t.progressed() - tickCount
+		if count > 0 && t.workload.Kind == Backlog || t.publishing && (count > 0 || t.drained()) {
 			aliveAt = t.now
 		}
-		if err := ctx.Err(); err != nil {
+		if err := cmp.Or(ctx.Err(), t.memory.sample()); err != nil {
 			return err
-		} else if t.now-aliveAt > t.options.Timeout {
+		} else if t.now-aliveAt > t.options.Timeout+t.workload.Delay {
 			return t.stalled()
 		}
 		rate := float64(count) / (t.now - tickAt).Seconds()
-		t.resize(uint64(rate * 2 * tick.Seconds()))
+		t.resize(rate)
 		t.show(phase, rate)
-		tickAt, tickCount = t.now, t.delivered
+		tickAt, tickCount = t.now, tickCount+count
 	}
 }
 
-// resize moves the window towards want. It shrinks by halves, so that one stall does not close it.
-func (t *traffic) resize(want uint64) {
-	if t.window = min(max(want, t.window/2, windowLeast), windowMost, uint64(windowMaxBytes/t.workload.Size)); t.workload.Window > 0 {
-		t.window = uint64(t.workload.Window)
+// resize fits the window to a rate of deliveries. It shrinks by halves, so that one stall does not close it.
+// Messages that are waiting out their delay come on top.
+func (t *traffic) resize(rate float64) {
+	w := &t.workload
+	pending := uint64(min(max(rate, float64(w.Rate))*w.Delay.Seconds(), mostPending))
+	want := max(uint64(rate*2*tick.Seconds()), t.window/2, windowLeast)
+	if w.Delay > 0 && w.Rate > 0 {
+		want = windowMost // no deliveries have shown the broker's speed by the time that it is needed
+	}
+	if t.window = pending + min(want, windowMost, uint64(windowMaxBytes/w.Size)); w.Window > 0 {
+		t.window = uint64(w.Window)
 	}
 }
 
@@ -214,10 +190,17 @@ func (t *traffic) stalled() error {
 			return fmt.Errorf("the broker blocked publishing for more than %v: %s", t.options.Timeout, c.blockedFor)
 		}
 	}
+	if t.filling {
+		return fmt.Errorf("%w: no confirm came for %v", ErrCheck, t.options.Timeout)
+	}
 	if err := t.missing(); err != nil {
 		return fmt.Errorf("%w after %v", err, t.options.Timeout)
 	}
-	return fmt.Errorf("waiting for %v: no answer in %v", wire091.ChannelCloseOK, t.options.Timeout)
+	awaited := wire091.ChannelCloseOK
+	if !t.drained() {
+		awaited = wire091.TxCommitOK
+	}
+	return fmt.Errorf("waiting for %v: no answer in %v", awaited, t.options.Timeout)
 }
 
 // turn writes to each connection that has output, and reads once from each that has input.
@@ -231,8 +214,8 @@ func (t *traffic) turn() error {
 	}
 	for i := 0; i < len(ready) && err == nil; i++ {
 		if err = t.conns[ready[i].Fd].fill(); err == nil {
-			if t.pace != nil {
-				t.pace.readAt = time.Since(t.start)
+			if t.pace != nil || t.delays != nil {
+				t.readAt = time.Since(t.start)
 			}
 			err = t.parsers[ready[i].Fd]()
 		}
@@ -254,12 +237,16 @@ func (t *traffic) send() error {
 	if !publishing {
 		return nil
 	}
-	copies := uint64(t.workload.copies())
-	share := max(t.window/copies/uint64(len(t.publishers)), 1)
+	share := max(t.window/t.copies/uint64(len(t.publishers)), 1)
 	for _, p := range t.publishers {
-		limit := p.finished(copies) + share
-		if t.pace != nil {
+		limit := p.finished(t.copies) + share
+		switch {
+		case t.filling:
+			limit = min(p.confirmed.next+share, t.quota(p))
+		case t.pace != nil:
 			limit = min(limit, t.pace.due(p.index, t.now))
+		case t.now-p.markAt > t.workload.Delay:
+			p.markSent, p.markAt = p.sent, t.now
 		}
 		if err := p.publish(t.script, limit); err != nil {
 			return err

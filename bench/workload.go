@@ -1,10 +1,11 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 )
 
 // Kind is what a workload counts.
@@ -15,6 +16,8 @@ const (
 	Deliveries  Kind = "deliveries"
 	Connections Kind = "connections"
 	Binds       Kind = "binds"
+	// Backlog counts messages into queues that have no consumer, and then out again.
+	Backlog Kind = "backlog"
 )
 
 // A Workload is the load of one row in a report. Only Bindings applies to
@@ -22,6 +25,9 @@ const (
 type Workload struct {
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
+	// Feature is what the workload adds to a plain flow, and Baseline names the workload that lacks it.
+	Feature  string `json:"feature,omitempty"`
+	Baseline string `json:"baseline,omitempty"`
 	// Exchange is direct, fanout, topic or headers. A fanout copies each message
 	// to every queue; with the others, messages go to the queues in turn.
 	Exchange string `json:"exchange,omitempty"`
@@ -31,6 +37,10 @@ type Workload struct {
 	Size int `json:"size,omitempty"`
 	// Rate is publishes a second, over all publishers. 0 is unpaced.
 	Rate int `json:"rate,omitempty"`
+	// Count is how many messages a [Backlog] publishes.
+	Count int `json:"count,omitempty"`
+	// Delay is the longest for which a message asks to be delayed.
+	Delay time.Duration `json:"delay_ns,omitempty"`
 	// Publishers and Consumers count connections. Consumers divide the queues
 	// among them, and compete if there are fewer queues.
 	Publishers int `json:"publishers,omitempty"`
@@ -46,6 +56,20 @@ type Workload struct {
 
 // Workloads returns the named workloads.
 func Workloads() []Workload {
+	backlog := Workload{Name: "backlog", Kind: Backlog, Size: 200, Count: 1_000_000, Confirms: true}.withDefaults()
+	lazy := backlog
+	lazy.Name, lazy.Feature = "backlog-lazy", "lazy"
+	return slices.Concat(coreWorkloads(), featureWorkloads(), []Workload{backlog, lazy})
+}
+
+// withDefaults fills in what a workload that moves messages has left out.
+func (w Workload) withDefaults() Workload {
+	w.Kind, w.Exchange = cmp.Or(w.Kind, Deliveries), cmp.Or(w.Exchange, "direct")
+	w.Publishers, w.Consumers, w.Queues = 1, max(w.Consumers, 1), max(w.Queues, 1)
+	return w
+}
+
+func coreWorkloads() []Workload {
 	all := []Workload{
 		{Name: "direct-16", Size: 16},
 		{Name: "direct-1k", Size: 1024},
@@ -58,12 +82,8 @@ func Workloads() []Workload {
 		{Name: "latency-20k", Size: 16, Rate: 20_000},
 		{Name: "latency-500k", Size: 16, Rate: 500_000},
 	}
-	for i := range all {
-		w := &all[i]
-		w.Kind, w.Publishers, w.Consumers, w.Queues = Deliveries, 1, max(w.Consumers, 1), max(w.Queues, 1)
-		if w.Exchange == "" {
-			w.Exchange = "direct"
-		}
+	for i, w := range all {
+		all[i] = w.withDefaults()
 	}
 	return append(all,
 		Workload{Name: "connect", Kind: Connections},
@@ -71,102 +91,22 @@ func Workloads() []Workload {
 		Workload{Name: "bind-100k", Kind: Binds, Bindings: 100_000})
 }
 
-// Overrides replace the values of a [Workload]. Nil leaves a value alone.
-type Overrides struct {
-	Exchange                                        *string
-	Bindings, Size, Rate                            *int
-	Publishers, Consumers, Queues, Window, Prefetch *int
-	Confirms, Acks, Persistent                      *bool
-}
-
-// Select returns the named workloads with the overrides applied. Without names
-// it returns them all, or, if there are overrides, the one that those describe.
-func Select(names []string, o Overrides) ([]Workload, error) {
-	all := Workloads()
-	if len(names) == 0 {
-		if o == (Overrides{}) {
-			return all, nil
-		}
-		all[0].Name, names = "custom", []string{"custom"}
-	}
-	var selected []Workload
-	for _, name := range names {
-		i := slices.IndexFunc(all, func(w Workload) bool { return w.Name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("no workload is called %q: choose from %s", name, strings.Join(WorkloadNames(), ", "))
-		}
-		w, err := o.apply(all[i])
-		if err != nil {
-			return nil, fmt.Errorf("workload %s: %w", name, err)
-		}
-		selected = append(selected, w)
-	}
-	return selected, nil
-}
-
-// WorkloadNames returns the names that [Select] takes.
-func WorkloadNames() (names []string) {
-	for _, w := range Workloads() {
-		names = append(names, w.Name)
-	}
-	return names
-}
-
-// apply adds the overrides to the name too, so that a report cannot pass a changed workload off as the usual one.
-func (o Overrides) apply(w Workload) (Workload, error) {
-	err := errors.Join(
-		override(&w, "exchange", &w.Exchange, o.Exchange),
-		override(&w, "bindings", &w.Bindings, o.Bindings),
-		override(&w, "size", &w.Size, o.Size),
-		override(&w, "rate", &w.Rate, o.Rate),
-		override(&w, "publishers", &w.Publishers, o.Publishers),
-		override(&w, "consumers", &w.Consumers, o.Consumers),
-		override(&w, "queues", &w.Queues, o.Queues),
-		override(&w, "window", &w.Window, o.Window),
-		override(&w, "prefetch", &w.Prefetch, o.Prefetch),
-		override(&w, "confirms", &w.Confirms, o.Confirms),
-		override(&w, "acks", &w.Acks, o.Acks),
-		override(&w, "persistent", &w.Persistent, o.Persistent))
-	if err != nil {
-		return w, err
-	}
-	if w.Kind == Deliveries {
-		if o.Consumers == nil {
-			w.Consumers = max(min(w.Consumers, w.Queues), 1)
-		}
-		if o.Bindings == nil && w.matches() {
-			w.Bindings = max(w.Bindings, w.Queues, 1000)
-		} else if o.Bindings == nil {
-			w.Bindings = 0
-		}
-	}
-	return w, w.validate()
-}
-
-func override[T any](w *Workload, flag string, value, given *T) error {
-	if given == nil {
-		return nil
-	}
-	if w.Kind == Connections || w.Kind == Binds && flag != "bindings" {
-		return fmt.Errorf("--%s does not apply to a workload that counts %s", flag, w.Kind)
-	}
-	*value = *given
-	w.Name += fmt.Sprintf(" %s=%v", flag, *given)
-	return nil
-}
-
 // matches reports whether the exchange matches patterns, and so takes any number of bindings.
 func (w Workload) matches() bool { return w.Exchange == "topic" || w.Exchange == "headers" }
 
 // copies returns the deliveries that one publish makes.
 func (w Workload) copies() int {
-	if w.Exchange == "fanout" {
+	if w.Exchange == "fanout" || w.feature().death != "" {
 		return w.Queues
 	}
 	return 1
 }
 
-const mostBindings = 1_000_000
+const (
+	mostBindings = 1_000_000
+	mostWindow   = 1_000_000
+	mostPending  = 100_000_000 // delayed messages
+)
 
 func (w Workload) validate() error {
 	switch w.Kind {
@@ -174,7 +114,16 @@ func (w Workload) validate() error {
 		return nil
 	case Binds:
 		return within("bindings", w.Bindings, 0, mostBindings)
+	case Backlog:
+		if w.Rate != 0 || !w.Confirms {
+			return errors.New("a backlog is published at the pace of its confirms, so it takes neither --rate nor --no-confirms")
+		} else if err := within("count", w.Count, 1, 10_000_000_000); err != nil {
+			return err
+		}
 	case Deliveries:
+		if w.Count != 0 {
+			return errors.New("--count applies only to the backlog workloads")
+		}
 	default:
 		return fmt.Errorf("unknown kind %q", w.Kind)
 	}
@@ -184,7 +133,7 @@ func (w Workload) validate() error {
 		within("publishers", w.Publishers, 1, 10_000),
 		within("consumers", w.Consumers, 1, 10_000),
 		within("queues", w.Queues, 1, 100_000),
-		within("window", w.Window, 0, 1_000_000),
+		within("window", w.Window, 0, mostWindow),
 		within("prefetch", w.Prefetch, 0, 65535))
 	switch {
 	case err != nil:
@@ -195,16 +144,16 @@ func (w Workload) validate() error {
 		return errors.New("--prefetch limits unacknowledged deliveries, so it needs --acks")
 	case w.Window > 0 && w.Window < w.Publishers*w.copies():
 		return fmt.Errorf("--window must be at least %d, to hold a message from each publisher", w.Publishers*w.copies())
-	case w.Publishers*max(w.Queues, w.Consumers) > 1_000_000:
-		return errors.New("--publishers times --queues or --consumers must not exceed 1000000")
+	case w.Publishers*max(w.Queues, w.Consumers, w.feature().classes) > 1_000_000:
+		return errors.New("--publishers times --queues, --consumers or the kinds of message must not exceed 1000000")
 	case w.matches() && (w.Bindings < w.Queues || w.Bindings > mostBindings):
 		return within("bindings", w.Bindings, w.Queues, mostBindings)
 	case !w.matches() && w.Bindings != 0:
 		return errors.New("--bindings needs a topic or headers exchange")
-	case w.Size*max(w.Publishers*w.copies(), w.Consumers, w.Queues, w.Bindings) > 1<<30:
-		return errors.New("--size is too large: one message for each connection, queue or binding would exceed 1 GiB")
+	case w.Size*max(w.Publishers*w.copies(), w.Consumers, w.Queues, w.Bindings, w.feature().classes) > 1<<30:
+		return errors.New("--size is too large: one message for each connection, queue, binding or kind of message would exceed 1 GiB")
 	}
-	return nil
+	return w.validateFeature()
 }
 
 func within(flag string, n, least, most int) error {

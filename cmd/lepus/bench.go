@@ -18,12 +18,12 @@ import (
 type benchCommand struct {
 	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]amqp://[user:password@]host[:port][/vhost]."`
 
-	Workload []string      `short:"w" placeholder:"NAME" help:"Workloads to run. The default is all of them."`
+	Workload []string      `short:"w" placeholder:"NAME" help:"Workloads to run, or the groups core and features. The default is core."`
 	Duration time.Duration `short:"d" default:"2s" help:"How long each run is timed."`
 	Warmup   time.Duration `default:"500ms" help:"How long each run goes before it is timed."`
 	Repeats  int           `short:"r" default:"1" help:"Runs of each workload on each broker. The median is reported."`
 	Timeout  time.Duration `default:"10s" help:"The longest wait for a broker."`
-	PID      []int         `name:"pid" help:"The process of each broker, or 0, to report its CPU time."`
+	PID      []int         `name:"pid" help:"The process of each broker, or 0, to report its CPU time, and its memory under a backlog or delays."`
 	CPUs     []int         `name:"cpus" placeholder:"A,B,C" help:"The CPUs to dial the declaring, publishing and consuming connections from."`
 	JSON     bool          `name:"json" help:"Print JSON in place of a table."`
 
@@ -32,18 +32,20 @@ type benchCommand struct {
 
 // benchLoad is [bench.Overrides] with flags.
 type benchLoad struct {
-	Exchange   *string `placeholder:"TYPE" help:"direct, fanout, topic or headers."`
-	Bindings   *int    `placeholder:"N" help:"Bindings of a topic or headers exchange."`
-	Size       *int    `placeholder:"BYTES" help:"Size of a body, from 8."`
-	Rate       *int    `placeholder:"N" help:"Publishes a second, which also measures latency. 0 is unpaced."`
-	Publishers *int    `placeholder:"N" help:"Publishing connections."`
-	Consumers  *int    `placeholder:"N" help:"Consuming connections."`
-	Queues     *int    `placeholder:"N" help:"Queues."`
-	Window     *int    `placeholder:"N" help:"Deliveries in flight. 0 adapts to the broker."`
-	Prefetch   *int    `placeholder:"N" help:"Unacknowledged deliveries for each consumer. 0 is unlimited."`
-	Confirms   *bool   `negatable:"" help:"Ask for publisher confirms."`
-	Acks       *bool   `negatable:"" help:"Send an ack frame for each delivery."`
-	Persistent *bool   `negatable:"" help:"Persistent messages in durable queues."`
+	Exchange   *string        `placeholder:"TYPE" help:"direct, fanout, topic or headers."`
+	Bindings   *int           `placeholder:"N" help:"Bindings of a topic or headers exchange."`
+	Size       *int           `placeholder:"BYTES" help:"Size of a body, from 8."`
+	Rate       *int           `placeholder:"N" help:"Publishes a second, which also measures latency. 0 is unpaced."`
+	Count      *int           `placeholder:"N" help:"Messages in a backlog."`
+	Delay      *time.Duration `placeholder:"TIME" help:"The delay of a delayed message, or the longest of random ones."`
+	Publishers *int           `placeholder:"N" help:"Publishing connections."`
+	Consumers  *int           `placeholder:"N" help:"Consuming connections."`
+	Queues     *int           `placeholder:"N" help:"Queues."`
+	Window     *int           `placeholder:"N" help:"Deliveries in flight. 0 adapts to the broker."`
+	Prefetch   *int           `placeholder:"N" help:"Unacknowledged deliveries for each consumer. 0 is unlimited."`
+	Confirms   *bool          `negatable:"" help:"Ask for publisher confirms."`
+	Acks       *bool          `negatable:"" help:"Send an ack frame for each delivery."`
+	Persistent *bool          `negatable:"" help:"Persistent messages in durable queues."`
 }
 
 // Help is what kong shows below the summary.
