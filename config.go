@@ -14,12 +14,12 @@ import (
 )
 
 // Config says how to start a broker. The zero value listens on port 5672 with
-// the default settings and keeps nothing on disk.
+// the default settings and keeps nothing once it is closed.
 type Config struct {
 	// File is the path of a rabbitmq.conf, or empty for none.
 	File string
 	// DataDir is created if need be, and locked while the broker runs. If it
-	// is empty, the broker keeps nothing on disk.
+	// is empty, the broker uses a temporary one, which Close removes.
 	DataDir string
 	// Settings has the keys of rabbitmq.conf and wins over File. Its values
 	// are literal: quotes, # and $(NAME) mean nothing in them.

@@ -11,12 +11,8 @@ import (
 )
 
 // lockDataDir creates dir, private to the user, and keeps other brokers out of
-// it until the result is closed or the process ends. An empty dir stands for a
-// broker that keeps nothing on disk.
+// it until the result is closed or the process ends.
 func lockDataDir(dir string) (io.Closer, error) {
-	if dir == "" {
-		return io.NopCloser(nil), nil
-	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}

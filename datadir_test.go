@@ -27,16 +27,18 @@ func TestDataDirectoryIsPrivateAndHasOneOwnerAtATime(t *testing.T) {
 	}
 }
 
-func TestNoDataDirectoryMeansNothingOnDisk(t *testing.T) {
-	t.Chdir(t.TempDir())
-	lock, err := lockDataDir("")
+func TestTemporaryDataDirectoryIsRemoved(t *testing.T) {
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	broker, err := Start(Config{Settings: map[string]string{"listeners.tcp.1": "127.0.0.1:0", "log.console.level": "error"}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if files, err := os.ReadDir("."); err != nil || len(files) != 0 {
-		t.Errorf("got %v, %v", files, err)
-	}
-	if err := lock.Close(); err != nil {
+	during, _ := os.ReadDir(temporary)
+	if err := broker.Close(); err != nil {
 		t.Error(err)
+	}
+	if after, err := os.ReadDir(temporary); err != nil || len(during) != 1 || len(after) != 0 {
+		t.Errorf("got %v while it ran, and then %v, %v", during, after, err)
 	}
 }

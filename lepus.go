@@ -3,15 +3,18 @@ package lepus
 
 import (
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/netio/amqp091"
 	"github.com/lepusmq/lepus/netio/loop"
 	"github.com/lepusmq/lepus/tuning"
@@ -20,53 +23,130 @@ import (
 // A Broker is a running broker. Any goroutine may call its methods.
 type Broker struct {
 	settings tuning.Settings
+	limits   tuning.Limits
 	log      *slog.Logger
-	dataLock io.Closer
+	loopLog  *slog.Logger // never waits
+	dir      *store.Dir
+	engine   *shard.Group
 	loops    *loop.Group
 	addrs    []net.Addr
-	close    func() error
+
+	undo  []func() error // what has been started, in order
+	close func() error
 }
 
 // Start starts a broker, which accepts connections by the time that it returns.
-func Start(config Config) (*Broker, error) {
+func Start(config Config) (*Broker, error) { return start(config, func(*store.Options) {}) }
+
+// start lets tests put another disk under the store.
+func start(config Config, adjust func(*store.Options)) (*Broker, error) {
 	settings, err := config.settings()
 	if err != nil {
 		return nil, err
 	}
 	b := &Broker{settings: settings, log: config.logger(settings)}
 	b.close = sync.OnceValue(b.stop)
-	if err := b.start(config.DataDir); err != nil {
-		return nil, errors.Join(err, b.Close())
+	if err := b.start(config.DataDir, adjust); err != nil {
+		if closeErr := b.Close(); closeErr != nil && !errors.Is(err, closeErr) {
+			err = errors.Join(err, closeErr)
+		}
+		return nil, err
 	}
 	return b, nil
 }
 
-func (b *Broker) start(dataDir string) error {
+func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	plan, err := tuning.PlanCores(b.settings)
 	if err != nil {
 		return err
 	}
-	if dataDir != "" {
-		if b.dataLock, err = lockDataDir(dataDir); err != nil {
-			return err
+	if b.limits, err = tuning.PlanLimits(b.settings); err != nil {
+		return err
+	}
+	var logs *logQueue
+	b.loopLog, logs = newLogQueue(b.log)
+	b.undo = append(b.undo, func() error { logs.close(); return nil })
+	if err := b.openDataDir(dataDir); err != nil {
+		return err
+	}
+
+	troubled := make(chan struct{}, 1)
+	options := store.Options{FS: b.dir, Log: b.loopLog, NoSync: !b.settings.StoreSync, Troubled: func() {
+		select {
+		case troubled <- struct{}{}:
+		default:
 		}
-	}
-	state := meta.New(len(plan.CPUs))
-	if err := errors.Join(
-		state.Apply(meta.AddVHost{Name: b.settings.DefaultVHost}),
-		state.Apply(meta.PutUser{User: meta.User{Name: b.settings.DefaultUser, PasswordHash: meta.HashPassword(b.settings.DefaultPass)}}),
-	); err != nil {
+	}}
+	adjust(&options)
+	epoch := time.Now()
+	if b.engine, err = b.openEngine(options, len(plan.CPUs), epoch); err != nil {
 		return err
 	}
-	if b.loops, err = loop.Start(state, plan, b.settings, b.log); err != nil {
+	b.report()
+	if b.loops, err = loop.Start(b.engine, epoch, plan, b.settings, b.loopLog); err != nil {
 		return err
 	}
+	b.undo = append(b.undo, b.loops.Close)
 	b.log.Info("loops started", "cores", len(plan.CPUs), "cpus", plan.CPUs, "pinned", plan.Pin, "reason", plan.Reason)
+
+	var watching sync.WaitGroup
+	stop := make(chan struct{})
+	watching.Go(func() { b.watch(stop, troubled) })
+	b.undo = append(b.undo, func() error { close(stop); watching.Wait(); return nil })
 	return b.listen()
 }
 
+func (b *Broker) openDataDir(path string) (err error) {
+	if path == "" {
+		if path, err = os.MkdirTemp("", "lepus-"); err != nil {
+			return err
+		}
+		b.undo = append(b.undo, func() error { return os.RemoveAll(path) })
+	}
+	lock, err := lockDataDir(path)
+	if err != nil {
+		return err
+	}
+	b.undo = append(b.undo, lock.Close)
+	if b.dir, err = store.OpenDir(path); err == nil {
+		b.undo = append(b.undo, b.dir.Close)
+	}
+	return err
+}
+
+func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (engine *shard.Group, err error) {
+	files, err := store.Open(options)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = files.Close() // the first error is the cause
+		}
+	}()
+	state := meta.New(shards)
+	if err := state.Restore(files.Catalog, nil); err != nil {
+		return nil, err
+	}
+	user := meta.User{Name: b.settings.DefaultUser, PasswordHash: meta.HashPassword(b.settings.DefaultPass)}
+	for _, c := range []meta.Command{meta.AddVHost{Name: b.settings.DefaultVHost}, meta.PutUser{User: user}} {
+		if _, err := state.Apply(c); err != nil {
+			return nil, err
+		}
+	}
+	engine, err = shard.NewGroup(shard.Options{
+		Shards: shards, State: state, Store: files, Dialect: amqp091.Dialect{}, Log: b.loopLog, Now: now.UnixNano(),
+		BudgetBytes: b.limits.MemoryBudget, WatermarkBytes: b.limits.MemoryWatermark,
+	})
+	if err == nil {
+		b.log.Info("storage opened", "directory", options.FS.Path(""), "sync", b.settings.StoreSync,
+			"memory_budget", b.limits.MemoryBudget, "memory_watermark", b.limits.MemoryWatermark)
+	}
+	return engine, err
+}
+
 func (b *Broker) listen() error {
-	protocol := amqp091.Protocol(b.settings, b.log)
+	protocol := amqp091.Protocol(b.settings, b.loopLog)
 	var fallback sync.Once
 	for _, address := range b.settings.Listeners {
 		listener, err := b.loops.Listen(address, protocol)
@@ -99,7 +179,7 @@ func (b *Broker) URL() string {
 		}
 		host := (&net.IPAddr{IP: tcp.IP, Zone: tcp.Zone}).String()
 		if tcp.IP.Equal(net.IPv6unspecified) {
-			host = "::1"
+			host = "::1" // asked for by name, it takes IPv6 alone
 		} else if tcp.IP == nil || tcp.IP.IsUnspecified() {
 			host = "127.0.0.1"
 		}
@@ -116,13 +196,12 @@ func (b *Broker) URL() string {
 // Calling it again does nothing more.
 func (b *Broker) Close() error { return b.close() }
 
-func (b *Broker) stop() error {
+func (b *Broker) stop() (err error) {
+	for _, undo := range slices.Backward(b.undo) {
+		err = errors.Join(err, undo())
+	}
 	if b.loops != nil {
-		b.loops.Close()
 		b.log.Info("stopped")
 	}
-	if b.dataLock != nil {
-		return b.dataLock.Close()
-	}
-	return nil
+	return err
 }

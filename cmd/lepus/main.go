@@ -12,8 +12,9 @@ import (
 // commands is the command line. Each command has a method
 // Run(context.Context) error, whose context ends on SIGTERM or SIGINT.
 type commands struct {
-	Serve serveCommand `cmd:"" help:"Run the broker."`
-	Bench benchCommand `cmd:"" help:"Measure AMQP 0-9-1 brokers and compare them."`
+	Serve   serveCommand   `cmd:"" help:"Run the broker."`
+	Bench   benchCommand   `cmd:"" help:"Measure AMQP 0-9-1 brokers and compare them."`
+	Salvage salvageCommand `cmd:"" help:"Check a data directory, and leave out what is damaged."`
 }
 
 func main() {

@@ -13,7 +13,7 @@ import (
 
 type serveCommand struct {
 	Config  string   `placeholder:"FILE" help:"Read settings from this rabbitmq.conf."`
-	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, nothing is kept on disk (default: /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
+	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, a temporary one (default: /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
 	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over the file. Repeat for more."`
 }
 

@@ -89,10 +89,13 @@ func Nested(t Table) Value { return Value{KindTable, t} }
 func Array(elements ...Value) Value {
 	array := Value{Kind: KindArray}
 	for _, v := range elements {
-		array.Data = v.appendTo(array.Data)
+		array = array.Append(v)
 	}
 	return array
 }
+
+// Append adds an element to an array, as append does.
+func (v Value) Append(element Value) Value { return Value{KindArray, element.appendTo(v.Data)} }
 
 func (v Value) appendTo(b []byte) []byte {
 	b = append(b, byte(v.Kind))

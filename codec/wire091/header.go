@@ -130,6 +130,9 @@ func (p *Properties) Set(property Property, value []byte) {
 	p.values[property] = value
 }
 
+// Clear removes a property.
+func (p *Properties) Clear(property Property) { p.flags &^= property.flag() }
+
 // AppendTo appends the encoded properties.
 func (p *Properties) AppendTo(b []byte) []byte {
 	b = be.AppendUint16(b, p.flags)

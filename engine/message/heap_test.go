@@ -35,7 +35,7 @@ type held struct {
 
 func (m held) intact() bool {
 	return bytes.Equal(m.Route(), m.route) && bytes.Equal(m.Key(), m.route[3:]) && bytes.Equal(m.Properties(), m.properties) &&
-		bytes.Equal(m.Body(), m.body) && m.Size() == headerSize+len(m.route)+len(m.properties)+len(m.body) && m.Home() == 7 && m.ExpiresAt() == 0
+		bytes.Equal(m.Body(), m.body) && m.Size() == headerSize+len(m.route)+len(m.properties)+len(m.body) && m.Home() == 7 && m.Traits() == Traits{}
 }
 
 func TestLiveMessagesNeverOverlapOrChange(t *testing.T) {

@@ -32,8 +32,8 @@ type Traits struct {
 	HasTTL     bool
 	Persistent bool
 	// Dead says that the broker, not a client, wrote the headers that record its deaths.
-	Dead bool
-	Priority   uint8
+	Dead     bool
+	Priority uint8
 }
 
 type header struct {
@@ -47,7 +47,7 @@ type header struct {
 	priority       uint8
 	hasTTL         bool
 	persistent     bool
-	dead bool
+	dead           bool
 }
 
 // MaxRouteSize bounds a message's route and blind keys together.

@@ -93,16 +93,19 @@ func (c Bind) apply(s *State) error {
 	}
 	args := sortedByName(c.Args)
 	key := bindingKey{destination, c.Key, string(args)}
-	if source.bindings[key] != nil {
+	if b := source.bindings[key]; b != nil {
+		s.effects.Durable = b.isDurable()
 		return nil
 	}
-	b := &binding{route.Binding[*node]{ID: s.newID(), Key: c.Key, Args: args, Target: destination}, source, len(destination.inbound)}
+	b := &binding{route.Binding[*node]{ID: s.newKey(), Key: c.Key, Args: args, Target: destination}, source, len(destination.inbound)}
 	if source.bindings == nil {
 		source.bindings = map[bindingKey]*binding{}
 	}
 	source.bindings[key] = b
 	destination.inbound = append(destination.inbound, b)
-	source.table.Add(b.Binding)
+	if source.table.Add(b.Binding); b.isDurable() {
+		s.keep(b.ID, c)
+	}
 	return nil
 }
 
@@ -118,30 +121,39 @@ func (c Unbind) apply(s *State) error {
 		return err
 	}
 	if b := source.bindings[bindingKey{destination, c.Key, string(sortedByName(c.Args))}]; b != nil {
-		b.remove()
+		s.removeBinding(b)
 	}
 	return nil
 }
 
-// remove also deletes an auto-delete source whose last binding this was.
-func (b *binding) remove() {
-	b.Target.forget(b)
+func (b *binding) isDurable() bool {
+	to := b.Target
+	return b.source.Durable && (to.queue != nil && to.queue.Durable || to.exchange != nil && to.exchange.Durable)
+}
+
+// removeBinding also deletes an auto-delete source whose last binding this was.
+func (s *State) removeBinding(b *binding) {
+	s.forgetBinding(b)
 	b.source.table.Remove(b.Binding)
 	delete(b.source.bindings, bindingKey{b.Target, b.Key, string(b.Args)})
 	if b.source.AutoDelete && len(b.source.bindings) == 0 {
-		b.source.remove()
+		s.removeExchange(b.source)
 	}
 }
 
-func (n *node) forget(b *binding) {
+// forgetBinding removes all trace of a binding but that in its source.
+func (s *State) forgetBinding(b *binding) {
+	n := b.Target
 	last := len(n.inbound) - 1
 	n.inbound[last].index = b.index
 	n.inbound[b.index] = n.inbound[last]
-	n.inbound[last], n.inbound = nil, n.inbound[:last]
+	if n.inbound[last], n.inbound = nil, n.inbound[:last]; b.isDurable() {
+		s.drop(b.ID)
+	}
 }
 
-func (n *node) unbindAll() {
+func (s *State) unbindAll(n *node) {
 	for len(n.inbound) > 0 {
-		n.inbound[len(n.inbound)-1].remove()
+		s.removeBinding(n.inbound[len(n.inbound)-1])
 	}
 }

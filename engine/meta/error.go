@@ -18,6 +18,10 @@ const (
 	Locked
 	PreconditionFailed
 	NotImplemented
+	// Exhausted is a request that would take more than there is.
+	Exhausted
+	// Failed is the fault of the broker or its disk.
+	Failed
 )
 
 // An Error is the broker's answer to a request that it will not carry out.

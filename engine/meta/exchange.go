@@ -1,16 +1,25 @@
 package meta
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/route"
 )
 
 const (
 	reservedPrefix    = "amq."
 	alternateArgument = "alternate-exchange"
+
+	delayedKind         = "x-delayed-message"
+	delayedTypeArgument = "x-delayed-type"
+
+	hashKind             = "x-consistent-hash"
+	hashHeaderArgument   = "hash-header"
+	hashPropertyArgument = "hash-property"
 )
 
 var errDefaultExchange = Errorf(AccessRefused, "operation not permitted on the default exchange")
@@ -26,11 +35,15 @@ type ExchangeSpec struct {
 type Exchange struct {
 	node
 	ExchangeSpec
-	vhost     *VHost
-	table     route.Table[*node]
-	alternate string
-	deleted   atomic.Bool
-	bindings  map[bindingKey]*binding // those that it is the source of
+	vhost                    *VHost
+	table                    route.Table[*node]
+	key                      uint64 // zero if it is predeclared
+	routing                  string // the kind of its table
+	alternate                string
+	hashHeader, hashProperty string
+	delay                    *Queue // where a delay exchange's messages wait
+	deleted                  atomic.Bool
+	bindings                 map[bindingKey]*binding // those that it is the source of
 }
 
 func (x *Exchange) String() string { return x.vhost.describe("exchange", x.Name) }
@@ -47,6 +60,9 @@ func (v *VHost) Exchange(name []byte) (*Exchange, error) {
 	return nil, v.notFound("exchange", string(name))
 }
 
+// FindExchange returns the exchange of that name, if there is one.
+func (v *VHost) FindExchange(name string) (*Exchange, bool) { return v.exchanges.GetString(name) }
+
 // CheckExchange reports whether a client could have declared an exchange of that name, and did.
 func (v *VHost) CheckExchange(name string) error {
 	if name == "" {
@@ -60,6 +76,8 @@ func (v *VHost) CheckExchange(name string) error {
 type DeclareExchange struct {
 	VHost string
 	ExchangeSpec
+	// Near is the shard that a delay exchange's messages are best kept on.
+	Near int
 }
 
 func (c DeclareExchange) apply(s *State) error {
@@ -67,14 +85,19 @@ func (c DeclareExchange) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	table, known := route.New[*node](c.Kind)
-	if !known {
+	routing := c.Kind
+	if c.Kind == delayedKind {
+		routing = stringArgument(c.Args, delayedTypeArgument)
+	}
+	table, known := route.New[*node](routing)
+	if !known && c.Kind != delayedKind {
 		return Errorf(PreconditionFailed, "unknown exchange type '%s'", c.Kind)
 	}
 	if c.Name == "" {
 		return errDefaultExchange
 	}
 	if x, exists := v.exchanges.GetString(c.Name); exists {
+		s.effects.Durable = x.Durable && x.key != 0
 		return x.checkEquivalent(c.ExchangeSpec)
 	}
 	if err := checkUnreserved("exchange", c.Name); err != nil {
@@ -83,7 +106,46 @@ func (c DeclareExchange) apply(s *State) error {
 	if alternate, ok := c.Args.Get(alternateArgument); ok && alternate.Kind != field.KindString {
 		return Errorf(PreconditionFailed, "invalid type '%s' for arg '%s' in %s", alternate.Kind, alternateArgument, v.describe("exchange", c.Name))
 	}
-	s.addExchange(v, c.ExchangeSpec, table)
+	if !known {
+		return Errorf(PreconditionFailed, "Invalid argument, '%s' must be an existing exchange type", delayedTypeArgument)
+	}
+	if routing == hashKind {
+		if err := checkHashArguments(c.Args); err != nil {
+			return err
+		}
+	}
+	x := s.newExchange(v, c.ExchangeSpec, routing, table)
+	if x.key = s.newKey(); c.Durable {
+		s.keep(x.key, c)
+	}
+	if c.Kind == delayedKind {
+		config := queue.Plain
+		config.ID, config.Kind, config.Durable = x.key, queue.Delay, c.Durable
+		x.delay = s.newQueue(v, QueueSpec{Name: c.Name, Durable: c.Durable}, config, s.place(c.Near))
+		x.delay.Feeds = x
+	}
+	v.exchanges.Set(c.Name, x)
+	return nil
+}
+
+func stringArgument(args field.Table, name string) string {
+	if v, ok := args.Get(name); ok && v.Kind == field.KindString {
+		return string(v.Data)
+	}
+	return ""
+}
+
+func checkHashArguments(args field.Table) error {
+	header, hasHeader := args.Get(hashHeaderArgument)
+	property, hasProperty := args.Get(hashPropertyArgument)
+	switch {
+	case hasHeader && hasProperty:
+		return Errorf(PreconditionFailed, "hash-header and hash-property are mutually exclusive")
+	case hasHeader && header.Kind != field.KindString:
+		return Errorf(PreconditionFailed, "invalid type '%s' for arg '%s'", header.Kind, hashHeaderArgument)
+	case hasProperty && !slices.Contains([]string{"correlation_id", "message_id", "timestamp"}, plain(property)):
+		return Errorf(PreconditionFailed, "Unsupported property: %s", plain(property))
+	}
 	return nil
 }
 
@@ -101,14 +163,18 @@ func (x *Exchange) checkEquivalent(spec ExchangeSpec) error {
 	c.field("auto_delete", spec.AutoDelete, x.AutoDelete)
 	c.field("internal", spec.Internal, x.Internal)
 	c.argument(alternateArgument, spec.Args, x.Args)
+	if x.Kind == delayedKind {
+		c.argument(delayedTypeArgument, spec.Args, x.Args)
+	}
 	return c.err
 }
 
-func (s *State) addExchange(v *VHost, spec ExchangeSpec, table route.Table[*node]) {
-	alternate, _ := spec.Args.Get(alternateArgument)
-	x := &Exchange{ExchangeSpec: spec, vhost: v, table: table, alternate: string(alternate.Data)}
-	x.node = node{id: s.newID(), exchange: x}
-	v.exchanges.Set(spec.Name, x)
+func (s *State) newExchange(v *VHost, spec ExchangeSpec, routing string, table route.Table[*node]) *Exchange {
+	x := &Exchange{ExchangeSpec: spec, vhost: v, table: table, routing: routing, alternate: stringArgument(spec.Args, alternateArgument)}
+	if x.node = s.newNode(nil, x); routing == hashKind {
+		x.hashHeader, x.hashProperty = stringArgument(spec.Args, hashHeaderArgument), stringArgument(spec.Args, hashPropertyArgument)
+	}
+	return x
 }
 
 // DeleteExchange removes an exchange, if it exists, with the bindings from and to it.
@@ -135,17 +201,23 @@ func (c DeleteExchange) apply(s *State) error {
 	if c.IfUnused && len(x.bindings) > 0 {
 		return Errorf(PreconditionFailed, "%s in use", x)
 	}
-	x.remove()
+	s.removeExchange(x)
 	return nil
 }
 
-// remove leaves the routing table as it is, for the collector to take whole.
-func (x *Exchange) remove() {
+// removeExchange leaves the routing table as it is, for the collector to take whole.
+func (s *State) removeExchange(x *Exchange) {
 	x.deleted.Store(true)
 	x.vhost.exchanges.Delete(x.Name)
 	for _, b := range x.bindings {
-		b.Target.forget(b)
+		s.forgetBinding(b)
 	}
 	x.bindings = nil
-	x.unbindAll()
+	if s.unbindAll(&x.node); x.Durable {
+		s.drop(x.key)
+	}
+	if x.delay != nil {
+		s.forgetQueue(x.delay)
+		s.effects.Ended = append(s.effects.Ended, x.delay)
+	}
 }

@@ -82,7 +82,7 @@ var (
 )
 
 func (m *machine) apply(t *rapid.T, c meta.Command, allowed bool, otherwise meta.Refusal) bool {
-	if err := m.state.Apply(c); allowed && err != nil || !allowed && !meta.Refused(err, otherwise) {
+	if _, err := m.state.Apply(c); allowed && err != nil || !allowed && !meta.Refused(err, otherwise) {
 		t.Fatalf("%+v: got %v; allowed is %t", c, err, allowed)
 	}
 	return allowed
@@ -145,7 +145,8 @@ func (m *machine) route(x *meta.Exchange, keys ...string) (names []string) {
 	for _, key := range keys {
 		encoded = append(encoded, []byte(key))
 	}
-	for _, q := range m.router.Route(x, encoded, nil) {
+	queues, _ := m.router.Route(x, &meta.Envelope{Keys: encoded})
+	for _, q := range queues {
 		names = append(names, q.Name)
 	}
 	slices.Sort(names)
@@ -179,7 +180,7 @@ func (m *machine) Check(t *rapid.T) {
 func newMachine(t rapid.TB, commands ...meta.Command) *machine {
 	m := &machine{model: model{map[string]exchange{}, map[string]bool{}, map[binding]bool{}}, state: meta.New(2)}
 	for _, c := range append([]meta.Command{meta.AddVHost{Name: "/"}}, commands...) {
-		if err := m.state.Apply(c); err != nil {
+		if _, err := m.state.Apply(c); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -3,6 +3,7 @@ package meta
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -29,15 +30,34 @@ type Queue struct {
 	// Shard is the core that the queue lives on.
 	Shard int
 	QueueSpec
+	Kind queue.Kind
+	// DeadLetter is where its dead messages go, or nil.
+	DeadLetter *DeadLetter
+	// AckTimeout is how long a consumer may keep a delivery, or zero for the broker's setting.
+	AckTimeout time.Duration
+	// Feeds is the exchange that a delay belongs to.
+	Feeds *Exchange
+	key   uint64
 	vhost *VHost
 
 	_ ring.Pad // every publisher's core reads what is above
 
 	// Contents belongs to the queue's shard. This package never touches it.
 	Contents queue.Queue
-	// Scheduled is the shard's note that it will dispatch the contents.
-	Scheduled bool
 }
+
+// A DeadLetter says where a queue's dead messages go.
+type DeadLetter struct {
+	Exchange string
+	// Key replaces their routing keys, if HasKey.
+	Key    string
+	HasKey bool
+	// Retry keeps a message for which there is no queue, or no room, until there is.
+	Retry bool
+}
+
+// VHost returns the queue's virtual host.
+func (q *Queue) VHost() *VHost { return q.vhost }
 
 func (q *Queue) String() string { return q.vhost.describe("queue", q.Name) }
 
@@ -90,14 +110,25 @@ func (c DeclareQueue) apply(s *State) error {
 	// An exclusive queue ends with its connection, so it cannot outlive a restart.
 	c.Durable = c.Durable && c.Owner == 0
 	if q, exists := v.queues.GetString(c.Name); exists {
+		s.effects.Durable = q.Durable
 		return q.checkEquivalent(c.QueueSpec)
 	}
-	if err := checkQueueArguments(c.Args, v.describe("queue", c.Name)); err != nil {
+	b, err := readQueueArguments(&c, v.describe("queue", c.Name))
+	if err != nil {
 		return err
 	}
-	q := &Queue{Shard: s.place(c), QueueSpec: c.QueueSpec, vhost: v}
-	q.node = node{id: s.newID(), queue: q}
-	s.queuesOn[q.Shard]++
+	shard := c.Near
+	if c.Owner == 0 && !c.AutoDelete {
+		shard = s.place(c.Near)
+	}
+	if b.ID, b.Durable = s.newKey(), c.Durable; c.Durable {
+		s.keep(b.ID, c)
+	}
+	q := s.newQueue(v, c.QueueSpec, b.Config, shard)
+	if q.AckTimeout = b.ackTimeout; b.DeadLetter {
+		deadLetter := b.deadLetter
+		q.DeadLetter = &deadLetter
+	}
 	if q.Owner != 0 {
 		if s.owned[q.Owner] == nil {
 			s.owned[q.Owner] = map[*Queue]struct{}{}
@@ -108,15 +139,36 @@ func (c DeclareQueue) apply(s *State) error {
 	return nil
 }
 
+func (s *State) newQueue(v *VHost, spec QueueSpec, config queue.Config, shard int) *Queue {
+	q := &Queue{Shard: shard, QueueSpec: spec, Kind: config.Kind, vhost: v, key: config.ID}
+	q.node, q.Contents.Config, q.Contents.Owner = s.newNode(q, nil), config, q
+	if s.queuesOn[shard]++; q.Durable {
+		s.durable[q.key] = q
+	}
+	return q
+}
+
+func (s *State) forgetQueue(q *Queue) {
+	s.queuesOn[q.Shard]--
+	delete(s.durable, q.key)
+}
+
+// DurableQueues returns the queues that outlive a restart, delays included, by their numbers in the store.
+func (s *State) DurableQueues() map[uint64]*Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.durable)
+}
+
 // placementSlack is how many more queues than the emptiest shard a shard takes.
 const placementSlack = 16
 
 // place keeps a queue with the connection that declared it, which is likely to
 // use it, unless one connection is declaring the queues of many.
-func (s *State) place(c DeclareQueue) int {
+func (s *State) place(near int) int {
 	fewest := slices.Min(s.queuesOn)
-	if c.Owner != 0 || c.AutoDelete || s.queuesOn[c.Near] < fewest+placementSlack {
-		return c.Near
+	if s.queuesOn[near] < fewest+placementSlack {
+		return near
 	}
 	return slices.Index(s.queuesOn, fewest)
 }
@@ -130,7 +182,9 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 	c.field("auto_delete", spec.AutoDelete, q.AutoDelete)
 	received, current := withQueueType(spec.Args), withQueueType(q.Args)
 	for _, argument := range queueArguments {
-		c.argument(argument.name, received, current)
+		if argument.kinds.has(q.Kind) {
+			c.argument(argument.name, received, current)
+		}
 	}
 	return c.err
 }
@@ -149,8 +203,10 @@ func (c DeleteQueue) apply(s *State) error {
 		return nil
 	}
 	v.queues.Delete(q.Name)
-	q.unbindAll()
-	s.queuesOn[q.Shard]--
+	s.forgetQueue(q)
+	if s.unbindAll(&q.node); q.Durable {
+		s.drop(q.key)
+	}
 	if delete(s.owned[q.Owner], q); len(s.owned[q.Owner]) == 0 {
 		delete(s.owned, q.Owner)
 	}

@@ -2,51 +2,77 @@ package meta
 
 import (
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/route"
 )
 
+// mostMatches bounds the bindings that a message's further keys may match
+// together, since each key may match them all.
+const mostMatches = 1 << 20
+
+// ErrTooManyMatches refuses a message that would keep its core from all else.
+var ErrTooManyMatches = Errorf(PreconditionFailed, "the keys in CC and BCC match more than %d bindings", mostMatches)
+
+// An Envelope is what a message is routed by.
+type Envelope struct {
+	// Keys are the routing key, and then any others.
+	Keys       [][]byte
+	Headers    field.Table
+	Properties []byte
+	// Accepted says that it is too late to refuse the message.
+	Accepted bool
+}
+
 // A Router finds the queues that a message goes to. Each core has its own, and
-// it allocates only to grow. The zero value is ready.
+// it allocates only to grow.
 type Router struct {
+	Dialect message.Dialect
+
 	scratch   route.Scratch
 	matched   []*node
+	matches   int
 	exchanges []*Exchange
 	queues    []*Queue
 	seen      idSet
 }
 
 // Route returns, each once, the queues that x and the exchanges behind it lead
-// to for any of the keys. The slice is valid until the next call.
-func (r *Router) Route(x *Exchange, keys [][]byte, headers field.Table) []*Queue {
-	r.queues, r.exchanges = r.queues[:0], r.exchanges[:0]
+// to. The slice is valid until the next call.
+func (r *Router) Route(x *Exchange, e *Envelope) ([]*Queue, error) {
+	r.queues, r.exchanges, r.matches = r.queues[:0], r.exchanges[:0], 0
 	r.seen.reset()
-	r.visit(x, keys, headers)
+	r.visit(x, e)
 	if len(r.exchanges) > 0 {
 		// The first exchange is not in the set, since most routes never come back to it.
 		for i := 0; i < len(r.exchanges); i++ {
 			if next := r.exchanges[i]; next != x {
-				r.visit(next, keys, headers)
+				r.visit(next, e)
 			}
 		}
 		clear(r.exchanges)
 	}
-	return r.queues
+	if r.matches > mostMatches {
+		return nil, ErrTooManyMatches
+	}
+	return r.queues, nil
 }
 
-func (r *Router) visit(x *Exchange, keys [][]byte, headers field.Table) {
-	if len(keys) > 1 && (x.Kind == "fanout" || x.Kind == "headers") {
-		keys = keys[:1]
+func (r *Router) visit(x *Exchange, e *Envelope) {
+	if x.delay != nil && queue.DelayOf(e.Headers) > 0 {
+		r.reach(&x.delay.node)
+		return
 	}
-	found := false
-	for _, key := range keys {
-		if x.Name != "" {
-			r.matched = x.table.Match(r.matched[:0], key, headers, &r.scratch)
-			for _, n := range r.matched {
-				r.reach(n)
+	found := r.match(x, r.firstKey(x, e), e.Headers) > 0
+	if len(e.Keys) > 1 && (x.routing == "direct" || x.routing == "topic") {
+		for _, key := range e.Keys[1:] {
+			if r.matches > mostMatches {
+				break
 			}
-			found = found || len(r.matched) > 0
-		} else if q, ok := x.vhost.queues.Get(key); ok {
-			r.reach(&q.node)
+			n := r.match(x, key, e.Headers)
+			if found = found || n > 0; !e.Accepted {
+				r.matches += n
+			}
 		}
 	}
 	if !found && x.alternate != "" {
@@ -54,6 +80,36 @@ func (r *Router) visit(x *Exchange, keys [][]byte, headers field.Table) {
 			r.reach(&alternate.node)
 		}
 	}
+}
+
+// firstKey is the routing key, or what a consistent-hash exchange hashes in its place.
+func (r *Router) firstKey(x *Exchange, e *Envelope) []byte {
+	switch {
+	case x.hashHeader != "":
+		value, _ := e.Headers.Get(x.hashHeader)
+		return value.Data
+	case x.hashProperty != "":
+		return r.Dialect.Property(e.Properties, x.hashProperty)
+	default:
+		return e.Keys[0]
+	}
+}
+
+// match reaches what one key leads to, and returns how many bindings that was.
+func (r *Router) match(x *Exchange, key []byte, headers field.Table) int {
+	if x.Name == "" {
+		q, ok := x.vhost.queues.Get(key)
+		if !ok {
+			return 0
+		}
+		r.reach(&q.node)
+		return 1
+	}
+	r.matched = x.table.Match(r.matched[:0], key, headers, &r.scratch)
+	for _, n := range r.matched {
+		r.reach(n)
+	}
+	return len(r.matched)
 }
 
 func (r *Router) reach(n *node) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/lepusmq/lepus/engine/route"
+	"github.com/lepusmq/lepus/engine/store"
 )
 
 // State is all the metadata of a broker.
@@ -17,14 +18,19 @@ type State struct {
 	users  route.Map[*User]
 
 	mu       sync.Mutex // held while a command runs; guards what follows, and all bindings
-	lastID   uint64
-	queuesOn []int // by shard
+	lastNode uint64
+	lastKey  uint64
+	catalog  *store.Catalog // nil until Restore
+	changes  []store.Change // of the command that is running
+	effects  Effects        // likewise
+	queuesOn []int          // by shard
+	durable  map[uint64]*Queue
 	owned    map[Owner]map[*Queue]struct{}
 }
 
 // New returns the empty state of a broker with that many shards.
 func New(shards int) *State {
-	return &State{queuesOn: make([]int, shards), owned: map[Owner]map[*Queue]struct{}{}}
+	return &State{queuesOn: make([]int, shards), durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{}}
 }
 
 // A Command is one change. It either takes effect whole or returns an [*Error].
@@ -32,16 +38,35 @@ type Command interface {
 	apply(s *State) error
 }
 
-// Apply runs a command, which the state may keep.
-func (s *State) Apply(c Command) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return c.apply(s)
+// Effects are what a command leaves for its issuer to do.
+type Effects struct {
+	// Durable says that success may be reported only once the catalog is synced.
+	Durable bool
+	// Ended are the queues of deleted delay exchanges, for their shards to close.
+	Ended []*Queue
 }
 
-func (s *State) newID() uint64 {
-	s.lastID++
-	return s.lastID
+// Apply runs a command, which the state may keep.
+func (s *State) Apply(c Command) (Effects, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.changes, s.effects = nil, Effects{}
+	err := c.apply(s)
+	if len(s.changes) > 0 && s.catalog != nil {
+		s.catalog.Write(s.changes)
+	}
+	return s.effects, err
+}
+
+// newKey returns the number that names a new object in the catalog and the store.
+func (s *State) newKey() uint64 {
+	s.lastKey++
+	return s.lastKey
+}
+
+func (s *State) newNode(q *Queue, x *Exchange) node {
+	s.lastNode++
+	return node{id: s.lastNode, queue: q, exchange: x}
 }
 
 // A VHost is a namespace of exchanges and queues.
@@ -77,7 +102,7 @@ var predeclared = []ExchangeSpec{
 	{Name: "amq.rabbitmq.trace", Kind: "topic", Internal: true},
 }
 
-func (c AddVHost) apply(s *State) error {
+func (c AddVHost) apply(s *State) error { //nolint:unparam // it is a Command
 	if s.VHost(c.Name) != nil {
 		return nil
 	}
@@ -85,8 +110,9 @@ func (c AddVHost) apply(s *State) error {
 	for _, spec := range predeclared {
 		spec.Durable = true
 		table, _ := route.New[*node](spec.Kind)
-		s.addExchange(v, spec, table)
+		v.exchanges.Set(spec.Name, s.newExchange(v, spec, spec.Kind, table))
 	}
+	s.keep(s.newKey(), c)
 	s.vhosts.Set(c.Name, v)
 	return nil
 }

@@ -31,7 +31,7 @@ func hashWithSalt(salt, password []byte) []byte {
 // PutUser adds or replaces a user.
 type PutUser struct{ User }
 
-func (c PutUser) apply(s *State) error {
+func (c PutUser) apply(s *State) error { //nolint:unparam // it is a Command
 	s.users.Set(c.Name, &c.User)
 	return nil
 }

@@ -37,7 +37,7 @@ type lane struct {
 	pagedSeq      uint64 // no message below it is paged out
 	pagedDue      int64
 	evictedDue    int64 // as pagedDue, of those paged out since the last load was asked for
-	sweptLast bool // the last load was for what is due
+	sweptLast     bool  // the last load was for what is due
 	loading       bool
 	purges        uint32 // tells a load that was overtaken by a purge
 	damage        error

@@ -54,3 +54,6 @@ func (q *Queue) DiskIsBehind(logged bool) bool {
 func (q *Queue) IsBehind() bool {
 	return q.lettersFull() && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.imminentFull()
 }
+
+// Holds reports whether the queue has any message that it could be behind with.
+func (q *Queue) Holds() bool { return q.count+q.heldCount > 0 }

@@ -10,21 +10,26 @@ type op uint8
 
 const (
 	// To a queue's shard.
-	opEnqueue op = iota // queue, message, size, home, flags; party and number if a confirm is due
+	opEnqueue op = iota // queue, party, message, size, body size, home, flags; number if a confirm is due
 	opSettle            // queue, party, slot, outcome
 	opCredit            // queue, party, number of bytes
+	opClose             // queue
 
 	// To a session's shard.
 	opConfirm // party, number
-	opDeliver // party, message, slot, flags
+	opRefuse  // party, number
+	opDeliver // party, message, number, slot, flags
 	opEnded   // party
 	opReply   // party
+	opStall   // party
+	opResume  // party
 
 	// To a message's shard.
 	opRelease // message
 
 	// Requests, whose party is a *request and which opReply answers.
 	opFence
+	opSync
 	opInspect
 	opPurge
 	opDelete
@@ -35,44 +40,86 @@ const (
 
 // A command is all that shards say to each other.
 type command struct {
-	op      op
-	flags   queue.Flags
-	outcome queue.Outcome
-	home    uint8
-	slot    uint32 // or the size of an entry
-	message message.Ref
-	number  int64
-	queue   *meta.Queue
-	party   any // a *Publisher, a *Consumer or a *request
+	op       op
+	flags    queue.Flags
+	outcome  queue.Outcome
+	home     uint8
+	slot     uint32 // or the size of an entry
+	bodySize uint32
+	message  message.Ref
+	number   int64
+	queue    *meta.Queue
+	party    any // a *Publisher, a *Consumer, a *Session or a *request
 }
 
 // handle carries out a command, wherever it came from.
 func (s *Shard) handle(c *command) {
 	switch c.op {
 	case opEnqueue:
-		c.queue.Contents.Enqueue((*host)(s), queue.Entry{Message: c.message, Size: c.slot, Home: c.home, Flags: c.flags})
-		if p, ok := c.party.(*Publisher); ok {
-			s.send(p.shard, &command{op: opConfirm, party: p, number: c.number})
-		}
+		s.enqueue(c)
 	case opSettle:
-		c.queue.Contents.Settle((*host)(s), &c.party.(*Consumer).seat, c.slot, c.outcome)
-		s.schedule(c.queue)
+		c.queue.Contents.Settle(&c.party.(*Consumer).seat, c.slot, c.outcome)
 	case opCredit:
 		c.queue.Contents.Credit(&c.party.(*Consumer).seat, int(c.number))
-		s.schedule(c.queue)
-	case opConfirm:
-		c.party.(*Publisher).confirm(uint64(c.number))
+	case opClose:
+		s.closeQueue(c.queue)
+	case opConfirm, opRefuse:
+		c.party.(*Publisher).answer(uint64(c.number), c.op == opRefuse)
 	case opDeliver:
-		c.party.(*Consumer).receive(queue.Delivery{Message: c.message, Slot: c.slot, Flags: c.flags})
+		c.party.(*Consumer).receive(queue.Delivery{Message: c.message, Number: c.number, Slot: c.slot, Flags: c.flags})
 	case opEnded:
 		c.party.(*Consumer).end()
 	case opReply:
 		c.party.(*request).complete()
+	case opStall:
+		c.party.(*Session).waits++
+	case opResume:
+		c.party.(*Session).stopWaiting()
 	case opRelease:
 		s.heap.Release(c.message)
 	default:
-		r := c.party.(*request)
-		r.err = s.serve(c.op, c.queue, r)
-		s.send(r.shard, &command{op: opReply, party: r})
+		s.serve(c.op, c.queue, c.party.(*request))
+	}
+}
+
+func (s *Shard) enqueue(c *command) {
+	contents, p := &c.queue.Contents, c.party.(*Publisher)
+	contents.Open(s.queues)
+	verdict := contents.Enqueue(&queue.Entry{Message: c.message, Size: c.slot, BodySize: c.bodySize, Home: c.home, Flags: c.flags})
+	if verdict != queue.Taken || contents.Holds() {
+		s.checkPace(p.session, stall{p.shard, c.queue, verdict == queue.Logged})
+	}
+	switch {
+	case c.number == 0:
+	case verdict == queue.Taken:
+		s.send(p.shard, &command{op: opConfirm, party: p, number: c.number})
+	case verdict == queue.Refused:
+		s.send(p.shard, &command{op: opRefuse, party: p, number: c.number})
+	default:
+		s.unsynced.Push(syncWaiter{batch: s.disk.Barrier(), publisher: p, number: c.number})
+	}
+}
+
+// A syncWaiter is a confirm or a reply that waits for a batch of the log.
+type syncWaiter struct {
+	batch     uint64
+	publisher *Publisher
+	number    int64
+	request   *request
+}
+
+func (s *Shard) answerSynced() {
+	done, failed := s.disk.Done()
+	for s.unsynced.Len() > 0 && (failed || s.unsynced.At(0).batch <= done) {
+		switch w := s.unsynced.Pop(); {
+		case w.request != nil && w.batch > done:
+			s.reply(w.request, failure(s.group.Store.Failure()))
+		case w.request != nil:
+			s.reply(w.request, nil)
+		case w.batch > done:
+			s.send(w.publisher.shard, &command{op: opRefuse, party: w.publisher, number: w.number})
+		default:
+			s.send(w.publisher.shard, &command{op: opConfirm, party: w.publisher, number: w.number})
+		}
 	}
 }

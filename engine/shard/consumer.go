@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"time"
+
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -30,6 +32,7 @@ type ConsumerSpec struct {
 	Exclusive bool
 	Prefetch  int
 	Shared    *queue.SharedLimit
+	NoAck     bool
 	Args      field.Table
 }
 
@@ -42,6 +45,8 @@ type Consumer struct {
 	seat queue.Consumer // the queue's shard's
 	_    ring.Pad
 
+	// AckTimeout is how long it may keep a delivery, or zero for the broker's setting.
+	AckTimeout  time.Duration
 	session     *Session
 	receiver    Receiver // nil when it wants no more
 	windowBytes int
@@ -55,12 +60,15 @@ func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer,
 	if err != nil {
 		return nil, err
 	}
-	if err := q.CheckConsumerArguments(spec.Args); err != nil {
+	seat := queue.Consumer{Prefetch: spec.Prefetch, Shared: spec.Shared, Exclusive: spec.Exclusive}
+	ackTimeout, err := q.Seat(&seat, spec.NoAck, spec.Args)
+	if err != nil {
 		return nil, err
 	}
 	se.consumers++
 	c := &Consumer{shard: se.shard.id, queue: q, session: se, receiver: receiver, windowBytes: min(se.window(), firstWindowBytes)}
-	c.seat = queue.Consumer{Owner: c, Prefetch: spec.Prefetch, Shared: spec.Shared, WindowBytes: c.windowBytes, Exclusive: spec.Exclusive}
+	seat.Owner, seat.WindowBytes = c, c.windowBytes
+	c.seat, c.AckTimeout = seat, ackTimeout
 	return c, nil
 }
 
@@ -147,6 +155,9 @@ func (c *Consumer) Settle(slot uint32, outcome queue.Outcome) {
 	c.session.tell(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: outcome})
 }
 
+// SyncAtCommit has [Session.Commit] wait until what the consumer has settled is durable.
+func (c *Consumer) SyncAtCommit() { c.session.unsynced.add(c.queue.Shard) }
+
 // Sent ends a delivery that needs no acknowledgement. [Session.Fence] does not
 // wait for it, or a busy consumer would keep its session from ever being quiet.
 func (c *Consumer) Sent(slot uint32) {
@@ -163,7 +174,7 @@ func (se *Session) Get(name string, then func(*Consumer, queue.Delivery, Status,
 	}
 	// One stand-in serves a run of gets from the same queue.
 	if se.getter == nil || se.getter.queue != q {
-		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se}
+		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se, AckTimeout: q.AckTimeout}
 	}
 	se.ask(opGet, q, &request{consumer: se.getter, then: func(r *request) { then(r.consumer, r.delivery, r.status, r.err) }})
 }

@@ -31,8 +31,15 @@ type outbox struct {
 	*mailbox
 	receiver *Shard
 	overflow ring.Deque[command]
-	stalled  []*Session
+	moved    uint64 // from the overflow to the ring, ever
+	stalled  ring.Deque[stalledSender]
 	listed   bool // in Shard.unsent
+}
+
+// A stalledSender waits until that many commands have left the overflow.
+type stalledSender struct {
+	session *Session
+	moved   uint64
 }
 
 // send has a shard handle a command: now if that is this one, else after [Shard.Flush].
@@ -67,20 +74,22 @@ func (s *Shard) openOutbox(to int) *outbox {
 	return box
 }
 
-// Flush shows other shards the commands sent to them, and wakes those that sleep.
-func (s *Shard) Flush() {
+// publish shows other shards the commands sent to them, and wakes those that sleep.
+func (s *Shard) publish() {
 	var released []*Session
 	unsent := s.unsent[:0]
 	for _, box := range s.unsent {
 		for box.overflow.Len() > 0 && !box.ring.Full() {
 			box.ring.Push(box.overflow.At(0))
 			box.overflow.Pop()
+			box.moved++
+		}
+		for box.stalled.Len() > 0 && box.stalled.At(0).moved <= box.moved {
+			released = append(released, box.stalled.Pop().session)
 		}
 		if box.listed = box.overflow.Len() > 0; box.listed {
 			box.wantsRoom.Store(true)
 			unsent = append(unsent, box)
-		} else if len(box.stalled) > 0 {
-			released, box.stalled = append(released, box.stalled...), nil
 		}
 		box.ring.Publish()
 		box.receiver.Wake()

@@ -1,78 +1,145 @@
 package shard
 
 import (
-	"github.com/lepusmq/lepus/codec/field"
+	"cmp"
+
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/ring"
 )
 
-// A Publisher numbers a stream of publishes from 1, and finds out when all
-// their queues have taken them.
+// refusedBit, in a count of the queues yet to answer, says that one has refused.
+const refusedBit = 1 << 31
+
+// A Publisher gives messages to queues. If it confirms, it numbers them from 1
+// and finds out, in that order, whether all their queues have taken them.
 type Publisher struct {
-	shard int
-	_     ring.Pad // the queues' shards read what is above
+	shard   int
+	session *Session
+	_       ring.Pad // the queues' shards read what is above
 
-	advanced  func()
-	confirmed uint64
-	pending   ring.Deque[int32] // for each publish after that, the queues yet to answer
+	answered func() // nil unless it confirms
+	reported uint64
+	resolved uint64
+	pending  ring.Deque[uint32] // for each publish after resolved, the queues yet to answer
+	refused  ring.Deque[uint64] // among those resolved and not reported
 }
 
-// NewPublisher returns a publisher that calls advanced when [Publisher.Confirmed] has grown.
-func (se *Session) NewPublisher(advanced func()) *Publisher {
-	return &Publisher{shard: se.shard.id, advanced: advanced}
+// NewPublisher returns a publisher that does not confirm.
+func (se *Session) NewPublisher() *Publisher { return &Publisher{shard: se.shard.id, session: se} }
+
+// Confirm numbers the publishes from now on, and has answered called when [Publisher.Next] has news.
+func (p *Publisher) Confirm(answered func()) { p.answered = answered }
+
+// Pending reports whether any publish has yet to be answered.
+func (p *Publisher) Pending() bool { return p.pending.Len() > 0 }
+
+// Next reports the next run of publishes that have had the same answer: how
+// many, which may be none, and the number of the last.
+func (p *Publisher) Next() (count, last uint64, taken bool) {
+	last, taken = p.resolved, true
+	if p.refused.Len() > 0 {
+		last = *p.refused.At(0) - 1
+	}
+	if last == p.reported {
+		for taken = false; p.refused.Len() > 0 && *p.refused.At(0) == last+1; {
+			last = p.refused.Pop()
+		}
+	}
+	count, p.reported = last-p.reported, last
+	return count, last, taken
 }
 
-// Confirmed returns the number up to which every publish is confirmed.
-func (p *Publisher) Confirmed() uint64 { return p.confirmed }
-
-func (p *Publisher) confirm(number uint64) {
-	*p.pending.At(int(number - p.confirmed - 1))--
+func (p *Publisher) answer(number uint64, refused bool) {
+	left := p.pending.At(int(number - p.resolved - 1))
+	if *left--; refused {
+		*left |= refusedBit
+	}
 	p.advance()
 }
 
 func (p *Publisher) advance() {
-	before := p.confirmed
-	for p.pending.Len() > 0 && *p.pending.At(0) == 0 {
-		p.pending.Pop()
-		p.confirmed++
+	before := p.resolved
+	for p.pending.Len() > 0 && *p.pending.At(0)&^refusedBit == 0 {
+		if p.resolved++; p.pending.Pop() != 0 {
+			p.refused.Push(p.resolved)
+		}
 	}
-	if p.confirmed != before {
-		p.advanced()
+	if p.resolved != before {
+		p.answered()
 	}
 }
 
 // Route returns the queues for a message, as [meta.Router.Route] does.
-func (se *Session) Route(x *meta.Exchange, keys [][]byte, headers field.Table) []*meta.Queue {
-	return se.shard.router.Route(x, keys, headers)
+func (se *Session) Route(x *meta.Exchange, e *meta.Envelope) ([]*meta.Queue, error) {
+	return se.shard.router.Route(x, e)
 }
 
 // Publish gives a message to its queues, which may be none, and takes over the
-// caller's reference. The publisher is nil if no confirm is wanted. The session
-// is left waiting if it has outrun a queue's shard.
-func (se *Session) Publish(m message.Ref, queues []*meta.Queue, p *Publisher) {
-	e := queue.NewEntry(m)
-	c := command{op: opEnqueue, message: m, slot: e.Size, home: e.Home, flags: e.Flags}
-	if p != nil {
-		p.pending.Push(int32(len(queues)))
-		c.party, c.number = p, int64(p.confirmed)+int64(p.pending.Len())
+// caller's reference. The session may be left waiting if it has outrun one.
+func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
+	se, e := p.session, queue.NewEntry(m)
+	c := command{op: opEnqueue, party: p, message: m, slot: e.Size, bodySize: e.BodySize, home: e.Home}
+	if p.answered != nil {
+		p.pending.Push(uint32(len(queues)))
+		c.number = int64(p.resolved) + int64(p.pending.Len())
 	}
 	switch len(queues) {
 	case 0:
-		if se.shard.Release(m); p != nil {
+		if se.shard.Release(m); p.answered != nil {
 			p.advance()
 		}
 	case 1:
 	default:
 		m.Retain(len(queues) - 1)
 	}
+	var reached shardSet
 	for _, q := range queues {
-		c.queue = q
+		if c.queue, c.flags = q, e.Flags; !reached.add(q.Shard) {
+			c.flags |= queue.Repeat
+		}
 		se.tell(q.Shard, &c)
 		if box := se.shard.outboxes[q.Shard]; box != nil && box.overflow.Len() > 0 && se.waits == 0 {
 			se.waits++
-			box.stalled = append(box.stalled, se)
+			box.stalled.Push(stalledSender{se, box.moved + uint64(box.overflow.Len())})
 		}
 	}
+}
+
+// Commit runs publish, which may also settle, and gives then whether every queue
+// took its messages. By then all of it that is logged is durable. The publisher
+// is used for nothing else.
+func (p *Publisher) Commit(publish func(), then func(taken bool, err error)) {
+	se := p.session
+	var failure error
+	steps, taken := 1, true
+	step := func() {
+		if steps--; steps > 0 {
+			return
+		}
+		if !se.closed {
+			then(taken, failure)
+		}
+		se.stopWaiting()
+	}
+	se.waits++
+	p.answered = func() {}
+	publish()
+	se.unsynced.drain(func(to int) {
+		steps++
+		se.askShard(to, opSync, nil, &request{always: func(r *request) {
+			failure = cmp.Or(failure, r.err)
+			step()
+		}})
+	})
+	p.answered = func() {
+		for count, _, ok := p.Next(); count > 0; count, _, ok = p.Next() {
+			taken = taken && ok
+		}
+		if !p.Pending() {
+			step()
+		}
+	}
+	p.answered()
 }

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"errors"
+
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 )
@@ -14,17 +16,21 @@ type request struct {
 	shard   int
 	session *Session
 	then    func(*request)
+	always  func(*request) // in place of then, and even if the session has closed
 
 	consumer          *Consumer
 	ifUnused, ifEmpty bool
 
 	status   Status
 	delivery queue.Delivery
+	durable  bool // it has changed the catalog
 	err      error
 }
 
 func (r *request) complete() {
 	switch {
+	case r.always != nil:
+		r.always(r)
 	case !r.session.closed && r.then != nil:
 		r.then(r)
 	case r.delivery.Message != 0:
@@ -33,65 +39,114 @@ func (r *request) complete() {
 	r.session.stopWaiting()
 }
 
-// serve runs a request on the queue's shard.
-func (s *Shard) serve(verb op, q *meta.Queue, r *request) error {
-	if verb == opFence {
-		return nil
+func (s *Shard) reply(r *request, err error) {
+	r.err = err
+	s.send(r.shard, &command{op: opReply, party: r})
+}
+
+func (s *Shard) replyWhenSynced(r *request) {
+	s.unsynced.Push(syncWaiter{batch: s.disk.Barrier(), request: r})
+}
+
+// serve runs a request on the queue's shard, and replies to it, now or later.
+func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
+	switch {
+	case verb == opFence:
+		s.forwarder.run()
+		s.reply(r, nil)
+		return
+	case verb == opSync:
+		s.replyWhenSynced(r)
+		return
 	}
 	contents := &q.Contents
-	if contents.Closed() {
-		return q.Gone()
+	if contents.Open(s.queues); contents.Closed() {
+		s.reply(r, q.Gone())
+		return
 	}
-	if verb == opCancel {
-		if contents.Cancel(&r.consumer.seat) && q.AutoDelete && contents.Consumers() == 0 {
-			return s.deleteQueue(q)
-		}
-		return nil
+	if verb != opCancel {
+		s.forwarder.run()
+		contents.CatchUp()
+		r.status = Status{contents.Len(), contents.Consumers()}
 	}
-
-	// What the consumers are due is theirs already, as far as a client can tell.
-	contents.Dispatch((*host)(s), queueTurnBytes)
-	contents.DropExpired((*host)(s))
-	r.status = Status{contents.Len(), contents.Consumers()}
 	switch verb {
+	case opInspect:
+		contents.Renew()
+		s.reply(r, nil)
 	case opPurge:
-		s.discard(contents.Purge())
+		s.purge(q, r)
 	case opDelete:
-		if r.ifEmpty && contents.Len() > 0 {
-			return meta.Errorf(meta.PreconditionFailed, "%s not empty", q)
-		}
-		if r.ifUnused && contents.Consumers() > 0 {
-			return meta.Errorf(meta.PreconditionFailed, "%s in use", q)
-		}
-		return s.deleteQueue(q)
+		s.reply(r, s.deleteIf(q, r))
 	case opGet:
-		r.delivery, _ = contents.Get((*host)(s))
-		r.status.Messages = contents.Len()
+		s.get(q, r)
 	case opSubscribe:
-		if contents.Subscribe(&r.consumer.seat) != nil {
-			return meta.Errorf(meta.AccessRefused, "%s in exclusive use", q)
+		s.reply(r, subscribe(q, r.consumer))
+	default:
+		if contents.Cancel(&r.consumer.seat) && q.AutoDelete && contents.Consumers() == 0 {
+			s.deleteQueue(q)
 		}
-		// Deliveries start in Run, and so after the reply.
-		s.schedule(q)
+		s.reply(r, nil)
+	}
+}
+
+func (s *Shard) purge(q *meta.Queue, r *request) {
+	if q.Kind == queue.Stream {
+		s.reply(r, meta.Errorf(meta.NotImplemented, "queue.purge not supported by stream queues %s", q))
+		return
+	}
+	// On a full disk, purging is a way out and must not wait for one.
+	if q.Contents.Purge(); q.Durable && r.status.Messages > 0 && s.group.Store.Trouble() == nil {
+		s.replyWhenSynced(r)
+	} else {
+		s.reply(r, nil)
+	}
+}
+
+func (s *Shard) get(q *meta.Queue, r *request) {
+	switch contents := &q.Contents; {
+	case q.Kind == queue.Stream:
+		s.reply(r, meta.Errorf(meta.NotImplemented, "basic.get not supported by stream queues %s", q))
+	case q.Kind == queue.Quorum && contents.SingleActiveConsumer:
+		s.reply(r, meta.Errorf(meta.Locked, "cannot obtain access to locked %s. basic.get operations are not supported by quorum queues with single active consumer", q))
+	default:
+		contents.Get(func(d queue.Delivery, err error) {
+			if r.delivery, r.status.Messages = d, contents.Len(); errors.Is(err, queue.ErrHoldsTooMuch) {
+				s.reply(r, meta.Errorf(meta.Exhausted, "cannot get from %s: %s", q, err))
+			} else {
+				s.reply(r, failure(err))
+			}
+		})
+	}
+}
+
+func subscribe(q *meta.Queue, c *Consumer) error {
+	if q.Contents.Subscribe(&c.seat) != nil {
+		return meta.Errorf(meta.AccessRefused, "%s in exclusive use", q)
 	}
 	return nil
 }
 
-func (s *Shard) deleteQueue(q *meta.Queue) error {
-	if err := s.state.Apply(q.Deletion()); err != nil {
-		return err
+func (s *Shard) deleteIf(q *meta.Queue, r *request) error {
+	switch {
+	case r.ifEmpty && r.status.Messages > 0:
+		return meta.Errorf(meta.PreconditionFailed, "%s not empty", q)
+	case r.ifUnused && r.status.Consumers > 0:
+		return meta.Errorf(meta.PreconditionFailed, "%s in use", q)
 	}
-	seats, messages := q.Contents.Close()
-	s.discard(messages)
-	for _, seat := range seats {
+	r.durable = s.deleteQueue(q)
+	return nil
+}
+
+func (s *Shard) deleteQueue(q *meta.Queue) (durable bool) {
+	durable, _ = s.apply(q.Deletion()) // fails only if the virtual host is gone, and the queue with it
+	s.closeQueue(q)
+	return durable
+}
+
+func (s *Shard) closeQueue(q *meta.Queue) {
+	q.Contents.Open(s.queues)
+	for _, seat := range q.Contents.Close() {
 		c := seat.Owner.(*Consumer)
 		s.send(c.shard, &command{op: opEnded, party: c})
-	}
-	return nil
-}
-
-func (s *Shard) discard(messages *queue.Queue) {
-	if messages.Len() > 0 {
-		s.purged.Push(messages)
 	}
 }

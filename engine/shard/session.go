@@ -13,6 +13,8 @@ type Client interface {
 	Congested() bool
 	// Resume says that the session is no longer waiting.
 	Resume()
+	// Blocked says why the session may not publish or, with no reason, that it may again.
+	Blocked(reason string)
 }
 
 // A Session is one connection's standing with the engine, on that connection's shard.
@@ -26,16 +28,38 @@ type Session struct {
 	client Client
 	vhost  *meta.VHost
 	owner  meta.Owner
+	// forwards marks a shard's forwarder. Other shards read it.
+	forwards bool
 
 	waits     int
-	unfenced  [MaxShards / 64]uint64 // shards that may not have handled this session's commands
+	unfenced  shardSet // shards that may not have handled this session's commands
+	unsynced  shardSet // those that have settled logged messages for a transaction
 	whenQuiet func()
+	blocked   bool
 
 	consumers  int
 	starved    []*Consumer // owed credit while the client is congested
 	getter     *Consumer
 	ownsQueues bool
 	closed     bool
+}
+
+type shardSet [MaxShards / 64]uint64
+
+// add reports whether the shard is new to the set.
+func (s *shardSet) add(id int) bool {
+	word, bit := &s[uint(id)/64], uint64(1)<<(uint(id)%64)
+	isNew := *word&bit == 0
+	*word |= bit
+	return isNew
+}
+
+func (s *shardSet) drain(visit func(id int)) {
+	for word, shards := range *s {
+		for s[word] = 0; shards != 0; shards &= shards - 1 {
+			visit(64*word + bits.TrailingZeros64(shards))
+		}
+	}
 }
 
 // Open starts a session in a virtual host.
@@ -69,7 +93,7 @@ func (se *Session) stopWaiting() {
 // tell sends a command that has no answer, but that [Session.Fence] must wait for.
 func (se *Session) tell(to int, c *command) {
 	if to != se.shard.id {
-		se.unfenced[to/64] |= 1 << (to % 64)
+		se.unfenced.add(to)
 	}
 	se.shard.send(to, c)
 }
@@ -87,11 +111,7 @@ func (se *Session) askShard(to int, verb op, q *meta.Queue, r *request) {
 // before it answers a request, so that a client who then turns to another
 // connection finds its earlier work done.
 func (se *Session) Fence() bool {
-	for word, shards := range se.unfenced {
-		for se.unfenced[word] = 0; shards != 0; shards &= shards - 1 {
-			se.askShard(64*word+bits.TrailingZeros64(shards), opFence, nil, &request{})
-		}
-	}
+	se.unfenced.drain(func(to int) { se.askShard(to, opFence, nil, &request{}) })
 	return se.waits == 0
 }
 
@@ -109,8 +129,9 @@ func (se *Session) WhenQuiet(then func()) {
 // The caller has abandoned its consumers and settled its deliveries.
 func (se *Session) Close(then func()) {
 	se.closed, se.whenQuiet, se.starved = true, nil, nil
+	se.unblock()
 	if se.ownsQueues {
-		for _, q := range se.shard.state.QueuesOf(se.owner) {
+		for _, q := range se.shard.State().QueuesOf(se.owner) {
 			se.ask(opDelete, q, &request{})
 		}
 	}

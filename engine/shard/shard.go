@@ -2,30 +2,23 @@
 // and its timers. Protocols reach the engine through a [Session].
 //
 // A shard and everything made from it belong to one thread, which drives it in
-// turns: [Shard.SetTime], work from clients, [Shard.Run], [Shard.Flush], and
-// [Shard.Sleep] when there is nothing left. Only [Shard.Wake] is for other
-// threads. A shard never blocks, and commands from one shard to another are
-// handled in the order that they were sent.
+// turns: SetTime, work from clients, [Shard.Run], [Shard.Flush], and
+// [Shard.Sleep] when there is nothing left. Only [Shard.Wake] and [Shard.Post]
+// are for other threads. A shard never blocks, and commands from one shard to
+// another are handled in the order that they were sent.
 package shard
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/ring"
-)
-
-// MaxShards is the most shards that a broker has.
-const MaxShards = 256
-
-// What one turn may do, so that no queue starves the rest or the sockets.
-const (
-	queueTurnBytes = 256 << 10
-	shardTurnBytes = 1 << 20
-	discardsInTurn = 4096
+	"github.com/lepusmq/lepus/engine/store"
 )
 
 const trimInterval = time.Second
@@ -33,88 +26,70 @@ const trimInterval = time.Second
 // A Shard is one core's share of the broker.
 type Shard struct {
 	id      int
+	group   *Group
 	peers   []*Shard
-	state   *meta.State
 	signal  func()
 	inboxes []atomic.Pointer[mailbox] // by sender, who makes one when it first has something to say
 	_       ring.Pad
 
 	sleeping atomic.Bool // senders read it after every batch
+	hasTasks atomic.Bool
+	mu       sync.Mutex
+	tasks    []func()
 	_        ring.Pad
 
-	now      int64
-	timers   timerHeap
-	outboxes []*outbox // by receiver
-	unsent   []*outbox // those with commands that their receivers cannot see yet
+	clock.Clock
+	outboxes  []*outbox // by receiver
+	unsent    []*outbox // those with commands that their receivers cannot see yet
+	doneTasks []func()  // empty, and kept for its room
 
-	heap     *message.Heap
-	trim     Timer
-	pool     ring.Pool[queue.Entry]
-	router   meta.Router
-	runnable ring.Deque[*meta.Queue]
-	purged   ring.Deque[*queue.Queue]
-	sessions uint64
+	heap      *message.Heap
+	trim      clock.Timer
+	router    meta.Router
+	disk      *store.Core
+	queues    *queue.Core
+	forwarder forwarder
+	unsynced  ring.Deque[syncWaiter]
+	sessions  uint64
+
+	reported usage
+	stalls   map[*Session]stall
+	blocked  map[*Session]struct{}
 }
 
-// NewGroup returns a shard for each signal, all asleep. Calling a shard's signal,
-// from any thread, must lead to its next turn.
-func NewGroup(state *meta.State, signals []func()) []*Shard {
-	shards := make([]*Shard, len(signals))
-	for id, signal := range signals {
-		s := &Shard{
-			id: id, peers: shards, state: state, signal: signal, heap: message.NewHeap(id),
-			inboxes:  make([]atomic.Pointer[mailbox], len(shards)),
-			outboxes: make([]*outbox, len(shards)),
-		}
-		s.sleeping.Store(true)
-		s.trim.Fire = s.trimHeap
-		shards[id] = s
-	}
-	return shards
-}
-
-// Close frees the shard's messages, once no shard of its group runs any more.
-func (s *Shard) Close() { s.heap.Close() }
+// OnWake sets the function that, called from any thread, leads to the shard's
+// next turn. It is set before the first [Shard.Sleep].
+func (s *Shard) OnWake(signal func()) { s.signal = signal }
 
 // State returns the broker's metadata.
-func (s *Shard) State() *meta.State { return s.state }
+func (s *Shard) State() *meta.State { return s.group.State }
 
-// Run fires due timers, handles commands from other shards, and gives queues their turn.
-// It reports whether there were commands.
+// Run does posted tasks and due timers, handles commands from other shards, and
+// gives queues their turn. It reports whether there were commands.
 func (s *Shard) Run() (hadMail bool) {
-	s.fireTimers()
+	s.runTasks()
+	s.FireTimers()
 	hadMail = s.receive()
-	budget := shardTurnBytes
-	for n := s.runnable.Len(); n > 0 && budget > 0; n-- {
-		q := s.runnable.Pop()
-		budget -= q.Contents.Dispatch((*host)(s), queueTurnBytes)
-		q.Scheduled = false
-		s.schedule(q)
-	}
-	for budget := discardsInTurn; budget > 0 && s.purged.Len() > 0; {
-		q := *s.purged.At(0)
-		n := min(budget, q.Len())
-		if q.Discard((*host)(s), n); q.Len() == 0 {
-			s.purged.Pop()
-		}
-		budget -= n
-	}
+	s.answerSynced()
+	s.queues.Run()
+	s.forwarder.run()
+	s.account()
+	s.easePressure()
 	return hadMail
 }
 
-func (s *Shard) schedule(q *meta.Queue) {
-	if !q.Scheduled && q.Contents.Runnable() {
-		q.Scheduled = true
-		s.runnable.Push(q)
-	}
+// Flush hands what the turn has done to the store and to other shards.
+func (s *Shard) Flush() {
+	s.queues.Flush()
+	s.publish()
 }
 
 // Busy reports whether the shard has work for another turn.
 func (s *Shard) Busy() bool {
-	return s.runnable.Len() > 0 || s.purged.Len() > 0 || s.hasMail() || s.canSend()
+	return s.hasTasks.Load() || s.queues.Busy() || s.forwarder.busy() || s.hasMail() || s.canSend()
 }
 
-// Sleep tells other shards that this one needs a signal from now on. The caller
+// Sleep tells other threads that the shard needs a signal from now on. The caller
 // must have consumed the last signal; if work arrived meanwhile, it gets a new one.
 func (s *Shard) Sleep() {
 	// A sender stores its tail and then loads the flag; this stores the flag and
@@ -136,34 +111,60 @@ func (s *Shard) Wake() {
 	}
 }
 
+// Post runs a task in the shard's next turn. Messages never come this way.
+func (s *Shard) Post(task func()) {
+	s.mu.Lock()
+	s.tasks = append(s.tasks, task)
+	s.hasTasks.Store(true)
+	s.mu.Unlock()
+	s.Wake()
+}
+
+func (s *Shard) runTasks() {
+	if !s.hasTasks.Load() {
+		return
+	}
+	s.mu.Lock()
+	tasks := s.tasks
+	s.tasks = s.doneTasks
+	s.hasTasks.Store(false)
+	s.mu.Unlock()
+	for _, task := range tasks {
+		task()
+	}
+	clear(tasks)
+	s.doneTasks = tasks[:0]
+}
+
 // NewMessage returns a message for a publisher on this shard, as [message.Heap.New] does.
 func (s *Shard) NewMessage(route, properties []byte, bodySize int) (message.Ref, error) {
-	if !s.trim.Pending() {
-		s.After(&s.trim, trimInterval)
+	m, err := s.heap.New(route, properties, bodySize)
+	if bodySize >= accountingBytes {
+		s.account()
 	}
-	return s.heap.New(route, properties, bodySize)
+	return m, err
 }
 
 // Release drops one reference to a message from any shard.
-func (s *Shard) Release(m message.Ref) { (*host)(s).Drop(m, m.Home()) }
+func (s *Shard) Release(m message.Ref) { (*host)(s).Release(m, m.Home()) }
 
-func (s *Shard) trimHeap() {
-	if s.heap.Trim(); s.heap.Mapped() > 0 {
-		s.After(&s.trim, trimInterval)
-	}
-}
+// LiveMessages returns how many of the messages made on this shard are still held, on any shard.
+func (s *Shard) LiveMessages() int { return s.heap.Live() }
+
+func (s *Shard) trimHeap() { s.heap.Trim() }
 
 // host is a shard as its queues see it.
 type host Shard
 
-func (h *host) Now() int64                    { return h.now }
-func (h *host) Pool() *ring.Pool[queue.Entry] { return &h.pool }
-
-func (h *host) Drop(m message.Ref, home int) {
+func (h *host) Release(m message.Ref, home int) {
 	(*Shard)(h).send(home, &command{op: opRelease, message: m})
 }
 
 func (h *host) Deliver(seat *queue.Consumer, d queue.Delivery) {
 	c := seat.Owner.(*Consumer)
-	(*Shard)(h).send(c.shard, &command{op: opDeliver, party: c, message: d.Message, slot: d.Slot, flags: d.Flags})
+	(*Shard)(h).send(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags})
 }
+
+func (h *host) Load(m *message.Stored) (message.Ref, error) { return h.heap.Load(m) }
+
+func (h *host) Unused(q *queue.Queue) { (*Shard)(h).deleteQueue(q.Owner.(*meta.Queue)) }

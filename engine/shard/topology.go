@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 
@@ -14,8 +15,46 @@ func UniqueName(prefix string) string {
 	return prefix + base64.RawURLEncoding.EncodeToString(random[:])
 }
 
-// Change applies a command to the metadata.
-func (se *Session) Change(c meta.Command, then func(error)) { then(se.shard.state.Apply(c)) }
+// Change applies a command to the metadata. If it concerns anything durable, the answer waits for the disk.
+func (se *Session) Change(c meta.Command, then func(error)) {
+	durable, err := se.shard.apply(c)
+	se.afterCatalog(durable && err == nil, func(failure error) { then(cmp.Or(err, failure)) })
+}
+
+func (s *Shard) apply(c meta.Command) (durable bool, err error) {
+	effects, err := s.group.State.Apply(c)
+	for _, q := range effects.Ended {
+		s.send(q.Shard, &command{op: opClose, queue: q})
+	}
+	return effects.Durable, err
+}
+
+// afterCatalog calls then, if need be not before the catalog is synced.
+func (se *Session) afterCatalog(needed bool, then func(error)) {
+	if !needed || se.shard.group.Store.Catalog.WhenSynced(func(err error) {
+		se.shard.Post(func() {
+			if !se.closed {
+				then(failure(err))
+			}
+			se.stopWaiting()
+		})
+	}) {
+		then(nil)
+		return
+	}
+	se.waits++
+}
+
+// failure turns an error of the store into a refusal.
+func failure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return meta.Errorf(meta.Failed, "%s", err)
+}
+
+// Near returns the session's shard, for commands that place something.
+func (se *Session) Near() int { return se.shard.id }
 
 // DeclareQueue makes a queue, or checks the one that exists.
 func (se *Session) DeclareQueue(spec meta.QueueSpec, serverNamed bool, then func(Status, error)) {
@@ -25,7 +64,7 @@ func (se *Session) DeclareQueue(spec meta.QueueSpec, serverNamed bool, then func
 			then(Status{}, err)
 			return
 		}
-		se.InspectQueue(spec.Name, func(status Status, err error) {
+		se.askQueue(opInspect, spec.Name, &request{}, func(status Status, err error) {
 			if meta.Refused(err, meta.NotFound) {
 				// Another client deleted it in between.
 				se.DeclareQueue(spec, serverNamed, then)
@@ -62,6 +101,8 @@ func (se *Session) askQueue(verb op, name string, r *request, then func(Status, 
 		then(Status{}, err)
 		return
 	}
-	r.then = func(r *request) { then(r.status, r.err) }
+	r.then = func(r *request) {
+		se.afterCatalog(r.durable, func(failure error) { then(r.status, cmp.Or(r.err, failure)) })
+	}
 	se.ask(verb, q, r)
 }

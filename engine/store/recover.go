@@ -29,9 +29,9 @@ type Recovered struct {
 }
 
 // Recover replays the logs into segments, and deals the lanes out to that many
-// cores, however many there were before. place gives a queue's core, or false if
-// the queue no longer exists. A crash on the way leaves the old state in force.
-func (s *Store) Recover(cores int, place func(queue uint64) (core int, exists bool)) ([]Recovered, error) {
+// cores, however many there were before. place gives a lane's core, or false if
+// its queue no longer exists. A crash on the way leaves the old state in force.
+func (s *Store) Recover(cores int, place func(LaneID) (core int, exists bool)) ([]Recovered, error) {
 	names, err := s.FS.List()
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (s *Store) Recover(cores int, place func(queue uint64) (core int, exists bo
 	var recovered []Recovered
 	adopt := func(r *replay) error {
 		for _, id := range slices.SortedFunc(maps.Keys(r.lanes), compareLanes) {
-			core, exists := place(id.Queue)
+			core, exists := place(id)
 			if !exists {
 				continue
 			}
@@ -188,6 +188,10 @@ func (p *pager) aliveBodyBytes(g *segment) (bytes int64) {
 // begin commits the recovered state as a new epoch, and removes every file that it does not need.
 func (s *Store) begin(epoch uint64) error {
 	s.checkpoint = checkpoint{epoch: epoch}
+	// A salvage may have added queues, without which their messages would be dropped.
+	if err := s.Catalog.sync(); err != nil {
+		return err
+	}
 	var unsynced []string
 	needed := map[string]bool{checkpointName + spareSuffix: true}
 	for _, c := range s.cores {

@@ -18,14 +18,18 @@ func (ch *channel) acknowledge(method wire091.Method, args *wire091.Reader) erro
 	case method == wire091.BasicNack && bits.Has(1), method == wire091.BasicReject && bits.Has(0):
 		outcome = queue.Requeued
 	}
-	if multiple && tag == 0 {
-		ch.settleAll(outcome)
-		return nil
-	}
 	position, found := ch.unacked.find(tag)
-	switch {
-	case !found:
+	switch all := multiple && tag == 0; {
+	case all && ch.tx != nil:
+		if n := ch.unacked.after(ch.lastTag); n > 0 {
+			ch.stage(n-1, true, outcome)
+		}
+	case all:
+		ch.settleAll(outcome)
+	case !found || ch.unacked.at(position).staged:
 		return exceptionf(wire091.PreconditionFailed, "unknown delivery tag %d", tag)
+	case ch.tx != nil:
+		ch.stage(position, multiple, outcome)
 	case multiple:
 		ch.settleUpTo(tag, outcome)
 	default:
@@ -43,6 +47,9 @@ func (ch *channel) settleUpTo(tag uint64, outcome queue.Outcome) {
 }
 
 func (ch *channel) settle(r receipt, outcome queue.Outcome) {
+	if r.lapsed {
+		return
+	}
 	r.from.Settle(r.slot, outcome)
 	if r.counted && ch.limit.Release() {
 		ch.limitFreed = true
@@ -58,7 +65,18 @@ func (ch *channel) recover(method wire091.Method, args *wire091.Reader) error {
 	if !requeue {
 		return exceptionf(wire091.NotImplemented, "requeue=false")
 	}
-	if ch.settleAll(queue.Requeued); method == wire091.BasicRecover {
+	var staged []receipt
+	for ch.unacked.hasUpTo(ch.lastTag) {
+		if r := ch.unacked.take(0); r.staged {
+			staged = append(staged, r)
+		} else {
+			ch.settle(r, queue.Requeued)
+		}
+	}
+	for _, r := range staged {
+		ch.unacked.add(r)
+	}
+	if method == wire091.BasicRecover {
 		ch.send(ch.reply(wire091.BasicRecoverOK))
 	}
 	return nil
@@ -78,7 +96,7 @@ func (ch *channel) qos(_ wire091.Method, args *wire091.Reader) error {
 	}
 	if count > 0 && !ch.sharedLimit().Active() {
 		for r := range ch.unacked.all() {
-			if r.pushed && !r.counted {
+			if r.pushed && !r.counted && !r.lapsed {
 				r.counted = true
 				ch.limit.Count()
 			}

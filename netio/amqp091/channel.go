@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
 )
@@ -15,8 +16,9 @@ type channel struct {
 	lastQueue string // what an empty queue name stands for
 
 	incoming  incoming
-	publisher *shard.Publisher // nil unless in confirm mode
-	confirmed uint64           // as far as the client has been told
+	publisher *shard.Publisher // made with the first publish
+	confirms  bool
+	tx        *transaction // nil unless transactional
 
 	consumers  map[string]*consumer
 	replies    *consumer // the direct reply-to consumer, if there is one
@@ -25,6 +27,7 @@ type channel struct {
 	limitFreed bool
 	lastTag    uint64
 	unacked    unacked
+	overdue    clock.Timer
 }
 
 func (c *connection) openChannel(number uint16, method wire091.Method, args *wire091.Reader) error {
@@ -135,7 +138,10 @@ func (ch *channel) refuse(cause wire091.Method, e *exception) {
 func (ch *channel) release() {
 	ch.closing = true
 	ch.dropIncoming()
-	ch.abandonConsumers()
+	if ch.abandonConsumers(); ch.tx != nil {
+		ch.rollBack()
+	}
+	ch.shard.Stop(&ch.overdue)
 	ch.settleAll(queue.Requeued)
 }
 
@@ -208,15 +214,4 @@ func (ch *channel) requestAccess(_ wire091.Method, args *wire091.Reader) error {
 	}
 	ch.send(ch.reply(wire091.AccessRequestOK).Short(1))
 	return nil
-}
-
-func (ch *channel) transact(method wire091.Method, _ *wire091.Reader) error {
-	switch {
-	case method != wire091.TxSelect:
-		return exceptionf(wire091.PreconditionFailed, "channel is not transactional")
-	case ch.publisher != nil:
-		return exceptionf(wire091.PreconditionFailed, "cannot switch from confirm to tx mode")
-	default:
-		return exceptionf(wire091.NotImplemented, "lepus does not support transactions")
-	}
 }

@@ -35,6 +35,8 @@ var refusalCodes = map[meta.Refusal]wire091.ReplyCode{
 	meta.Locked:             wire091.ResourceLocked,
 	meta.PreconditionFailed: wire091.PreconditionFailed,
 	meta.NotImplemented:     wire091.NotImplemented,
+	meta.Exhausted:          wire091.ResourceError,
+	meta.Failed:             wire091.InternalError,
 }
 
 // asException finds the code for an error. One that has none comes from decoding.
@@ -104,7 +106,9 @@ func (c *connection) close() {
 	c.phase = finished
 	c.leave(func() {
 		c.send(c.begin(0, wire091.ConnectionCloseOK))
-		c.finish()
+		// The client hangs up. If the broker did, some would report an error before they saw the answer.
+		c.shard.Stop(&c.timer)
+		c.conn.CloseAfter(closeOKTime)
 	})
 }
 

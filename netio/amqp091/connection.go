@@ -12,6 +12,7 @@ import (
 	"log/slog"
 
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/loop"
@@ -64,23 +65,29 @@ type connection struct {
 	phase   phase
 
 	frameMax, channelMax int
+	wantsBlocked         bool
 	wantsCancels         bool
 
-	timer shard.Timer // for the handshake, and then for heartbeats
+	timer clock.Timer // for the handshake, and then for heartbeats
 	pulse pulse
 
 	channels map[uint16]*channel
 	recent   *channel   // the one that the last frame was for
 	pending  []*channel // have something to do before the flush
 
-	body           bodyFrame
-	announcedBytes int // of bodies that are still arriving
-	unreadBytes    int
+	body                bodyFrame
+	announcedBytes      int // of bodies that are still arriving
+	uncommittedBytes    int
+	headers, properties []byte // where a delivery is given a header of the broker's
+	unreadBytes         int
 }
 
 // Input implements [loop.Handler].
 func (c *connection) Input(b []byte) (used int, pause bool) {
-	c.pulse.heard = true
+	if c.pulse.heard = true; c.conn.Gone() && c.session != nil && c.session.IsBlocked() {
+		// An alarm can last, and others need the messages and queues that it holds.
+		c.drop(errors.New("the client has gone while it was blocked"))
+	}
 	rest := b
 	for !c.mustPause() {
 		var n int
@@ -153,6 +160,10 @@ func (c *connection) frame(b []byte) int {
 func (c *connection) method(number uint16, payload []byte) bool {
 	method, args := wire091.ReadMethod(payload)
 	if c.phase == running && !isStreamed(method) && !c.session.Fence() {
+		return false
+	}
+	// One that has unfinished messages goes on, since only finishing them frees their memory.
+	if method == wire091.BasicPublish && c.phase == running && c.announcedBytes == 0 && !c.session.MayPublish() {
 		return false
 	}
 	ch := c.channel(number)
@@ -228,6 +239,22 @@ func (c *connection) Congested() bool { return c.conn.Congested() }
 
 // Resume implements [shard.Client].
 func (c *connection) Resume() { c.conn.Resume() }
+
+// Blocked implements [shard.Client].
+func (c *connection) Blocked(reason string) {
+	switch {
+	case !c.wantsBlocked:
+	case reason == "":
+		c.send(c.begin(0, wire091.ConnectionUnblocked))
+	default:
+		c.send(c.begin(0, wire091.ConnectionBlocked).ShortStr(reason))
+	}
+}
+
+// mostUnfinishedBytes bounds the connection's half-received bodies, and likewise its transactions.
+func (c *connection) mostUnfinishedBytes() int {
+	return max(c.session.UnfinishedBytes(), 2*c.settings.MaxMessageSize)
+}
 
 // Closed implements [loop.Handler].
 func (c *connection) Closed(cause error) {

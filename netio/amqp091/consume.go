@@ -1,6 +1,9 @@
 package amqp091
 
 import (
+	"encoding/binary"
+
+	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -43,7 +46,7 @@ func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 	if name == replyQueue {
 		return ch.consumeReplies(c, noWait)
 	}
-	spec := shard.ConsumerSpec{Queue: name, Exclusive: exclusive, Args: arguments}
+	spec := shard.ConsumerSpec{Queue: name, Exclusive: exclusive, NoAck: noAck, Args: arguments}
 	if !noAck {
 		spec.Prefetch, spec.Shared = ch.prefetch, ch.sharedLimit()
 	}
@@ -102,17 +105,33 @@ func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error)
 func (c *consumer) Deliver(d queue.Delivery) {
 	ch, m := c.channel, d.Message
 	ch.lastTag++
-	ch.sendContent(ch.beginContent(wire091.BasicDeliver, m).ShortStr(c.tag).LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0).Raw(m.Route()), m)
-	if c.noAck {
+	properties := ch.propertiesOf(d)
+	w := ch.beginContent(wire091.BasicDeliver, m, properties).ShortStr(c.tag).LongLong(ch.lastTag)
+	if ch.sendContent(w.Bit(d.Flags&queue.Redelivered != 0).Raw(m.Route()), m, properties); c.noAck {
 		c.Sent(d.Slot)
-		return
+	} else {
+		ch.await(c.Consumer, d, true)
 	}
-	counted := d.Flags&queue.Counted != 0
-	if !counted && ch.limit.Active() {
-		ch.limit.Count()
-		counted = true
+}
+
+// propertiesOf returns the properties that a delivery is sent with.
+func (c *connection) propertiesOf(d queue.Delivery) []byte {
+	if d.Flags&(queue.WithOffset|queue.WithReturns) == 0 {
+		return d.Message.Properties()
 	}
-	ch.unacked.add(receipt{tag: ch.lastTag, from: c.Consumer, slot: d.Slot, pushed: true, counted: counted})
+	return c.withNumber(d)
+}
+
+func (c *connection) withNumber(d queue.Delivery) []byte {
+	name, properties := "x-delivery-count", d.Message.Properties()
+	if d.Flags&queue.WithOffset != 0 {
+		name = "x-stream-offset"
+	}
+	var number [8]byte
+	value := field.Value{Kind: field.KindInt64, Data: binary.BigEndian.AppendUint64(number[:0], uint64(d.Number))}
+	c.headers = wire091.HeadersOf(properties).AppendWithout(c.headers[:0], name).With(name, value)
+	c.properties = Dialect{}.Rewrite(c.properties[:0], properties, c.headers, true)
+	return c.properties
 }
 
 // Ended implements [shard.Receiver].
@@ -186,12 +205,13 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 			return
 		}
 		ch.lastTag++
-		w := ch.beginContent(wire091.BasicGetOK, m).LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0)
-		ch.sendContent(w.Raw(m.Route()).Long(uint32(left.Messages)), m)
+		properties := ch.propertiesOf(d)
+		w := ch.beginContent(wire091.BasicGetOK, m, properties).LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0)
+		ch.sendContent(w.Raw(m.Route()).Long(uint32(left.Messages)), m, properties)
 		if ch.countReply(m.Size()); noAck {
 			from.Sent(d.Slot)
 		} else {
-			ch.unacked.add(receipt{tag: ch.lastTag, from: from, slot: d.Slot})
+			ch.await(from, d, false)
 		}
 	})
 	return nil

@@ -63,19 +63,15 @@ func (c *connection) continueBody(b []byte) int {
 	return n + 1
 }
 
-// contentBytes is about what a message's header and body add to the output buffer.
-func contentBytes(m message.Ref) int {
-	return wire091.HeaderFrameSize(m.Properties()) + min(len(m.Body()), sharedBodyBytes) + 3*wire091.FrameOverhead
-}
-
 // beginContent starts a method frame, which [channel.sendContent] finishes.
-func (ch *channel) beginContent(method wire091.Method, m message.Ref) wire091.Writer {
-	return wire091.Begin(ch.conn.Buffer(smallFrameBytes+contentBytes(m)), ch.number, method)
+func (ch *channel) beginContent(method wire091.Method, m message.Ref, properties []byte) wire091.Writer {
+	room := smallFrameBytes + wire091.HeaderFrameSize(properties) + min(len(m.Body()), sharedBodyBytes) + 3*wire091.FrameOverhead
+	return wire091.Begin(ch.conn.Buffer(room), ch.number, method)
 }
 
-func (ch *channel) sendContent(w wire091.Writer, m message.Ref) {
+func (ch *channel) sendContent(w wire091.Writer, m message.Ref, properties []byte) {
 	body := m.Body()
-	b := wire091.AppendHeader(w.End(), ch.number, len(body), m.Properties())
+	b := wire091.AppendHeader(w.End(), ch.number, len(body), properties)
 	if len(body) < sharedBodyBytes {
 		ch.conn.Commit(wire091.AppendBody(b, ch.number, body, ch.frameMax))
 		return

@@ -19,7 +19,7 @@ import (
 var serverProperties = field.Table{}.
 	With("capabilities", field.Nested(capabilities(
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
-		"connection.blocked", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
+		"connection.blocked", "consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
 	With("cluster_name", field.String("lepus")).
 	With("information", field.String("lepus, a broker compatible with RabbitMQ")).
 	With("platform", field.String("lepus on "+runtime.Version())).
@@ -88,7 +88,7 @@ func (c *connection) startOK(args *wire091.Reader) error {
 		v, _ := announced.Table().Get(capability)
 		return v.IsTrue()
 	}
-	c.wantsCancels = has("consumer_cancel_notify")
+	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
 
 	if err := c.logIn(mechanism, response); err != nil {
 		if has("authentication_failure_close") {

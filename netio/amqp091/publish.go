@@ -2,22 +2,11 @@ package amqp091
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"strconv"
-	"time"
 
-	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
-)
-
-const (
-	// mostAnnouncedBytes bounds the unfinished bodies of all of a connection's channels.
-	mostAnnouncedBytes = 1 << 30
-	// longestExpiry is RabbitMQ's: ten years, in milliseconds.
-	longestExpiry = 315_360_000_000
+	"github.com/lepusmq/lepus/engine/shard"
 )
 
 type stage uint8
@@ -35,9 +24,8 @@ type incoming struct {
 	route     []byte         // as [message.Ref.Route] has it
 	exchange  *meta.Exchange // kept from one message to the next
 	message   message.Ref
-	unfilled  []byte      // of the message's body
-	headers   field.Table // within the message
-	keys      [][]byte    // the routing key, then those of CC and BCC
+	unfilled  []byte        // of the message's body
+	envelope  meta.Envelope // its headers and properties are the message's own
 }
 
 func (in *incoming) unexpected() error {
@@ -75,8 +63,8 @@ func (ch *channel) header(payload []byte) error {
 		return exceptionf(wire091.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 	case bodySize > uint64(ch.settings.MaxMessageSize):
 		return exceptionf(wire091.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, ch.settings.MaxMessageSize)
-	case ch.announcedBytes+int(bodySize) > mostAnnouncedBytes:
-		return exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", mostAnnouncedBytes)
+	case ch.announcedBytes+int(bodySize) > ch.mostUnfinishedBytes():
+		return exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.mostUnfinishedBytes())
 	}
 	if err := ch.findExchange(); err != nil {
 		return err
@@ -103,88 +91,6 @@ func (ch *channel) findExchange() (err error) {
 	return err
 }
 
-// newMessage checks the properties, and makes the message that will take the body.
-func (ch *channel) newMessage(encoded []byte, bodySize int) error {
-	in := &ch.incoming
-	var properties wire091.Properties
-	if err := properties.Decode(encoded); err != nil {
-		return err
-	}
-	rewritten, err := ch.redirectReplies(&properties)
-	if err != nil {
-		return err
-	}
-	expiresAt, err := ch.expiry(&properties)
-	if err != nil {
-		return err
-	}
-	blind, err := in.readCopies(properties.Headers())
-	if err != nil {
-		return err
-	}
-	if claimed, ok := properties.Get(wire091.UserID); ok && string(claimed) != ch.user.Name {
-		return exceptionf(wire091.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, ch.user.Name)
-	}
-	if blind {
-		properties.Set(wire091.Headers, properties.Headers().AppendWithout(nil, "BCC"))
-	}
-	if blind || rewritten {
-		encoded = properties.AppendTo(nil)
-	}
-	if in.message, err = ch.shard.NewMessage(in.route, encoded, bodySize); err != nil {
-		return exceptionf(wire091.ResourceError, "%s", err)
-	}
-	in.message.SetExpiresAt(expiresAt)
-	in.keys[0], in.headers = in.message.Key(), wire091.HeadersOf(in.message.Properties())
-	return nil
-}
-
-func (ch *channel) expiry(properties *wire091.Properties) (unixNano int64, err error) {
-	text, ok := properties.Get(wire091.Expiration)
-	if !ok {
-		return 0, nil
-	}
-	ms, err := strconv.ParseInt(string(text), 10, 64)
-	var problem string
-	switch unsigned := bytes.TrimLeft(text, "+-"); {
-	case errors.Is(err, strconv.ErrRange) || ms > longestExpiry:
-		problem = fmt.Sprintf("{value_too_large,%s}", text)
-	case err != nil && len(unsigned) > 0 && '0' <= unsigned[0] && unsigned[0] <= '9':
-		problem = fmt.Sprintf("{leftover_string,%q}", bytes.TrimLeft(unsigned, "0123456789"))
-	case err != nil:
-		problem = "no_integer"
-	case ms < 0:
-		problem = fmt.Sprintf("{value_negative,%d}", ms)
-	default:
-		return ch.shard.Now() + ms*int64(time.Millisecond), nil
-	}
-	return 0, exceptionf(wire091.PreconditionFailed, "invalid expiration '%s': %s", text, problem)
-}
-
-// readCopies notes the further routing keys in CC and BCC, and reports whether there is a BCC.
-func (in *incoming) readCopies(headers field.Table) (blind bool, err error) {
-	in.keys = append(in.keys[:0], nil)
-	for len(headers) > 0 {
-		var name []byte
-		var value field.Value
-		if name, value, headers = headers.Next(); string(name) != "CC" && string(name) != "BCC" {
-			continue
-		}
-		if value.Kind != field.KindArray {
-			return false, exceptionf(wire091.PreconditionFailed, "invalid message: {unacceptable_type_in_header,%q,%s}", name, value.Kind)
-		}
-		blind = blind || string(name) == "BCC"
-		// The body may come in a later read, when the frame is gone.
-		value.Data = bytes.Clone(value.Data)
-		for key := range value.Elements() {
-			if key.Kind == field.KindString {
-				in.keys = append(in.keys, key.Data)
-			}
-		}
-	}
-	return blind, nil
-}
-
 // route sends a complete message on its way.
 func (ch *channel) route() {
 	in := &ch.incoming
@@ -192,13 +98,33 @@ func (ch *channel) route() {
 	if in.exchange.Deleted() && !ch.check(wire091.BasicPublish, ch.findExchange()) {
 		return
 	}
-	m := ch.takeIncoming()
-	queues := ch.session.Route(in.exchange, in.keys, in.headers)
-	if len(queues) == 0 && in.mandatory && !isReply(m) {
-		ch.sendContent(ch.beginContent(wire091.BasicReturn, m).Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String()).Raw(m.Route()), m)
-		ch.countReply(m.Size())
+	queues, err := ch.session.Route(in.exchange, &in.envelope)
+	if !ch.check(wire091.BasicPublish, err) {
+		return
 	}
-	ch.session.Publish(m, queues, ch.publisher)
+	m := ch.takeIncoming()
+	returned := len(queues) == 0 && in.mandatory && !isReply(m)
+	if ch.tx != nil {
+		ch.check(wire091.BasicPublish, ch.holdPublish(m, queues, returned))
+		return
+	}
+	if returned {
+		ch.sendReturn(m)
+	}
+	ch.ensurePublisher().Publish(m, queues)
+}
+
+func (ch *channel) ensurePublisher() *shard.Publisher {
+	if ch.publisher == nil {
+		ch.publisher = ch.session.NewPublisher()
+	}
+	return ch.publisher
+}
+
+func (ch *channel) sendReturn(m message.Ref) {
+	w := ch.beginContent(wire091.BasicReturn, m, m.Properties()).Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String())
+	ch.sendContent(w.Raw(m.Route()), m, m.Properties())
+	ch.countReply(m.Size())
 }
 
 // isReply reports whether a message is for a direct reply-to consumer. RabbitMQ
@@ -229,22 +155,27 @@ func (ch *channel) selectConfirms(_ wire091.Method, args *wire091.Reader) error 
 	if err := args.Done(); err != nil {
 		return err
 	}
-	if ch.publisher == nil {
-		ch.publisher = ch.session.NewPublisher(ch.wantEndTurn)
+	if ch.tx != nil {
+		return exceptionf(wire091.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
-	if !noWait {
+	ch.confirms = true
+	if ch.ensurePublisher().Confirm(ch.wantEndTurn); !noWait {
 		ch.send(ch.reply(wire091.ConfirmSelectOK))
 	}
 	return nil
 }
 
-// sendConfirms tells the client, in one frame, of all that has been confirmed since the last.
+// sendConfirms tells the client of all that has been answered, in a frame for each run of acks or nacks.
 func (ch *channel) sendConfirms() {
-	if ch.publisher == nil || ch.closing {
-		return
-	}
-	if upTo := ch.publisher.Confirmed(); upTo > ch.confirmed {
-		ch.send(ch.reply(wire091.BasicAck).LongLong(upTo).Bits(upTo > ch.confirmed+1))
-		ch.confirmed = upTo
+	for ch.confirms && !ch.closing {
+		count, last, taken := ch.publisher.Next()
+		if count == 0 {
+			return
+		}
+		method := wire091.BasicAck
+		if !taken {
+			method = wire091.BasicNack
+		}
+		ch.send(ch.reply(method).LongLong(last).Bit(count > 1))
 	}
 }

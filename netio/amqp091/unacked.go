@@ -12,9 +12,13 @@ import (
 type receipt struct {
 	tag     uint64
 	from    *shard.Consumer // nil in a hole
+	due     int64           // when the ack timeout ends
 	slot    uint32
 	pushed  bool // by a consumer, not fetched with basic.get
 	counted bool // against the channel's limit
+	logged  bool
+	staged  bool // the transaction has its outcome
+	lapsed  bool // the broker has taken the message back
 }
 
 // unacked is a channel's receipts in order of their tags. One that is settled
@@ -31,6 +35,14 @@ func (u *unacked) hasUpTo(tag uint64) bool {
 	return u.receipts.Len() > 0 && u.receipts.At(0).tag <= tag
 }
 
+// at returns the receipt or the hole at a position.
+func (u *unacked) at(position int) *receipt { return u.receipts.At(position) }
+
+// after returns the first position whose tag is above that one.
+func (u *unacked) after(tag uint64) int {
+	return sort.Search(u.receipts.Len(), func(i int) bool { return u.receipts.At(i).tag > tag })
+}
+
 func (u *unacked) find(tag uint64) (position int, found bool) {
 	if !u.hasUpTo(tag) {
 		return 0, false
@@ -38,7 +50,7 @@ func (u *unacked) find(tag uint64) (position int, found bool) {
 	// Tags are consecutive, unless some went to deliveries that need no acknowledgement.
 	position = int(min(tag-u.receipts.At(0).tag, uint64(u.receipts.Len()-1)))
 	if u.receipts.At(position).tag != tag {
-		position = sort.Search(position, func(i int) bool { return u.receipts.At(i).tag >= tag })
+		position = min(u.after(tag-1), position)
 	}
 	r := u.receipts.At(position)
 	return position, r.tag == tag && r.from != nil

@@ -10,7 +10,7 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
 
-	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/engine/clock"
 )
 
 const (
@@ -24,7 +24,7 @@ type acceptor struct {
 	listener *Listener
 	loop     *loop
 	fd       int
-	retry    shard.Timer
+	retry    clock.Timer
 	warnedAt int64
 }
 
@@ -58,7 +58,7 @@ func (a *acceptor) adopt(fd int, peer unix.Sockaddr) {
 	if c.loop == a.loop {
 		c.start()
 	} else {
-		c.loop.post(c.start)
+		c.loop.shard.Post(c.start)
 	}
 }
 

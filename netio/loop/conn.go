@@ -10,6 +10,7 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
 
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
@@ -66,7 +67,7 @@ type Conn struct {
 	mute     bool // nothing more can be written
 	closing  bool // the handler is done, and only the output is left
 	closed   bool
-	deadline shard.Timer
+	deadline clock.Timer
 	closesAt int64 // when the deadline is due
 }
 
@@ -128,7 +129,11 @@ func (c *Conn) ready(events netpoll.IOEvent) {
 	case c.paused:
 		// Most pauses end before more input comes, and so cost no system call.
 		// Even a hang-up waits: what was published before it must be read first.
-		c.watch(watchPaused)
+		if c.watch(watchPaused); events&netpoll.ErrEvents != 0 && !c.mute {
+			c.mute = true
+			c.WantFlush()
+			c.Resume()
+		}
 	default:
 		c.read()
 	}

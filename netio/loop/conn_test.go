@@ -16,6 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/tuning"
 )
 
@@ -67,14 +69,27 @@ func (c *counter) Handle(context.Context, slog.Record) error {
 	return nil
 }
 
+// newEngine returns an engine of one shard, which the caller closes.
+func newEngine(t *testing.T) *shard.Group {
+	log := slog.New(slog.DiscardHandler)
+	dir, err := store.OpenDir(t.TempDir())
+	must(t, err)
+	t.Cleanup(func() { must(t, dir.Close()) })
+	files, err := store.Open(store.Options{FS: dir, Log: log})
+	must(t, err)
+	engine, err := shard.NewGroup(shard.Options{Shards: 1, State: meta.New(1), Store: files, Log: log, BudgetBytes: 1 << 30, WatermarkBytes: 1 << 32})
+	must(t, err)
+	return engine
+}
+
 // serve starts one loop with one listener.
 func serve(t *testing.T, input func(*Conn, []byte) (int, bool)) (*Listener, *counter) {
 	log := &counter{Handler: slog.DiscardHandler}
 	settings := tuning.Settings{Steering: "hash"}
 	settings.TCP.NoDelay = true
-	g, err := Start(meta.New(1), tuning.Plan{CPUs: []int{0}}, settings, slog.New(log))
+	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, settings, slog.New(log))
 	must(t, err)
-	t.Cleanup(g.Close)
+	t.Cleanup(func() { must(t, g.Close()) })
 	ln, err := g.Listen(tuning.Listener{Network: "tcp", Address: "127.0.0.1:0"}, func(c *Conn) Handler {
 		return scripted(func(b []byte) (int, bool) { return input(c, b) })
 	})

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/tuning"
 )
@@ -17,6 +16,7 @@ const farewellTime = time.Second
 
 // A Group is the loops of one broker. Its methods are for one goroutine, which is none of theirs.
 type Group struct {
+	engine    *shard.Group
 	plan      tuning.Plan
 	settings  tuning.Settings
 	log       *slog.Logger
@@ -29,23 +29,19 @@ type Group struct {
 	releaseProcs func()
 }
 
-// Start starts a loop, with its shard, for each CPU of the plan.
-func Start(state *meta.State, plan tuning.Plan, settings tuning.Settings, log *slog.Logger) (*Group, error) {
-	g := &Group{plan: plan, settings: settings, log: log, epoch: time.Now(), releaseProcs: tuning.ReserveProcs(len(plan.CPUs))}
-	var bells []func()
-	for range plan.CPUs {
-		l := &loop{group: g, bell: -1, alarm: -1, sources: map[int]source{}}
-		g.loops, bells = append(g.loops, l), append(bells, func() { ringBell(l.bell) })
-	}
+// Start starts a loop for each shard of an engine, on the CPUs of the plan. The
+// group takes the engine over, even if it fails. epoch is when the engine's clock was set.
+func Start(engine *shard.Group, epoch time.Time, plan tuning.Plan, settings tuning.Settings, log *slog.Logger) (*Group, error) {
+	g := &Group{engine: engine, plan: plan, settings: settings, log: log, epoch: epoch, releaseProcs: tuning.ReserveProcs(len(plan.CPUs))}
 	var err error
-	for i, s := range shard.NewGroup(state, bells) {
-		if g.loops[i].shard = s; err == nil {
-			err = g.loops[i].open()
+	for i := range plan.CPUs {
+		l := &loop{group: g, shard: engine.Shard(i), bell: -1, alarm: -1, sources: map[int]source{}}
+		if g.loops = append(g.loops, l); err == nil {
+			err = l.open()
 		}
 	}
 	if err != nil {
-		g.free()
-		return nil, err
+		return nil, errors.Join(err, g.free())
 	}
 	started := make(chan error)
 	for i, l := range g.loops {
@@ -53,8 +49,7 @@ func Start(state *meta.State, plan tuning.Plan, settings tuning.Settings, log *s
 		err = errors.Join(err, <-started)
 	}
 	if err != nil {
-		g.Close()
-		return nil, err
+		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
 }
@@ -68,7 +63,7 @@ func (g *Group) onEach(task func(*loop)) {
 	var done sync.WaitGroup
 	done.Add(len(g.loops))
 	for _, l := range g.loops {
-		l.post(func() {
+		l.shard.Post(func() {
 			task(l)
 			done.Done()
 		})
@@ -92,8 +87,9 @@ func (g *Group) Loads() []Load {
 	return loads
 }
 
-// Close stops accepting, tells the clients, and returns when the loops have ended.
-func (g *Group) Close() {
+// Close stops accepting, tells the clients, and returns when the loops have ended
+// and the engine is closed.
+func (g *Group) Close() error {
 	for _, listener := range g.listeners {
 		listener.close()
 	}
@@ -108,12 +104,14 @@ func (g *Group) Close() {
 	g.connections.Wait()
 	g.onEach(func(l *loop) { l.halted = true })
 	g.running.Wait()
-	g.free()
+	return g.free()
 }
 
-func (g *Group) free() {
+func (g *Group) free() error {
+	err := g.engine.Close() // first, since it may still ring the bells
 	for _, l := range g.loops {
 		l.close()
 	}
 	g.releaseProcs()
+	return err
 }

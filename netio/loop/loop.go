@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
@@ -55,10 +54,6 @@ type loop struct {
 	resumed []*Conn // may have input that they were paused on
 	worked  bool    // since the last turn ended
 	halted  bool
-
-	mu       sync.Mutex
-	tasks    []func()
-	hasTasks atomic.Bool
 }
 
 func (l *loop) open() (err error) {
@@ -71,6 +66,8 @@ func (l *loop) open() (err error) {
 	if l.alarm, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
 		return fmt.Errorf("timerfd: %w", err)
 	}
+	l.shard.OnWake(func() { ringBell(l.bell) })
+	ringBell(l.bell) // the shard starts awake
 	return errors.Join(l.watch(l.bell), l.watch(l.alarm))
 }
 
@@ -84,7 +81,6 @@ func (l *loop) close() {
 	l.endWarnings()
 	_ = unix.Close(l.bell)
 	_ = unix.Close(l.alarm)
-	l.shard.Close()
 }
 
 // run reports on started whether the loop runs, and returns when it has halted.
@@ -131,7 +127,6 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 }
 
 func (l *loop) endTurn() {
-	l.runTasks()
 	l.worked = l.shard.Run() || l.worked
 	takeAll(&l.resumed, (*Conn).resume)
 	// Other cores get their commands before this one spends time in the kernel.
@@ -161,30 +156,5 @@ func (l *loop) busy() bool {
 
 func (l *loop) sleep() {
 	drainCounter(l.bell)
-	if l.shard.Sleep(); l.hasTasks.Load() {
-		l.shard.Wake()
-	}
-}
-
-// post runs a task on the loop's thread. Any goroutine may call it. Messages never come this way.
-func (l *loop) post(task func()) {
-	l.mu.Lock()
-	l.tasks = append(l.tasks, task)
-	l.hasTasks.Store(true)
-	l.mu.Unlock()
-	l.shard.Wake()
-}
-
-func (l *loop) runTasks() {
-	if !l.hasTasks.Load() {
-		return
-	}
-	l.mu.Lock()
-	tasks := l.tasks
-	l.tasks = nil
-	l.hasTasks.Store(false)
-	l.mu.Unlock()
-	for _, task := range tasks {
-		task()
-	}
+	l.shard.Sleep()
 }

@@ -6,15 +6,13 @@ import (
 	"unsafe"
 
 	"pgregory.net/rapid"
-
-	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/engine/shard"
 )
 
 func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
+	engine := newEngine(t)
+	defer func() { must(t, engine.Close()) }()
 	rapid.Check(t, func(t *rapid.T) {
-		l := &loop{shard: shard.NewGroup(meta.New(1), []func(){nil})[0]}
-		defer l.shard.Close()
+		l := &loop{shard: engine.Shard(0)}
 		c := &Conn{loop: l}
 		o := &c.output
 		var unwritten []byte

@@ -3,7 +3,7 @@ package loop
 import (
 	"time"
 
-	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/engine/clock"
 )
 
 // Clients can cause warnings as fast as they like.
@@ -15,7 +15,7 @@ const (
 // warnings counts a loop's warnings by kind, so that a flood of one does not hide another.
 type warnings struct {
 	counts map[string]int
-	period shard.Timer
+	period clock.Timer
 }
 
 // MayWarn counts a warning, and reports whether to log it: not if there have been

@@ -1,0 +1,124 @@
+package shard
+
+import (
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// MaxShards is the most shards that a broker has.
+const MaxShards = 256
+
+// windDownTime bounds how long commands and letters have to arrive when the broker stops.
+const windDownTime = 5 * time.Second
+
+// Options are what a group of shards is made from.
+type Options struct {
+	Shards int
+	// State has been restored from the catalog of Store, which is open and not yet recovered.
+	State   *meta.State
+	Store   *store.Store
+	Dialect message.Dialect
+	Log     *slog.Logger
+	// Now is the Unix time in nanoseconds.
+	Now int64
+	// BudgetBytes of messages in memory make queues page to disk, and
+	// WatermarkBytes of all memory block publishers.
+	BudgetBytes, WatermarkBytes int64
+}
+
+// A Group is the shards of one broker.
+type Group struct {
+	Options
+	shards []*Shard
+	gauge  gauge
+}
+
+// NewGroup recovers the store's messages into their queues. The shards are all awake.
+func NewGroup(options Options) (*Group, error) {
+	g := &Group{Options: options, shards: make([]*Shard, options.Shards)}
+	queues := g.State.DurableQueues()
+	lanes, err := g.Store.Recover(g.Shards, func(lane store.LaneID) (int, bool) {
+		if q := queues[lane.Queue]; q != nil {
+			return q.Shard, true
+		}
+		return 0, false
+	})
+	if err != nil {
+		return nil, fmt.Errorf("recover the messages: %w", err)
+	}
+	for id := range g.shards {
+		g.shards[id] = g.newShard(id)
+	}
+	for _, q := range queues {
+		q.Contents.Open(g.shards[q.Shard].queues)
+	}
+	for i := range lanes {
+		queues[lanes[i].ID.Queue].Contents.Restore(&lanes[i])
+	}
+	g.assess()
+	return g, nil
+}
+
+func (g *Group) newShard(id int) *Shard {
+	s := &Shard{
+		id: id, group: g, peers: g.shards, heap: message.NewHeap(id),
+		inboxes:  make([]atomic.Pointer[mailbox], g.Shards),
+		outboxes: make([]*outbox, g.Shards),
+	}
+	s.SetTime(g.Now)
+	s.trim.Fire, s.router.Dialect = s.trimHeap, g.Dialect
+	s.disk = g.Store.Start(id, s.Post)
+	s.queues = queue.NewCore((*host)(s), &s.Clock, s.disk, g.Dialect, queue.Memory{
+		ResidentBytes: int(g.BudgetBytes) / (4 * g.Shards),
+		HeldBytes:     int(max(g.WatermarkBytes/2, g.BudgetBytes)) / g.Shards,
+		ImminentBytes: int(g.BudgetBytes) / 2,
+	})
+	s.forwarder.init(s)
+	return s
+}
+
+// Shard returns one of the shards.
+func (g *Group) Shard(id int) *Shard { return g.shards[id] }
+
+// Close finishes what is on its way between the shards, closes the store and
+// frees all messages. No thread may drive a shard any more.
+func (g *Group) Close() error {
+	for deadline := time.Now().Add(windDownTime); g.windDown() && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Microsecond)
+	}
+	queues := g.State.DurableQueues()
+	for _, s := range g.shards {
+		s.queues.Stop(func(yield func(*queue.Queue) bool) {
+			for _, q := range queues {
+				if q.Shard == s.id && !yield(&q.Contents) {
+					return
+				}
+			}
+		})
+	}
+	err := g.Store.Close()
+	for _, s := range g.shards {
+		s.heap.Close()
+	}
+	return err
+}
+
+// windDown gives each shard a turn, and reports whether another is needed.
+func (g *Group) windDown() (more bool) {
+	for _, s := range g.shards {
+		s.Run()
+		s.Flush()
+	}
+	for _, s := range g.shards {
+		forwarding := s.queues.HasLetters() || s.forwarder.pending.Len() > 0
+		more = more || s.hasMail() || len(s.unsent) > 0 || forwarding && g.Store.Trouble() == nil
+	}
+	return more
+}

@@ -1,0 +1,194 @@
+package shard
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+)
+
+// Back-pressure comes in two steps. A queue that cannot keep up stalls the
+// sessions that publish to it, and nobody else. If memory or the disk runs out
+// all the same, an alarm blocks every session that publishes.
+
+// accountingBytes is how far a shard's memory may drift from what the group knows of it.
+const accountingBytes = 64 << 10
+
+// The reasons for an alarm, in RabbitMQ's words where it has them.
+const (
+	lowOnMemory   = "low on memory"
+	lowOnDisk     = "low on disk"
+	storageFailed = "storage has failed"
+)
+
+type usage struct{ used, mapped int }
+
+// A gauge sums up the memory of all shards.
+type gauge struct {
+	used, mapped atomic.Int64
+	overhead     atomic.Int64
+	diskLow      atomic.Bool
+
+	mu       sync.Mutex // held to change what follows
+	pressure atomic.Uint32
+	alarm    atomic.Pointer[string]
+}
+
+// Report tells the group, from any goroutine, how much memory the process takes
+// beside messages and whether free disk space is below its limit. It also takes
+// note of the store's trouble.
+func (g *Group) Report(overheadBytes int64, diskLow bool) {
+	g.gauge.overhead.Store(overheadBytes)
+	g.gauge.diskLow.Store(diskLow)
+	g.assess()
+}
+
+// Alarm returns why publishers are blocked, or nothing.
+func (g *Group) Alarm() string {
+	if reason := g.gauge.alarm.Load(); reason != nil {
+		return *reason
+	}
+	return ""
+}
+
+func (g *Group) measure() (pressure queue.Pressure, alarm string) {
+	switch used := g.gauge.used.Load(); {
+	case used > g.BudgetBytes+g.BudgetBytes/4:
+		pressure = queue.Overrun
+	case used > g.BudgetBytes:
+		pressure = queue.OverBudget
+	}
+	switch {
+	case g.Store.Failure() != nil:
+		return pressure, storageFailed
+	case g.gauge.diskLow.Load() || g.Store.Trouble() != nil:
+		return pressure, lowOnDisk
+	case g.gauge.mapped.Load()+g.gauge.overhead.Load() >= g.WatermarkBytes:
+		return max(pressure, queue.OverBudget), lowOnMemory
+	}
+	return pressure, ""
+}
+
+// assess gives every shard a turn if pressure or the alarm has changed.
+func (g *Group) assess() {
+	if pressure, alarm := g.measure(); uint32(pressure) == g.gauge.pressure.Load() && alarm == g.Alarm() {
+		return
+	}
+	g.gauge.mu.Lock()
+	defer g.gauge.mu.Unlock()
+	pressure, alarm := g.measure()
+	g.gauge.pressure.Store(uint32(pressure))
+	switch before := g.Alarm(); {
+	case alarm == before:
+	case alarm == "":
+		g.gauge.alarm.Store(nil)
+		g.Log.Info("publishers are no longer blocked", "cause", before)
+	default:
+		reason := alarm
+		g.gauge.alarm.Store(&reason)
+		g.Log.Warn("publishers are blocked", "cause", alarm)
+	}
+	for _, s := range g.shards {
+		s.Post(func() {})
+	}
+}
+
+// account tells the group of the shard's memory, and the queues of the group's.
+func (s *Shard) account() {
+	g, now := s.group, usage{s.heap.Used() + s.queues.EntryBytes(), s.heap.Mapped()}
+	if drift := now.used - s.reported.used; drift >= accountingBytes || drift <= -accountingBytes || now.mapped != s.reported.mapped {
+		g.gauge.used.Add(int64(drift))
+		g.gauge.mapped.Add(int64(now.mapped - s.reported.mapped))
+		s.reported = now
+		g.assess()
+	}
+	if s.queues.SetPressure(queue.Pressure(g.gauge.pressure.Load())); now.mapped > 0 && !s.trim.Pending() {
+		s.After(&s.trim, trimInterval)
+	}
+}
+
+// A stall is why a session has been told to wait.
+type stall struct {
+	shard  int
+	queue  *meta.Queue
+	logged bool
+}
+
+// holds reports whether the stall's cause is still there. The forwarder of
+// letters waits only for the disk: it is what queues that are behind wait for.
+func (t stall) holds(se *Session) bool {
+	contents := &t.queue.Contents
+	return contents.DiskIsBehind(t.logged) || !se.forwards && contents.IsBehind()
+}
+
+// checkPace stalls a session whose message has found its queue behind.
+func (s *Shard) checkPace(se *Session, t stall) {
+	if !t.holds(se) {
+		return
+	}
+	if _, stalled := s.stalls[se]; !stalled {
+		if s.stalls == nil {
+			s.stalls = map[*Session]stall{}
+		}
+		s.stalls[se] = t
+		s.send(t.shard, &command{op: opStall, party: se})
+	}
+}
+
+// easePressure lets go of the sessions that need wait no longer.
+func (s *Shard) easePressure() {
+	if len(s.stalls)+len(s.blocked) == 0 {
+		return
+	}
+	alarmed := s.group.Alarm() != ""
+	for se, t := range s.stalls {
+		// An alarm stops a client at its next publish, tells it why, and lets its acks through.
+		if alarmed && !se.forwards || !t.holds(se) {
+			delete(s.stalls, se)
+			s.send(t.shard, &command{op: opResume, party: se})
+		}
+	}
+	if !alarmed {
+		for se := range s.blocked {
+			se.unblock()
+		}
+	}
+}
+
+// MayPublish reports whether the session may start a message. If not, it waits until the alarm is over.
+func (se *Session) MayPublish() bool {
+	return se.shard.group.gauge.alarm.Load() == nil || !se.block()
+}
+
+func (se *Session) block() bool {
+	s, reason := se.shard, se.shard.group.Alarm()
+	if reason == "" {
+		return false
+	}
+	if s.blocked == nil {
+		s.blocked = map[*Session]struct{}{}
+	}
+	s.blocked[se], se.blocked = struct{}{}, true
+	se.waits++
+	se.client.Blocked(reason)
+	return true
+}
+
+// IsBlocked reports whether the session waits for an alarm to end.
+func (se *Session) IsBlocked() bool { return se.blocked }
+
+func (se *Session) unblock() {
+	if !se.blocked {
+		return
+	}
+	delete(se.shard.blocked, se)
+	if se.blocked = false; !se.closed {
+		se.client.Blocked("")
+	}
+	se.stopWaiting()
+}
+
+// UnfinishedBytes returns the most that one client may hold in messages that have
+// reached no queue yet, and so can be neither paged out nor consumed.
+func (se *Session) UnfinishedBytes() int { return int(min(se.shard.group.WatermarkBytes/4, 1<<30)) }

@@ -1,0 +1,120 @@
+package amqp091
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+const persistentMode = 2
+
+// mostBlindBytes leaves room in a message's route for any exchange and key that a dead letter may get.
+const mostBlindBytes = message.MaxRouteSize - 2*(1+math.MaxUint8)
+
+// newMessage checks the properties, and makes the message that will take the body.
+func (ch *channel) newMessage(encoded []byte, bodySize int) error {
+	in := &ch.incoming
+	var properties wire091.Properties
+	if err := properties.Decode(encoded); err != nil {
+		return err
+	}
+	rewritten, err := ch.redirectReplies(&properties)
+	if err != nil {
+		return err
+	}
+	traits, err := readTraits(&properties)
+	if err != nil {
+		return err
+	}
+	blind, err := in.readCopies(properties.Headers())
+	if err != nil {
+		return err
+	}
+	if claimed, ok := properties.Get(wire091.UserID); ok && string(claimed) != ch.user.Name {
+		return exceptionf(wire091.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, ch.user.Name)
+	}
+	if blind {
+		properties.Set(wire091.Headers, properties.Headers().AppendWithout(nil, "BCC"))
+	}
+	if blind || rewritten {
+		encoded = properties.AppendTo(nil)
+	}
+	if in.message, err = ch.shard.NewMessage(in.route, encoded, bodySize); err != nil {
+		return exceptionf(wire091.ResourceError, "%s", err)
+	}
+	in.message.SetTraits(traits)
+	e := &in.envelope
+	e.Keys[0], e.Properties = in.message.Key(), in.message.Properties()
+	e.Headers = wire091.HeadersOf(e.Properties)
+	return nil
+}
+
+func readTraits(properties *wire091.Properties) (traits message.Traits, err error) {
+	if mode, ok := properties.Get(wire091.DeliveryMode); ok {
+		traits.Persistent = mode[0] == persistentMode
+	}
+	if priority, ok := properties.Get(wire091.Priority); ok {
+		traits.Priority = priority[0]
+	}
+	if text, ok := properties.Get(wire091.Expiration); ok {
+		traits.HasTTL = true
+		traits.TTL, err = parseExpiration(text)
+	}
+	return traits, err
+}
+
+func parseExpiration(text []byte) (ms int64, err error) {
+	ms, err = strconv.ParseInt(string(text), 10, 64)
+	if err == nil && ms >= 0 && ms <= meta.LongestTTL {
+		return ms, nil
+	}
+	problem := "no_integer"
+	switch unsigned := bytes.TrimLeft(text, "+-"); {
+	case errors.Is(err, strconv.ErrRange) || ms > meta.LongestTTL:
+		problem = fmt.Sprintf("{value_too_large,%s}", text)
+	case ms < 0:
+		problem = fmt.Sprintf("{value_negative,%d}", ms)
+	case len(unsigned) > 0 && '0' <= unsigned[0] && unsigned[0] <= '9':
+		problem = fmt.Sprintf("{leftover_string,%q}", bytes.TrimLeft(unsigned, "0123456789"))
+	}
+	return 0, exceptionf(wire091.PreconditionFailed, "invalid expiration '%s': %s", text, problem)
+}
+
+// readCopies notes the further routing keys in CC and BCC, and reports whether
+// there is a BCC. Its keys are added to the route, as blind keys.
+func (in *incoming) readCopies(headers field.Table) (blind bool, err error) {
+	keys, routeSize := append(in.envelope.Keys[:0], nil), len(in.route)
+	for len(headers) > 0 {
+		var name []byte
+		var value field.Value
+		if name, value, headers = headers.Next(); string(name) != "CC" && string(name) != "BCC" {
+			continue
+		}
+		if value.Kind != field.KindArray {
+			return false, exceptionf(wire091.PreconditionFailed, "invalid message: {unacceptable_type_in_header,%q,%s}", name, value.Kind)
+		}
+		isBlind := string(name) == "BCC"
+		blind = blind || isBlind
+		// The body may come in a later read, when the frame is gone.
+		value.Data = bytes.Clone(value.Data)
+		for key := range value.Elements() {
+			if key.Kind != field.KindString {
+				continue
+			}
+			if keys = append(keys, key.Data); isBlind && len(key.Data) <= math.MaxUint8 {
+				in.route = append(append(in.route, byte(len(key.Data))), key.Data...)
+			}
+		}
+	}
+	if in.envelope.Keys = keys; len(in.route)-routeSize > mostBlindBytes {
+		return false, exceptionf(wire091.PreconditionFailed, "the keys in BCC have more than %d bytes", mostBlindBytes)
+	}
+	return blind, nil
+}
