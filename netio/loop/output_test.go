@@ -15,6 +15,7 @@ func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 		l := &loop{shard: engine.Shard(0)}
 		c := &Conn{loop: l}
 		o := &c.output
+		defer o.discard(l)
 		var unwritten []byte
 		var sharedEnds []int // of each shared message, in all that was added
 		added := 0
