@@ -25,15 +25,13 @@ import (
 type Ref uintptr
 
 // Traits are what the engine must know of a message's properties, whatever
-// their encoding.
+// their encoding. With no more than four fields, the compiler keeps them in registers.
 type Traits struct {
 	// TTL is how many milliseconds the message may wait in a queue, if HasTTL.
 	TTL        int64
 	HasTTL     bool
 	Persistent bool
-	// Dead says that the broker, not a client, wrote the headers that record its deaths.
-	Dead     bool
-	Priority uint8
+	Priority   uint8
 }
 
 type header struct {
@@ -108,14 +106,20 @@ func (m Ref) Home() int { return int(m.header().home) }
 // Traits returns the message's traits.
 func (m Ref) Traits() Traits {
 	h := m.header()
-	return Traits{h.ttl, h.hasTTL, h.persistent, h.dead, h.priority}
+	return Traits{h.ttl, h.hasTTL, h.persistent, h.priority}
 }
 
 // SetTraits sets them, before the message is shared.
 func (m Ref) SetTraits(t Traits) {
 	h := m.header()
-	h.ttl, h.hasTTL, h.persistent, h.dead, h.priority = t.TTL, t.HasTTL, t.Persistent, t.Dead, t.Priority
+	h.ttl, h.hasTTL, h.persistent, h.priority = t.TTL, t.HasTTL, t.Persistent, t.Priority
 }
+
+// IsDead reports whether the broker, not a client, wrote the headers that record the message's deaths.
+func (m Ref) IsDead() bool { return m.header().dead }
+
+// SetDead says so, before the message is shared.
+func (m Ref) SetDead(dead bool) { m.header().dead = dead }
 
 // Retain adds n references to the one that the caller has.
 func (m Ref) Retain(n int) { m.header().references.Add(int32(n)) }

@@ -14,6 +14,7 @@ import "encoding/binary"
 // are those of AMQP 0-9-1.
 type Stored struct {
 	Traits
+	dead                    bool
 	route, properties, Body []byte
 }
 
@@ -62,7 +63,8 @@ func (s *Stored) Decode(b []byte) (size int) {
 	if size > len(b) || numbers[1] > MaxRouteSize {
 		return 0
 	}
-	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[0]&storedDead != 0, b[1]}
+	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[1]}
+	s.dead = b[0]&storedDead != 0
 	s.route, s.properties, s.Body = b[at:properties], b[properties:body], b[body:size]
 	return size
 }
@@ -72,6 +74,7 @@ func (h *Heap) Load(s *Stored) (Ref, error) {
 	m, err := h.New(s.route, s.properties, len(s.Body))
 	if err == nil {
 		m.SetTraits(s.Traits)
+		m.SetDead(s.dead)
 		copy(m.Body(), s.Body)
 	}
 	return m, err

@@ -165,7 +165,8 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 
 func (q *Queue) dropImminent() {
 	for _, m := range q.delay.imminent {
-		e := m.lane.unhold(m.slot)
+		var e Entry
+		m.lane.unhold(m.slot, &e)
 		q.core.release(&e)
 	}
 	q.delay.imminent = nil

@@ -44,17 +44,23 @@ type Entry struct {
 
 const entryBytes = int(unsafe.Sizeof(Entry{}))
 
-// NewEntry returns the entry with which a message arrives.
-func NewEntry(m message.Ref) Entry {
-	e := Entry{Message: m, Size: uint32(m.Size()), BodySize: uint32(len(m.Body())), Home: uint8(m.Home())}
+// ArrivalFlags returns the flags of the entry with which a message arrives.
+func ArrivalFlags(m message.Ref) (flags Flags) {
 	traits := m.Traits()
 	if traits.Persistent {
-		e.Flags |= Persistent
+		flags |= Persistent
 	}
 	if traits.HasTTL {
-		e.Flags |= HasTTL
+		flags |= HasTTL
 	}
-	return e
+	return flags
+}
+
+// set copies an entry field by field. An assignment would read it in 16-byte
+// pieces, and stall until the narrower stores that have just built it retire.
+func (e *Entry) set(from *Entry) {
+	e.Message, e.seq, e.time = from.Message, from.seq, from.time
+	e.Size, e.BodySize, e.Home, e.Flags = from.Size, from.BodySize, from.Home, from.Flags
 }
 
 func (e *Entry) isLogged() bool { return e.Flags&Persistent != 0 }
@@ -166,11 +172,11 @@ type slots struct {
 
 func (s *slots) hold(e *Entry) (slot uint32) {
 	if slot = s.vacant; int(slot) == len(s.entries) {
-		s.entries = append(s.entries, *e)
-		s.vacant++
-	} else {
-		s.vacant, s.entries[slot] = uint32(s.entries[slot].seq), *e
+		s.entries = append(s.entries, Entry{seq: uint64(slot + 1)})
 	}
+	held := &s.entries[slot]
+	s.vacant = uint32(held.seq)
+	held.set(e)
 	s.count++
 	return slot
 }

@@ -148,14 +148,13 @@ func (l *lane) hold(e *Entry) (slot uint32) {
 	return l.held.hold(e)
 }
 
-// unhold vacates a slot, and returns what it held.
-func (l *lane) unhold(slot uint32) Entry {
-	e := l.held.entries[slot]
+// unhold vacates a slot, and gives what it held to e.
+func (l *lane) unhold(slot uint32, e *Entry) {
+	e.set(&l.held.entries[slot])
 	l.held.release(slot)
 	l.queue.heldCount--
 	l.queue.heldBytes -= int(e.Size)
 	l.queue.core.heldBytes -= int(e.Size)
-	return e
 }
 
 // putBack makes an entry that was held wait again, in its old place.

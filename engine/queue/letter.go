@@ -81,7 +81,8 @@ func (t Letter) Done() {
 		q.core.host.Release(t.Message, t.Message.Home())
 		return
 	}
-	e := t.lane.unhold(t.slot)
+	var e Entry
+	t.lane.unhold(t.slot, &e)
 	t.lane.end(&e)
 	if q.throttled || q.Kind == Delay {
 		q.schedule()

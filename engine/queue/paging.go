@@ -268,8 +268,8 @@ func (c *Core) entryOf(item *store.Item) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	e := NewEntry(m)
-	if e.seq, e.time, e.Flags = item.Seq, item.Time, 0; item.Durable {
+	e := Entry{Message: m, Size: uint32(m.Size()), BodySize: uint32(len(m.Body())), Home: uint8(m.Home())}
+	if e.seq, e.time = item.Seq, item.Time; item.Durable {
 		e.Flags = Persistent
 	}
 	return e, nil

@@ -55,7 +55,8 @@ func (q *Queue) handOut(l *lane, e *Entry) Delivery {
 // delivery came from [Queue.Get].
 func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
 	l := q.lanes[slot>>slotBits]
-	e := l.unhold(slot & (1<<slotBits - 1))
+	var e Entry
+	l.unhold(slot&(1<<slotBits-1), &e)
 	switch {
 	case q.Kind == Stream || q.closed:
 		q.core.release(&e)

@@ -80,7 +80,7 @@ func (f *forwarder) forward(letter queue.Letter) {
 		f.release(old)
 	} else if x, _ = q.VHost().FindExchange(q.DeadLetter.Exchange); x != nil {
 		f.bury(q, letter)
-		traits.TTL, traits.HasTTL, traits.Dead = 0, false, true
+		traits.TTL, traits.HasTTL = 0, false
 	}
 	if x == nil || x.Deleted() {
 		f.finish(letter, false)
@@ -102,6 +102,7 @@ func (f *forwarder) forward(letter queue.Letter) {
 		return
 	}
 	m.SetTraits(traits)
+	m.SetDead(letter.Reason != queue.Due || old.IsDead())
 	if copy(m.Body(), old.Body()); letter.Logged {
 		f.pending.Push(letter)
 		f.confirmed.Publish(m, queues)

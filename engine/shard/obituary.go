@@ -40,7 +40,7 @@ func textOf(t field.Table, name string) []byte { v, _ := t.Get(name); return v.D
 
 // write appends to dst the headers of the dead letter.
 func (o *obituary) write(dst, headers field.Table, d death, dropCopies bool) field.Table {
-	wasDead := d.message.Traits().Dead
+	wasDead := d.message.IsDead()
 	var earlier field.Value
 	for rest := headers; len(rest) > 0; {
 		name, value, next := rest.Next()

@@ -79,8 +79,10 @@ func (se *Session) Route(x *meta.Exchange, e *meta.Envelope) ([]*meta.Queue, err
 // Publish gives a message to its queues, which may be none, and takes over the
 // caller's reference. The session may be left waiting if it has outrun one.
 func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
-	se, e := p.session, queue.NewEntry(m)
-	c := command{op: opEnqueue, party: p, message: m, slot: e.Size, bodySize: e.BodySize, home: e.Home}
+	se, flags := p.session, queue.ArrivalFlags(m)
+	var c command // filled in place, since copying one that is new stalls the processor
+	c.op, c.party, c.message = opEnqueue, p, m
+	c.slot, c.bodySize, c.home = uint32(m.Size()), uint32(len(m.Body())), uint8(m.Home())
 	if p.answered != nil {
 		p.pending.Push(uint32(len(queues)))
 		c.number = int64(p.resolved) + int64(p.pending.Len())
@@ -96,7 +98,7 @@ func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
 	}
 	var reached shardSet
 	for _, q := range queues {
-		if c.queue, c.flags = q, e.Flags; !reached.add(q.Shard) {
+		if c.queue, c.flags = q, flags; !reached.add(q.Shard) {
 			c.flags |= queue.Repeat
 		}
 		se.tell(q.Shard, &c)

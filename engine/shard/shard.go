@@ -61,6 +61,9 @@ type Shard struct {
 // next turn. It is set before the first [Shard.Sleep].
 func (s *Shard) OnWake(signal func()) { s.signal = signal }
 
+// ID returns the shard's number in its group.
+func (s *Shard) ID() int { return s.id }
+
 // State returns the broker's metadata.
 func (s *Shard) State() *meta.State { return s.group.State }
 

@@ -53,9 +53,6 @@ func failure(err error) error {
 	return meta.Errorf(meta.Failed, "%s", err)
 }
 
-// Near returns the session's shard, for commands that place something.
-func (se *Session) Near() int { return se.shard.id }
-
 // DeclareQueue makes a queue, or checks the one that exists.
 func (se *Session) DeclareQueue(spec meta.QueueSpec, serverNamed bool, then func(Status, error)) {
 	se.ownsQueues = se.ownsQueues || spec.Owner != 0

@@ -14,6 +14,7 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/loop"
 	"github.com/lepusmq/lepus/tuning"
@@ -33,11 +34,22 @@ type server struct {
 	log      *slog.Logger
 }
 
+// A scratch is working memory that the connections of one loop share.
+type scratch struct {
+	decoded             wire091.Properties
+	headers, properties []byte // where a delivery is given a header of the broker's
+	_                   ring.Pad
+}
+
 // Protocol returns AMQP 0-9-1 for a listener.
 func Protocol(settings tuning.Settings, log *slog.Logger) loop.Protocol {
-	s := &server{settings, log}
+	s, scratches := &server{settings, log}, new([shard.MaxShards]*scratch)
 	return func(conn *loop.Conn) loop.Handler {
-		c := &connection{server: s, conn: conn, shard: conn.Shard(), frameMax: settings.FrameMax}
+		own := &scratches[conn.Shard().ID()]
+		if *own == nil {
+			*own = new(scratch)
+		}
+		c := &connection{server: s, scratch: *own, conn: conn, shard: conn.Shard(), frameMax: settings.FrameMax}
 		c.timer.Fire = c.onTimer
 		c.shard.After(&c.timer, settings.HandshakeTimeout)
 		return c
@@ -58,6 +70,7 @@ const (
 
 type connection struct {
 	*server
+	*scratch
 	conn    *loop.Conn
 	shard   *shard.Shard
 	session *shard.Session // nil unless running
@@ -75,11 +88,10 @@ type connection struct {
 	recent   *channel   // the one that the last frame was for
 	pending  []*channel // have something to do before the flush
 
-	body                bodyFrame
-	announcedBytes      int // of bodies that are still arriving
-	uncommittedBytes    int
-	headers, properties []byte // where a delivery is given a header of the broker's
-	unreadBytes         int
+	body             bodyFrame
+	announcedBytes   int // of bodies that are still arriving
+	uncommittedBytes int
+	unreadBytes      int
 }
 
 // Input implements [loop.Handler].

@@ -21,15 +21,16 @@ const mostBlindBytes = message.MaxRouteSize - 2*(1+math.MaxUint8)
 // newMessage checks the properties, and makes the message that will take the body.
 func (ch *channel) newMessage(encoded []byte, bodySize int) error {
 	in := &ch.incoming
-	var properties wire091.Properties
+	routeSize := len(in.route)
+	properties := &ch.decoded
 	if err := properties.Decode(encoded); err != nil {
 		return err
 	}
-	rewritten, err := ch.redirectReplies(&properties)
+	rewritten, err := ch.redirectReplies(properties)
 	if err != nil {
 		return err
 	}
-	traits, err := readTraits(&properties)
+	traits, err := readTraits(properties)
 	if err != nil {
 		return err
 	}
@@ -51,7 +52,7 @@ func (ch *channel) newMessage(encoded []byte, bodySize int) error {
 	}
 	in.message.SetTraits(traits)
 	e := &in.envelope
-	e.Keys[0], e.Properties = in.message.Key(), in.message.Properties()
+	e.Keys[0], e.Properties = in.route[2+int(in.route[0]):routeSize], in.message.Properties()
 	e.Headers = wire091.HeadersOf(e.Properties)
 	return nil
 }

@@ -45,7 +45,7 @@ func (ch *channel) declareExchange(method wire091.Method, args *wire091.Reader) 
 	}
 	ch.session.Change(meta.DeclareExchange{VHost: ch.session.VHost().Name, ExchangeSpec: meta.ExchangeSpec{
 		Name: name, Kind: kind, Durable: bits.Has(1), AutoDelete: bits.Has(2), Internal: bits.Has(3), Args: slices.Clone(arguments),
-	}, Near: ch.session.Near()}, done)
+	}, Near: ch.shard.ID()}, done)
 	return nil
 }
 
