@@ -2,6 +2,7 @@ package test
 
 import (
 	"cmp"
+	"errors"
 	"log"
 	"log/slog"
 	"maps"
@@ -23,13 +24,17 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	broker, err := startLepus(nil)
+	dataDir, err := os.MkdirTemp("", "lepus")
+	if err != nil {
+		log.Fatal(err)
+	}
+	broker, err := startLepus(dataDir, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
 	brokerURL = broker.URL()
 	passed := m.Run() == 0
-	if err := broker.Close(); err != nil {
+	if err := errors.Join(broker.Close(), os.RemoveAll(dataDir)); err != nil {
 		log.Fatal(err)
 	}
 	if err := goleak.Find(); passed && err != nil {
@@ -39,14 +44,14 @@ func TestMain(m *testing.M) {
 
 type settings = map[string]string
 
-func startLepus(overrides settings) (*lepus.Broker, error) {
+func startLepus(dataDir string, overrides settings) (*lepus.Broker, error) {
 	all := settings{
 		"listeners.tcp.1": "127.0.0.1:0",
 		"tuning.cores":    cmp.Or(os.Getenv("LEPUS_TEST_CORES"), "2"),
 		"tuning.steering": "hash",
 	}
 	maps.Copy(all, overrides)
-	return lepus.Start(lepus.Config{Settings: all, Logger: slog.New(slog.DiscardHandler)})
+	return lepus.Start(lepus.Config{DataDir: dataDir, Settings: all, Logger: slog.New(slog.DiscardHandler)})
 }
 
 // An ownBroker serves one test that needs other settings, or stops it.
@@ -55,12 +60,18 @@ type ownBroker struct {
 	t *testing.T
 }
 
+// startOwnBroker starts a broker that keeps nothing on disk.
 func startOwnBroker(t *testing.T, overrides settings) ownBroker {
+	t.Helper()
+	return startOwnBrokerIn(t, "", overrides)
+}
+
+func startOwnBrokerIn(t *testing.T, dataDir string, overrides settings) ownBroker {
 	t.Helper()
 	if isExternal {
 		t.Skip("needs a broker of its own")
 	}
-	broker, err := startLepus(overrides)
+	broker, err := startLepus(dataDir, overrides)
 	check(t, err)
 	t.Cleanup(func() { check(t, broker.Close()) })
 	return ownBroker{broker, t}
