@@ -97,14 +97,6 @@ func (r *Reader) Bits() Bits { return Bits(r.Octet()) }
 // ShortStr reads a string of up to 255 bytes.
 func (r *Reader) ShortStr() []byte { return r.take(int(r.Octet())) }
 
-// ShortStrPair reads two short strings, and returns them as they are encoded.
-func (r *Reader) ShortStrPair() []byte {
-	start := r.rest
-	r.ShortStr()
-	r.ShortStr()
-	return start[:len(start)-len(r.rest)]
-}
-
 // LongStr reads a string of any size.
 func (r *Reader) LongStr() []byte { return r.take(int(r.Long())) }
 

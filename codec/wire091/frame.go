@@ -46,7 +46,10 @@ func FrameStart(b []byte) (kind FrameType, channel uint16, size int) {
 
 // AppendFrameStart appends what precedes a payload of that size.
 func AppendFrameStart(b []byte, kind FrameType, channel uint16, size int) []byte {
-	return append(b, byte(kind), byte(channel>>8), byte(channel), byte(size>>24), byte(size>>16), byte(size>>8), byte(size))
+	b = append(b, byte(kind), 0, 0, 0, 0, 0, 0)
+	be.PutUint16(b[len(b)-6:], channel)
+	be.PutUint32(b[len(b)-4:], uint32(size))
+	return b
 }
 
 // AppendBody appends the frames that carry body, none larger than frameMax.

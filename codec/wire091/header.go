@@ -38,9 +38,18 @@ func HeaderFrameSize(properties []byte) int { return FrameOverhead + headerFixed
 
 // AppendHeader appends a content header frame.
 func AppendHeader(b []byte, channel uint16, bodySize int, properties []byte) []byte {
-	b = AppendFrameStart(b, FrameHeader, channel, headerFixedSize+len(properties))
-	b = be.AppendUint64(be.AppendUint32(b, ClassBasic<<16), uint64(bodySize))
-	return append(append(b, properties...), FrameEnd)
+	end := len(b) + HeaderFrameSize(properties)
+	frame := slices.Grow(b, end-len(b))[:end]
+	b, frame = frame, frame[len(b):]
+	_ = frame[FrameStartSize+headerFixedSize]
+	frame[0] = byte(FrameHeader)
+	be.PutUint16(frame[1:], channel)
+	be.PutUint32(frame[3:], uint32(len(frame)-FrameOverhead))
+	be.PutUint32(frame[7:], ClassBasic<<16)
+	be.PutUint64(frame[11:], uint64(bodySize))
+	frame[len(frame)-1] = FrameEnd
+	copy(frame[FrameStartSize+headerFixedSize:], properties)
+	return b
 }
 
 // A Property is one of a message's properties, numbered in wire order.
@@ -96,6 +105,20 @@ func (p *Properties) Decode(encoded []byte) error {
 	}
 	return r.Done()
 }
+
+// A PropertySet is some of the properties.
+type PropertySet uint16
+
+// SetOf returns the set of those properties.
+func SetOf(properties ...Property) (set PropertySet) {
+	for _, property := range properties {
+		set |= PropertySet(property.flag())
+	}
+	return set
+}
+
+// HasAny reports whether any property of a set is present.
+func (p *Properties) HasAny(set PropertySet) bool { return p.flags&uint16(set) != 0 }
 
 // Get returns a property's value, if it is present.
 func (p *Properties) Get(property Property) (value []byte, ok bool) {

@@ -94,6 +94,16 @@ func (m Ref) Body() []byte {
 	return m.bytes(int(h.routeSize)+int(h.propertiesSize), int(h.bodySize))
 }
 
+// Parts returns the route, the properties and the body.
+func (m Ref) Parts() (route, properties, body []byte) {
+	h := m.header()
+	propertiesAt := int(h.routeSize)
+	bodyAt := propertiesAt + int(h.propertiesSize)
+	content := m.bytes(0, bodyAt+int(h.bodySize))
+	keyAt := 1 + int(content[0])
+	return content[:keyAt+1+int(content[keyAt])], content[propertiesAt:bodyAt], content[bodyAt:]
+}
+
 // Size returns the bytes that the message takes, header included.
 func (m Ref) Size() int {
 	h := m.header()

@@ -3,6 +3,7 @@ package meta
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/route"
@@ -13,6 +14,9 @@ type node struct {
 	id       uint64 // never reused
 	queue    *Queue
 	exchange *Exchange
+	// manyWays is set before a second binding leads here. Until then, one key
+	// cannot match it twice, and the router need not look out for that.
+	manyWays atomic.Bool
 	inbound  []*binding
 }
 
@@ -103,6 +107,9 @@ func (c Bind) apply(s *State) error {
 	}
 	source.bindings[key] = b
 	destination.inbound = append(destination.inbound, b)
+	if len(destination.inbound) > 1 {
+		destination.manyWays.Store(true)
+	}
 	if source.table.Add(b.Binding); b.isDurable() {
 		s.keep(b.ID, c)
 	}

@@ -171,7 +171,7 @@ func (x *Exchange) checkEquivalent(spec ExchangeSpec) error {
 
 func (s *State) newExchange(v *VHost, spec ExchangeSpec, routing string, table route.Table[*node]) *Exchange {
 	x := &Exchange{ExchangeSpec: spec, vhost: v, table: table, routing: routing, alternate: stringArgument(spec.Args, alternateArgument)}
-	if x.node = s.newNode(nil, x); routing == hashKind {
+	if s.initNode(&x.node, nil, x); routing == hashKind {
 		x.hashHeader, x.hashProperty = stringArgument(spec.Args, hashHeaderArgument), stringArgument(spec.Args, hashPropertyArgument)
 	}
 	return x

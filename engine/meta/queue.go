@@ -141,7 +141,8 @@ func (c DeclareQueue) apply(s *State) error {
 
 func (s *State) newQueue(v *VHost, spec QueueSpec, config queue.Config, shard int) *Queue {
 	q := &Queue{Shard: shard, QueueSpec: spec, Kind: config.Kind, vhost: v, key: config.ID}
-	q.node, q.Contents.Config, q.Contents.Owner = s.newNode(q, nil), config, q
+	s.initNode(&q.node, q, nil)
+	q.Contents.Config, q.Contents.Owner = config, q
 	if s.queuesOn[shard]++; q.Durable {
 		s.durable[q.key] = q
 	}

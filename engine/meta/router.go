@@ -32,6 +32,7 @@ type Router struct {
 	scratch   route.Scratch
 	matched   []*node
 	matches   int
+	oneKey    bool
 	exchanges []*Exchange
 	queues    []*Queue
 	seen      idSet
@@ -41,9 +42,15 @@ type Router struct {
 // to. The slice is valid until the next call.
 func (r *Router) Route(x *Exchange, e *Envelope) ([]*Queue, error) {
 	r.queues, r.exchanges, r.matches = r.queues[:0], r.exchanges[:0], 0
+	r.oneKey = len(e.Keys) == 1
 	r.seen.reset()
 	r.visit(x, e)
 	if len(r.exchanges) > 0 {
+		// A binding may be added between two tables, so across tables every queue is noted.
+		for _, q := range r.queues {
+			r.seen.add(q.id)
+		}
+		r.oneKey = false
 		// The first exchange is not in the set, since most routes never come back to it.
 		for i := 0; i < len(r.exchanges); i++ {
 			if next := r.exchanges[i]; next != x {
@@ -63,7 +70,11 @@ func (r *Router) visit(x *Exchange, e *Envelope) {
 		r.reach(&x.delay.node)
 		return
 	}
-	found := r.match(x, r.firstKey(x, e), e.Headers) > 0
+	key := e.Keys[0]
+	if len(x.hashHeader)+len(x.hashProperty) > 0 {
+		key = r.hashed(x, e)
+	}
+	found := r.match(x, key, e.Headers) > 0
 	if len(e.Keys) > 1 && (x.routing == "direct" || x.routing == "topic") {
 		for _, key := range e.Keys[1:] {
 			if r.matches > mostMatches {
@@ -82,17 +93,13 @@ func (r *Router) visit(x *Exchange, e *Envelope) {
 	}
 }
 
-// firstKey is the routing key, or what a consistent-hash exchange hashes in its place.
-func (r *Router) firstKey(x *Exchange, e *Envelope) []byte {
-	switch {
-	case x.hashHeader != "":
-		value, _ := e.Headers.Get(x.hashHeader)
-		return value.Data
-	case x.hashProperty != "":
+// hashed returns what a consistent-hash exchange hashes in place of the routing key.
+func (r *Router) hashed(x *Exchange, e *Envelope) []byte {
+	if x.hashProperty != "" {
 		return r.Dialect.Property(e.Properties, x.hashProperty)
-	default:
-		return e.Keys[0]
 	}
+	value, _ := e.Headers.Get(x.hashHeader)
+	return value.Data
 }
 
 // match reaches what one key leads to, and returns how many bindings that was.
@@ -107,7 +114,11 @@ func (r *Router) match(x *Exchange, key []byte, headers field.Table) int {
 	}
 	r.matched = x.table.Match(r.matched[:0], key, headers, &r.scratch)
 	for _, n := range r.matched {
-		r.reach(n)
+		if r.oneKey && n.queue != nil && !n.manyWays.Load() {
+			r.queues = append(r.queues, n.queue)
+		} else {
+			r.reach(n)
+		}
 	}
 	return len(r.matched)
 }

@@ -64,9 +64,9 @@ func (s *State) newKey() uint64 {
 	return s.lastKey
 }
 
-func (s *State) newNode(q *Queue, x *Exchange) node {
+func (s *State) initNode(n *node, q *Queue, x *Exchange) {
 	s.lastNode++
-	return node{id: s.lastNode, queue: q, exchange: x}
+	n.id, n.queue, n.exchange = s.lastNode, q, x
 }
 
 // A VHost is a namespace of exchanges and queues.

@@ -128,14 +128,18 @@ func (q *Queue) claimConsumer() (c *Consumer, counted Flags) {
 }
 
 func (q *Queue) deliver(c *Consumer, l *lane, e *Entry, counted Flags) {
-	c.unsettled++
-	if c.WindowBytes -= int(e.Size); c != q.last || !c.hasRoom() {
+	c.WindowBytes -= int(e.Size)
+	d := q.describe(l, e)
+	if d.Flags |= counted; q.core.host.Deliver(c, d) {
+		l.end(e)
+	} else {
+		c.unsettled++
+		l.hold(e)
+	}
+	if c != q.last || !c.hasRoom() {
 		q.park(c)
 		q.unpark(c)
 	}
-	d := q.handOut(l, e)
-	d.Flags |= counted
-	q.core.host.Deliver(c, d)
 }
 
 // park takes a consumer out of the line.

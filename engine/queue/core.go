@@ -29,8 +29,9 @@ const (
 
 // A Host is the rest of the engine, as queues see it.
 type Host interface {
-	// Deliver takes a message to a consumer. It may call Settle and Credit.
-	Deliver(c *Consumer, d Delivery)
+	// Deliver takes a message to a consumer. It may call Credit, and reports
+	// whether the delivery is over already and will not be settled.
+	Deliver(c *Consumer, d Delivery) (accepted bool)
 	// Release takes back one reference to a message from that heap.
 	Release(m message.Ref, home int)
 	// Load makes a message that comes back from the disk.

@@ -61,9 +61,12 @@ func (q *Queue) newLane(key uint64) *lane {
 // admit numbers an entry and logs it, if it is to be.
 func (l *lane) admit(e *Entry, place *store.Place) {
 	e.seq = l.nextSeq
-	if l.nextSeq++; !e.isLogged() {
-		return
+	if l.nextSeq++; e.Flags&Persistent != 0 {
+		l.log(e, place)
 	}
+}
+
+func (l *lane) log(e *Entry, place *store.Place) {
 	c := l.queue.core
 	if c.disk.Log(l.id, e.seq, e.time, e.Message, place); !l.isLogging {
 		l.isLogging, c.logging = true, append(c.logging, l)

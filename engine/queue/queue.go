@@ -66,6 +66,7 @@ type Queue struct {
 	core  *Core
 
 	lanes     []*lane // by priority, where some are nil, or by time
+	only      *lane   // if there can be no other
 	top       int     // no lane above it has a waiting message
 	urgentRun uint8   // high-priority deliveries in a row
 	count     int
@@ -103,6 +104,9 @@ func (q *Queue) Open(c *Core) {
 	q.Renew()
 }
 
+// IsOpen reports whether [Queue.Open] has been called.
+func (q *Queue) IsOpen() bool { return q.core != nil }
+
 // Closed reports whether the queue has been deleted.
 func (q *Queue) Closed() bool { return q.closed }
 
@@ -125,7 +129,9 @@ func (q *Queue) lane(key uint64) *lane {
 	if q.lanes[key] == nil {
 		q.lanes[key] = q.newLane(key)
 	}
-	q.top = max(q.top, int(key))
+	if q.top = max(q.top, int(key)); q.Kind == Classic && q.MaxPriority == 0 {
+		q.only = q.lanes[0]
+	}
 	return q.lanes[key]
 }
 
@@ -172,7 +178,10 @@ func (q *Queue) Enqueue(e *Entry) Verdict {
 	case Classic, Quorum:
 	}
 
-	l := q.lane(q.priorityOf(e))
+	l := q.only
+	if l == nil {
+		l = q.lane(q.priorityOf(e))
+	}
 	if l.admit(e, place); q.count == 0 && q.first != nil && !q.holdsTooMuch() {
 		if consumer, counted := q.claimConsumer(); consumer != nil {
 			q.deliver(consumer, l, e, counted)
@@ -311,7 +320,9 @@ func (q *Queue) dispatch() (spent int) {
 		case len(q.getters) > 0:
 			e, then := l.pop(head), q.getters[0]
 			q.getters = q.getters[1:]
-			then(q.handOut(l, &e), nil)
+			d := q.describe(l, &e)
+			l.hold(&e)
+			then(d, nil)
 		default:
 			if consumer, counted := q.claimConsumer(); consumer != nil {
 				e := l.pop(head)

@@ -32,9 +32,9 @@ const (
 	Unsent
 )
 
-// handOut holds an entry as delivered.
-func (q *Queue) handOut(l *lane, e *Entry) Delivery {
-	d := Delivery{Message: e.Message, Slot: uint32(l.id.Lane)<<slotBits | l.hold(e), Flags: e.Flags & Persistent}
+// describe returns the delivery of an entry, which the lane must be the next to hold.
+func (q *Queue) describe(l *lane, e *Entry) Delivery {
+	d := Delivery{Message: e.Message, Slot: uint32(l.id.Lane)<<slotBits | l.held.vacant, Flags: e.Flags & Persistent}
 	switch {
 	case q.Kind == Stream:
 		d.Flags, d.Number = WithOffset, int64(e.seq)

@@ -66,7 +66,12 @@ func (s *Shard) handle(c *command) {
 	case opConfirm, opRefuse:
 		c.party.(*Publisher).answer(uint64(c.number), c.op == opRefuse)
 	case opDeliver:
-		c.party.(*Consumer).receive(queue.Delivery{Message: c.message, Number: c.number, Slot: c.slot, Flags: c.flags})
+		// Only a delivery from another core can find its consumer gone.
+		if to := c.party.(*Consumer); to.receiver == nil {
+			to.Settle(c.slot, queue.Unsent)
+		} else if to.receive(queue.Delivery{Message: c.message, Number: c.number, Slot: c.slot, Flags: c.flags}) {
+			to.Sent(c.slot)
+		}
 	case opEnded:
 		c.party.(*Consumer).end()
 	case opReply:
@@ -84,13 +89,17 @@ func (s *Shard) handle(c *command) {
 
 func (s *Shard) enqueue(c *command) {
 	contents, p := &c.queue.Contents, c.party.(*Publisher)
-	contents.Open(s.queues)
+	if !contents.IsOpen() {
+		contents.Open(s.queues)
+	}
 	verdict := contents.Enqueue(&queue.Entry{Message: c.message, Size: c.slot, BodySize: c.bodySize, Home: c.home, Flags: c.flags})
 	if verdict != queue.Taken || contents.Holds() {
 		s.checkPace(p.session, stall{p.shard, c.queue, verdict == queue.Logged})
 	}
 	switch {
 	case c.number == 0:
+	case verdict == queue.Taken && p.shard == s.id:
+		p.answer(uint64(c.number), false)
 	case verdict == queue.Taken:
 		s.send(p.shard, &command{op: opConfirm, party: p, number: c.number})
 	case verdict == queue.Refused:

@@ -20,7 +20,8 @@ const (
 
 // A Receiver is the protocol's end of a consumer.
 type Receiver interface {
-	// Deliver sends a message to the client. The receiver settles it exactly once.
+	// Deliver sends a message to the client. Unless its consumer is NoAck, the
+	// receiver settles it exactly once, and not during this call.
 	Deliver(d queue.Delivery)
 	// Ended says that the queue was deleted. Nothing follows it.
 	Ended()
@@ -51,6 +52,7 @@ type Consumer struct {
 	receiver    Receiver // nil when it wants no more
 	windowBytes int
 	owedBytes   int // delivered, and not yet credited again
+	noAck       bool
 	starved     bool
 }
 
@@ -66,7 +68,7 @@ func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer,
 		return nil, err
 	}
 	se.consumers++
-	c := &Consumer{shard: se.shard.id, queue: q, session: se, receiver: receiver, windowBytes: min(se.window(), firstWindowBytes)}
+	c := &Consumer{shard: se.shard.id, queue: q, session: se, receiver: receiver, noAck: spec.NoAck, windowBytes: min(se.window(), firstWindowBytes)}
 	seat.Owner, seat.WindowBytes = c, c.windowBytes
 	c.seat, c.AckTimeout = seat, ackTimeout
 	return c, nil
@@ -108,11 +110,8 @@ func (c *Consumer) end() {
 	}
 }
 
-func (c *Consumer) receive(d queue.Delivery) {
-	if c.receiver == nil {
-		c.Settle(d.Slot, queue.Unsent)
-		return
-	}
+// receive reports whether the delivery needs no acknowledgement.
+func (c *Consumer) receive(d queue.Delivery) (accepted bool) {
 	c.owedBytes += d.Message.Size()
 	c.receiver.Deliver(d)
 	switch {
@@ -122,6 +121,7 @@ func (c *Consumer) receive(d queue.Delivery) {
 	default:
 		c.replenish()
 	}
+	return c.noAck
 }
 
 // replenish gives back what was used of the window, and resizes it to the consumer's share.
@@ -152,7 +152,11 @@ func (se *Session) Drained() {
 
 // Settle ends a delivery as the client asked.
 func (c *Consumer) Settle(slot uint32, outcome queue.Outcome) {
-	c.session.tell(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: outcome})
+	if c.queue.Shard == c.shard {
+		c.queue.Contents.Settle(&c.seat, slot, outcome)
+	} else {
+		c.session.tell(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: outcome})
+	}
 }
 
 // SyncAtCommit has [Session.Commit] wait until what the consumer has settled is durable.

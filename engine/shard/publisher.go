@@ -101,8 +101,12 @@ func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
 		if c.queue, c.flags = q, flags; !reached.add(q.Shard) {
 			c.flags |= queue.Repeat
 		}
+		if q.Shard == p.shard {
+			se.shard.enqueue(&c)
+			continue
+		}
 		se.tell(q.Shard, &c)
-		if box := se.shard.outboxes[q.Shard]; box != nil && box.overflow.Len() > 0 && se.waits == 0 {
+		if box := se.shard.outboxes[q.Shard]; box.overflow.Len() > 0 && se.waits == 0 {
 			se.waits++
 			box.stalled.Push(stalledSender{se, box.moved + uint64(box.overflow.Len())})
 		}

@@ -90,12 +90,10 @@ func (se *Session) stopWaiting() {
 	}
 }
 
-// tell sends a command that has no answer, but that [Session.Fence] must wait for.
+// tell sends another shard a command that has no answer, but that [Session.Fence] must wait for.
 func (se *Session) tell(to int, c *command) {
-	if to != se.shard.id {
-		se.unfenced.add(to)
-	}
-	se.shard.send(to, c)
+	se.unfenced.add(to)
+	se.shard.post(to, c)
 }
 
 func (se *Session) ask(verb op, q *meta.Queue, r *request) { se.askShard(q.Shard, verb, q, r) }

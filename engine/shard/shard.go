@@ -160,12 +160,20 @@ func (s *Shard) trimHeap() { s.heap.Trim() }
 type host Shard
 
 func (h *host) Release(m message.Ref, home int) {
-	(*Shard)(h).send(home, &command{op: opRelease, message: m})
+	if home == h.id {
+		h.heap.Release(m)
+	} else {
+		(*Shard)(h).post(home, &command{op: opRelease, message: m})
+	}
 }
 
-func (h *host) Deliver(seat *queue.Consumer, d queue.Delivery) {
+func (h *host) Deliver(seat *queue.Consumer, d queue.Delivery) (accepted bool) {
 	c := seat.Owner.(*Consumer)
-	(*Shard)(h).send(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags})
+	if c.shard == h.id {
+		return c.receive(d)
+	}
+	(*Shard)(h).post(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags})
+	return false
 }
 
 func (h *host) Load(m *message.Stored) (message.Ref, error) { return h.heap.Load(m) }

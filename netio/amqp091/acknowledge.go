@@ -6,9 +6,9 @@ import (
 )
 
 // acknowledge serves basic.ack, basic.nack and basic.reject.
-func (ch *channel) acknowledge(method wire091.Method, args *wire091.Reader) error {
-	tag, bits := args.LongLong(), args.Bits()
-	if err := args.Done(); err != nil {
+func (ch *channel) acknowledge(method wire091.Method, args []byte) error {
+	tag, bits, err := wire091.ReadSettle(args)
+	if err != nil {
 		return err
 	}
 	multiple, outcome := bits.Has(0) && method != wire091.BasicReject, queue.Rejected

@@ -59,21 +59,12 @@ func (ch *channel) method(method wire091.Method, args *wire091.Reader) error {
 	if ch.incoming.stage != awaitingMethod {
 		return ch.incoming.unexpected()
 	}
-	switch method {
-	case wire091.BasicPublish:
-		return ch.publish(args)
-	case wire091.BasicAck, wire091.BasicNack, wire091.BasicReject:
-		return ch.acknowledge(method, args)
-	default:
-	}
 	// The answer to a request comes after the confirms that are already due.
 	ch.sendConfirms()
 	handler := requests[method]
 	switch {
 	case handler != nil:
-		// What a function value is given escapes. Were that args, every publish would allocate it.
-		escaping := *args
-		return handler(ch, method, &escaping)
+		return handler(ch, method, args)
 	case !method.Known():
 		return unknownMethod(method)
 	default:

@@ -6,6 +6,7 @@
 package amqp091
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -37,7 +38,7 @@ type server struct {
 // A scratch is working memory that the connections of one loop share.
 type scratch struct {
 	decoded             wire091.Properties
-	headers, properties []byte // where a delivery is given a header of the broker's
+	headers, properties []byte // where a message's properties are rewritten
 	_                   ring.Pad
 }
 
@@ -100,24 +101,62 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 		// An alarm can last, and others need the messages and queues that it holds.
 		c.drop(errors.New("the client has gone while it was blocked"))
 	}
-	rest := b
 	for !c.mustPause() {
-		var n int
-		switch {
-		case c.phase == finished:
-			return len(b), false
-		case c.body.open:
-			n = c.continueBody(rest)
-		case c.phase == awaitingProtocol:
-			n = c.protocolHeader(rest)
-		default:
-			n = c.frame(rest)
+		rest := b[used:]
+		if c.body.open || c.phase == awaitingProtocol || c.phase == finished {
+			n := c.unframed(rest)
+			if used += n; n == 0 {
+				return used, false
+			}
+			continue
 		}
-		if rest = rest[n:]; n == 0 {
-			break
+		if len(rest) < wire091.FrameStartSize {
+			return used, false
+		}
+		kind, number, size := wire091.FrameStart(rest)
+		end, ch := wire091.FrameStartSize+size, c.channel(number)
+		switch {
+		case size > c.frameMax:
+			// Some clients take frame_max for the size of the payload, and RabbitMQ lets them.
+			c.abort(exceptionf(wire091.FrameError, "a frame of %d bytes is larger than frame_max %d", size+wire091.FrameOverhead, c.frameMax))
+		case kind == wire091.FrameBody:
+			if ch == nil || ch.incoming.stage != awaitingBody || size > len(ch.incoming.unfilled) {
+				c.strayBody(number, ch, size)
+				ch = nil
+			}
+			c.body.open, c.body.left, c.body.channel = true, size, ch
+			used += wire091.FrameStartSize + c.continueBody(rest[wire091.FrameStartSize:])
+		case len(rest) <= end:
+			return used, false
+		case rest[end] != wire091.FrameEnd:
+			c.abort(errFrameEnd)
+		case kind == wire091.FrameMethod:
+			if c.method(number, ch, rest[wire091.FrameStartSize:end]) {
+				used += end + 1
+			}
+		case kind == wire091.FrameHeader && ch != nil && ch.incoming.stage == awaitingHeader:
+			if err := ch.header(rest[wire091.FrameStartSize:end]); err != nil {
+				ch.check(wire091.BasicPublish, err)
+			}
+			used += end + 1
+		default:
+			c.otherFrame(kind, number, ch)
+			used += end + 1
 		}
 	}
-	return len(b) - len(rest), c.mustPause()
+	return used, true
+}
+
+// unframed takes input that does not start with a frame, and returns how much.
+func (c *connection) unframed(b []byte) int {
+	switch c.phase {
+	case finished:
+		return len(b)
+	case awaitingProtocol:
+		return c.protocolHeader(b)
+	default:
+		return c.continueBody(b)
+	}
 }
 
 func (c *connection) mustPause() bool {
@@ -127,58 +166,50 @@ func (c *connection) mustPause() bool {
 // mustRead reports whether the client is held back until it has read its answers.
 func (c *connection) mustRead() bool { return c.unreadBytes > unreadReplyBytes && !c.conn.Gone() }
 
-// frame acts on the first frame in b and returns its size, or zero if that must wait.
-func (c *connection) frame(b []byte) int {
-	if len(b) < wire091.FrameStartSize {
-		return 0
-	}
-	kind, number, size := wire091.FrameStart(b)
-	// Some clients take frame_max for the size of the payload, and RabbitMQ lets them.
-	if size > c.frameMax {
-		c.abort(exceptionf(wire091.FrameError, "a frame of %d bytes is larger than frame_max %d", size+wire091.FrameOverhead, c.frameMax))
-		return len(b)
-	}
-	if kind == wire091.FrameBody {
-		c.startBody(number, size)
-		return wire091.FrameStartSize + c.continueBody(b[wire091.FrameStartSize:])
-	}
-	end := wire091.FrameStartSize + size
-	if len(b) <= end {
-		return 0
-	}
-	if b[end] != wire091.FrameEnd {
-		c.abort(errFrameEnd)
-		return len(b)
-	}
-	switch payload := b[wire091.FrameStartSize:end]; {
-	case kind == wire091.FrameMethod:
-		if !c.method(number, payload) {
-			return 0
-		}
-	case c.phase == awaitingCloseOK:
+func (c *connection) otherFrame(kind wire091.FrameType, number uint16, ch *channel) {
+	switch {
 	case kind == wire091.FrameHeader:
-		if ch := c.contentChannel(number); ch != nil {
-			ch.check(wire091.BasicPublish, ch.header(payload))
-		}
+		c.strayContent(number, ch)
 	case kind != wire091.FrameHeartbeat:
 		c.fail(0, exceptionf(wire091.FrameError, "unknown frame type %d", kind))
 	case number != 0:
 		c.fail(0, exceptionf(wire091.UnexpectedFrame, "heartbeat on channel %d", number))
 	}
-	return end + 1
 }
 
 // method acts on a method frame, or returns false to be given it again after a pause.
-func (c *connection) method(number uint16, payload []byte) bool {
+func (c *connection) method(number uint16, ch *channel, payload []byte) bool {
+	if ch == nil || ch.closing || ch.incoming.stage != awaitingMethod || len(payload) < 4 {
+		return c.request(number, ch, payload)
+	}
+	// These go ahead while earlier work is still on its way to other cores.
+	var err error
+	method := wire091.Method(binary.BigEndian.Uint32(payload))
+	switch method {
+	case wire091.BasicPublish:
+		// One that has unfinished messages goes on, since only finishing them frees their memory.
+		if c.announcedBytes == 0 && !c.session.MayPublish() {
+			return false
+		}
+		err = ch.publish(payload[4:])
+	case wire091.BasicAck, wire091.BasicNack, wire091.BasicReject:
+		err = ch.acknowledge(method, payload[4:])
+	default:
+		return c.request(number, ch, payload)
+	}
+	if err != nil {
+		ch.check(method, err)
+	}
+	return true
+}
+
+// request is method for all that is off the message path.
+func (c *connection) request(number uint16, ch *channel, payload []byte) bool {
 	method, args := wire091.ReadMethod(payload)
-	if c.phase == running && !isStreamed(method) && !c.session.Fence() {
+	// A get follows earlier work down the same ring, and so need not wait for it.
+	if c.phase == running && method != wire091.BasicGet && !c.session.Fence() {
 		return false
 	}
-	// One that has unfinished messages goes on, since only finishing them frees their memory.
-	if method == wire091.BasicPublish && c.phase == running && c.announcedBytes == 0 && !c.session.MayPublish() {
-		return false
-	}
-	ch := c.channel(number)
 	switch {
 	case c.phase == awaitingCloseOK:
 		c.whileClosing(number, method)
@@ -192,12 +223,6 @@ func (c *connection) method(number uint16, payload []byte) bool {
 		c.fail(method, c.openChannel(number, method, &args))
 	}
 	return true
-}
-
-// isStreamed reports whether a method may go ahead while earlier work is still
-// on its way to other cores. A get follows that work down the same ring.
-func isStreamed(m wire091.Method) bool {
-	return m == wire091.BasicPublish || m == wire091.BasicAck || m == wire091.BasicNack || m == wire091.BasicReject || m == wire091.BasicGet
 }
 
 func (c *connection) channel(number uint16) *channel {

@@ -17,6 +17,7 @@ const replyQueue = "amq.rabbitmq.reply-to"
 type consumer struct {
 	*shard.Consumer
 	channel    *channel
+	start      wire091.DeliverStart
 	tag        string
 	queue      string
 	noAck      bool
@@ -42,7 +43,7 @@ func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 	case tag == "":
 		tag = shard.UniqueName("amq.ctag-")
 	}
-	c := &consumer{channel: ch, tag: tag, queue: name, noAck: noAck}
+	c := &consumer{channel: ch, start: wire091.NewDeliverStart(ch.number, tag), tag: tag, queue: name, noAck: noAck}
 	if name == replyQueue {
 		return ch.consumeReplies(c, noWait)
 	}
@@ -82,7 +83,7 @@ func (ch *channel) consumeReplies(c *consumer, noWait bool) error {
 	spec := meta.QueueSpec{Name: c.queue, AutoDelete: true, Owner: ch.session.Owner(), Reply: true}
 	ch.session.DeclareQueue(spec, true, func(_ shard.Status, err error) {
 		if err == nil {
-			err = ch.subscribe(c, shard.ConsumerSpec{Queue: c.queue}, noWait)
+			err = ch.subscribe(c, shard.ConsumerSpec{Queue: c.queue, NoAck: true}, noWait)
 		}
 		ch.check(wire091.BasicConsume, err)
 	})
@@ -105,23 +106,17 @@ func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error)
 func (c *consumer) Deliver(d queue.Delivery) {
 	ch, m := c.channel, d.Message
 	ch.lastTag++
-	properties := ch.propertiesOf(d)
-	w := ch.beginContent(wire091.BasicDeliver, m, properties).ShortStr(c.tag).LongLong(ch.lastTag)
-	if ch.sendContent(w.Bit(d.Flags&queue.Redelivered != 0).Raw(m.Route()), m, properties); c.noAck {
-		c.Sent(d.Slot)
-	} else {
+	route, properties, body := m.Parts()
+	if d.Flags&(queue.WithOffset|queue.WithReturns) != 0 {
+		properties = ch.withNumber(d)
+	}
+	b := c.start.Append(ch.conn.Buffer(contentRoom(properties, body)), ch.lastTag, d.Flags&queue.Redelivered != 0, route)
+	if ch.sendContent(b, m, properties, body); !c.noAck {
 		ch.await(c.Consumer, d, true)
 	}
 }
 
-// propertiesOf returns the properties that a delivery is sent with.
-func (c *connection) propertiesOf(d queue.Delivery) []byte {
-	if d.Flags&(queue.WithOffset|queue.WithReturns) == 0 {
-		return d.Message.Properties()
-	}
-	return c.withNumber(d)
-}
-
+// withNumber returns the properties of a delivery that has a number, with that as a header.
 func (c *connection) withNumber(d queue.Delivery) []byte {
 	name, properties := "x-delivery-count", d.Message.Properties()
 	if d.Flags&queue.WithOffset != 0 {
@@ -205,9 +200,13 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 			return
 		}
 		ch.lastTag++
-		properties := ch.propertiesOf(d)
-		w := ch.beginContent(wire091.BasicGetOK, m, properties).LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0)
-		ch.sendContent(w.Raw(m.Route()).Long(uint32(left.Messages)), m, properties)
+		route, properties, body := m.Parts()
+		if d.Flags&queue.WithReturns != 0 {
+			properties = ch.withNumber(d)
+		}
+		w := wire091.Begin(ch.conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicGetOK)
+		w = w.LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0).Raw(route).Long(uint32(left.Messages))
+		ch.sendContent(w.End(), m, properties, body)
 		if ch.countReply(m.Size()); noAck {
 			from.Sent(d.Slot)
 		} else {

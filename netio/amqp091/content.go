@@ -19,28 +19,21 @@ type bodyFrame struct {
 	channel *channel // nil if the frame is being dropped
 }
 
-// contentChannel returns the channel for a header or body frame, or nil to drop the frame.
-func (c *connection) contentChannel(number uint16) *channel {
-	ch := c.channel(number)
+// strayContent deals with a header or body frame that its channel, which may be nil, does not await.
+func (c *connection) strayContent(number uint16, ch *channel) {
 	if ch == nil {
 		c.fail(0, exceptionf(wire091.UnexpectedFrame, "content on channel %d, which is not open", number))
-	} else if ch.closing {
-		return nil
+	} else if !ch.closing {
+		c.fail(0, ch.incoming.unexpected())
 	}
-	return ch
 }
 
-func (c *connection) startBody(number uint16, size int) {
-	ch := c.contentChannel(number)
-	c.body = bodyFrame{open: true, left: size}
-	switch {
-	case ch == nil:
-	case ch.incoming.stage != awaitingBody:
-		c.fail(0, ch.incoming.unexpected())
-	case size > len(ch.incoming.unfilled):
-		c.fail(wire091.BasicPublish, exceptionf(wire091.FrameError, "the body is larger than its header says"))
-	default:
-		c.body.channel = ch
+// strayBody deals with a body frame that its channel, which may be nil, cannot take.
+func (c *connection) strayBody(number uint16, ch *channel, size int) {
+	if ch != nil && ch.incoming.stage == awaitingBody {
+		c.fail(wire091.BasicPublish, exceptionf(wire091.FrameError, "a body frame of %d bytes is more than its header announced", size))
+	} else {
+		c.strayContent(number, ch)
 	}
 }
 
@@ -54,7 +47,7 @@ func (c *connection) continueBody(b []byte) int {
 	if n == len(b) {
 		return n
 	}
-	c.body = bodyFrame{}
+	c.body.open, c.body.channel = false, nil
 	if b[n] != wire091.FrameEnd {
 		c.abort(errFrameEnd)
 	} else if ch != nil && len(ch.incoming.unfilled) == 0 {
@@ -63,15 +56,14 @@ func (c *connection) continueBody(b []byte) int {
 	return n + 1
 }
 
-// beginContent starts a method frame, which [channel.sendContent] finishes.
-func (ch *channel) beginContent(method wire091.Method, m message.Ref, properties []byte) wire091.Writer {
-	room := smallFrameBytes + wire091.HeaderFrameSize(properties) + min(len(m.Body()), sharedBodyBytes) + 3*wire091.FrameOverhead
-	return wire091.Begin(ch.conn.Buffer(room), ch.number, method)
+// contentRoom is the most that a message, with its method frame, adds to the output buffer.
+func contentRoom(properties, body []byte) int {
+	return smallFrameBytes + wire091.HeaderFrameSize(properties) + min(len(body), sharedBodyBytes) + 3*wire091.FrameOverhead
 }
 
-func (ch *channel) sendContent(w wire091.Writer, m message.Ref, properties []byte) {
-	body := m.Body()
-	b := wire091.AppendHeader(w.End(), ch.number, len(body), properties)
+// sendContent commits the output buffer b, which ends with a method frame, with that method's content.
+func (ch *channel) sendContent(b []byte, m message.Ref, properties, body []byte) {
+	b = wire091.AppendHeader(b, ch.number, len(body), properties)
 	if len(body) < sharedBodyBytes {
 		ch.conn.Commit(wire091.AppendBody(b, ch.number, body, ch.frameMax))
 		return

@@ -18,43 +18,65 @@ const persistentMode = 2
 // mostBlindBytes leaves room in a message's route for any exchange and key that a dead letter may get.
 const mostBlindBytes = message.MaxRouteSize - 2*(1+math.MaxUint8)
 
+// The properties that the broker must check or act on. The rest pass through unread.
+var (
+	traitProperties   = wire091.SetOf(wire091.DeliveryMode, wire091.Priority, wire091.Expiration)
+	checkedProperties = wire091.SetOf(wire091.Headers, wire091.ReplyTo, wire091.UserID)
+)
+
 // newMessage checks the properties, and makes the message that will take the body.
-func (ch *channel) newMessage(encoded []byte, bodySize int) error {
-	in := &ch.incoming
-	routeSize := len(in.route)
-	properties := &ch.decoded
+func (ch *channel) newMessage(encoded []byte, bodySize int) (err error) {
+	in, properties := &ch.incoming, &ch.decoded
 	if err := properties.Decode(encoded); err != nil {
 		return err
 	}
-	rewritten, err := ch.redirectReplies(properties)
+	var traits message.Traits
+	if properties.HasAny(traitProperties) {
+		if traits, err = readTraits(properties); err != nil {
+			return err
+		}
+	}
+	e := &in.envelope
+	e.Keys, e.Headers = append(e.Keys[:0], in.route[2+int(in.route[0]):]), nil
+	checked := properties.HasAny(checkedProperties)
+	if checked {
+		if encoded, err = ch.checkProperties(properties, encoded); err != nil {
+			return err
+		}
+	}
+	m, err := ch.shard.NewMessage(in.route, encoded, bodySize)
 	if err != nil {
-		return err
-	}
-	traits, err := readTraits(properties)
-	if err != nil {
-		return err
-	}
-	blind, err := in.readCopies(properties.Headers())
-	if err != nil {
-		return err
-	}
-	if claimed, ok := properties.Get(wire091.UserID); ok && string(claimed) != ch.user.Name {
-		return exceptionf(wire091.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, ch.user.Name)
-	}
-	if blind {
-		properties.Set(wire091.Headers, properties.Headers().AppendWithout(nil, "BCC"))
-	}
-	if blind || rewritten {
-		encoded = properties.AppendTo(nil)
-	}
-	if in.message, err = ch.shard.NewMessage(in.route, encoded, bodySize); err != nil {
 		return exceptionf(wire091.ResourceError, "%s", err)
 	}
-	in.message.SetTraits(traits)
-	e := &in.envelope
-	e.Keys[0], e.Properties = in.route[2+int(in.route[0]):routeSize], in.message.Properties()
-	e.Headers = wire091.HeadersOf(e.Properties)
+	m.SetTraits(traits)
+	if in.message, e.Properties = m, m.Properties(); checked {
+		e.Headers = wire091.HeadersOf(e.Properties)
+	}
 	return nil
+}
+
+// checkProperties returns the properties as consumers are to get them.
+func (ch *channel) checkProperties(properties *wire091.Properties, encoded []byte) ([]byte, error) {
+	rewritten, err := ch.redirectReplies(properties)
+	if err != nil {
+		return nil, err
+	}
+	blind, err := ch.incoming.readCopies(properties.Headers())
+	if err != nil {
+		return nil, err
+	}
+	if claimed, ok := properties.Get(wire091.UserID); ok && string(claimed) != ch.user.Name {
+		return nil, exceptionf(wire091.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, ch.user.Name)
+	}
+	if blind {
+		ch.headers = properties.Headers().AppendWithout(ch.headers[:0], "BCC")
+		properties.Set(wire091.Headers, ch.headers)
+	}
+	if blind || rewritten {
+		ch.properties = properties.AppendTo(ch.properties[:0])
+		return ch.properties, nil
+	}
+	return encoded, nil
 }
 
 func readTraits(properties *wire091.Properties) (traits message.Traits, err error) {
@@ -91,7 +113,7 @@ func parseExpiration(text []byte) (ms int64, err error) {
 // readCopies notes the further routing keys in CC and BCC, and reports whether
 // there is a BCC. Its keys are added to the route, as blind keys.
 func (in *incoming) readCopies(headers field.Table) (blind bool, err error) {
-	keys, routeSize := append(in.envelope.Keys[:0], nil), len(in.route)
+	keys, routeSize := in.envelope.Keys, len(in.route)
 	for len(headers) > 0 {
 		var name []byte
 		var value field.Value

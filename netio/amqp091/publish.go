@@ -36,10 +36,9 @@ func (in *incoming) unexpected() error {
 	}[in.stage])
 }
 
-func (ch *channel) publish(args *wire091.Reader) error {
-	args.Short()
-	route, bits := args.ShortStrPair(), args.Bits()
-	if err := args.Done(); err != nil {
+func (ch *channel) publish(args []byte) error {
+	route, bits, err := wire091.ReadPublish(args)
+	if err != nil {
 		return err
 	}
 	if bits.Has(1) {
@@ -52,9 +51,6 @@ func (ch *channel) publish(args *wire091.Reader) error {
 
 func (ch *channel) header(payload []byte) error {
 	in := &ch.incoming
-	if in.stage != awaitingHeader {
-		return in.unexpected()
-	}
 	class, bodySize, encoded, err := wire091.ReadHeader(payload)
 	switch {
 	case err != nil:
@@ -63,11 +59,13 @@ func (ch *channel) header(payload []byte) error {
 		return exceptionf(wire091.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 	case bodySize > uint64(ch.settings.MaxMessageSize):
 		return exceptionf(wire091.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, ch.settings.MaxMessageSize)
-	case ch.announcedBytes+int(bodySize) > ch.mostUnfinishedBytes():
+	case ch.announcedBytes > 0 && ch.announcedBytes+int(bodySize) > ch.mostUnfinishedBytes():
 		return exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.mostUnfinishedBytes())
 	}
-	if err := ch.findExchange(); err != nil {
-		return err
+	if x := in.exchange; x == nil || x.Name != string(in.route[1:1+int(in.route[0])]) || x.Deleted() {
+		if err := ch.findExchange(); err != nil {
+			return err
+		}
 	}
 	if err := ch.newMessage(encoded, int(bodySize)); err != nil {
 		return err
@@ -82,9 +80,6 @@ func (ch *channel) header(payload []byte) error {
 func (ch *channel) findExchange() (err error) {
 	in := &ch.incoming
 	name := in.route[1 : 1+int(in.route[0])]
-	if in.exchange != nil && in.exchange.Name == string(name) && !in.exchange.Deleted() {
-		return nil
-	}
 	if in.exchange, err = ch.session.VHost().Exchange(name); err == nil && in.exchange.Internal {
 		return exceptionf(wire091.AccessRefused, "cannot publish to internal %s", in.exchange)
 	}
@@ -99,7 +94,8 @@ func (ch *channel) route() {
 		return
 	}
 	queues, err := ch.session.Route(in.exchange, &in.envelope)
-	if !ch.check(wire091.BasicPublish, err) {
+	if err != nil {
+		ch.check(wire091.BasicPublish, err)
 		return
 	}
 	m := ch.takeIncoming()
@@ -122,8 +118,9 @@ func (ch *channel) ensurePublisher() *shard.Publisher {
 }
 
 func (ch *channel) sendReturn(m message.Ref) {
-	w := ch.beginContent(wire091.BasicReturn, m, m.Properties()).Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String())
-	ch.sendContent(w.Raw(m.Route()), m, m.Properties())
+	route, properties, body := m.Parts()
+	w := wire091.Begin(ch.conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicReturn)
+	ch.sendContent(w.Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String()).Raw(route).End(), m, properties, body)
 	ch.countReply(m.Size())
 }
 
