@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -11,7 +12,7 @@ import (
 )
 
 func startLepus(t *testing.T) Target {
-	broker, err := lepus.Start(lepus.Config{Settings: map[string]string{"listeners.tcp.1": "127.0.0.1:0"}})
+	broker, err := lepus.Start(lepus.Config{DataDir: t.TempDir(), Settings: map[string]string{"listeners.tcp.1": "127.0.0.1:0"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,8 +33,13 @@ func TestEveryWorkloadPassesOnLepus(t *testing.T) {
 		selectOne(t, "confirm", Overrides{Queues: new(2), Publishers: new(3), Consumers: new(5), Prefetch: new(10)}),
 		selectOne(t, "fanout", Overrides{Queues: new(1000), Confirms: new(true)}),
 		selectOne(t, "topic", Overrides{Rate: new(1000), Publishers: new(2)}),
+		selectOne(t, "stream", Overrides{Window: new(1)}),
 		selectOne(t, "direct-16", Overrides{Size: new(idSize)}),
 		selectOne(t, "direct-16", Overrides{Size: new(3 * frameMax)}))
+	for _, w := range featureWorkloads() {
+		w.Delay = min(w.Delay, 20*time.Millisecond)
+		workloads = append(workloads, w)
+	}
 	for _, w := range workloads {
 		t.Run(w.Name, func(t *testing.T) {
 			if cell := measureOne(t, broker, w, brief); cell.Error != "" {
