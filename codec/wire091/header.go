@@ -134,17 +134,30 @@ func (p *Properties) Headers() field.Table {
 	return headers
 }
 
+// cutHeaders splits, around the place of the headers, encoded properties that [Properties.Decode] has accepted.
+func cutHeaders(encoded []byte) (before []byte, headers field.Table, after []byte) {
+	flags, at := be.Uint16(encoded), 2
+	for range bits.OnesCount16(flags & (ContentType.flag() | ContentEncoding.flag())) {
+		at += 1 + int(encoded[at])
+	}
+	if flags&Headers.flag() == 0 {
+		return encoded[:at], nil, encoded[at:]
+	}
+	end := at + 4 + int(be.Uint32(encoded[at:]))
+	return encoded[:at], encoded[at+4 : end : end], encoded[end:]
+}
+
 // HeadersOf returns the headers in encoded properties that [Properties.Decode] has accepted.
 func HeadersOf(encoded []byte) field.Table {
-	flags := be.Uint16(encoded)
-	if flags&Headers.flag() == 0 {
-		return nil
-	}
-	r := Reader{rest: encoded[2:]}
-	for range bits.OnesCount16(flags & (ContentType.flag() | ContentEncoding.flag())) {
-		r.ShortStr()
-	}
-	return r.LongStr()
+	_, headers, _ := cutHeaders(encoded)
+	return headers
+}
+
+// AppendWithHeaders appends such properties with other headers.
+func AppendWithHeaders(dst, encoded []byte, headers field.Table) []byte {
+	before, _, after := cutHeaders(encoded)
+	dst = append(be.AppendUint16(dst, be.Uint16(encoded)|Headers.flag()), before[2:]...)
+	return append(append(be.AppendUint32(dst, uint32(len(headers))), headers...), after...)
 }
 
 // Set gives a property a value, which must have a size that the property allows.

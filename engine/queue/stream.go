@@ -98,7 +98,8 @@ func (q *Queue) commitLater() {
 	s := q.stream
 	s.commits = append(s.commits, 0)
 	q.core.whenSynced(func() {
-		s.committed, s.commits = s.commits[0], slices.Delete(s.commits, 0, 1)
+		s.committed = s.commits[0]
+		s.commits = slices.Delete(s.commits, 0, 1)
 		for _, c := range q.consumers {
 			q.unpark(c)
 		}

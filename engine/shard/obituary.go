@@ -2,6 +2,7 @@ package shard
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,8 +31,9 @@ type death struct {
 // does: a table for each pair of queue and reason, the latest first. What a
 // client has put in those headers is not believed. It keeps its buffers.
 type obituary struct {
-	deaths, keys field.Value // arrays
-	entry, text  []byte
+	deaths, keys  field.Value // arrays
+	entry, text   []byte
+	sinceRejected [][]byte // the queues of the deaths since the last rejection
 }
 
 func text(b []byte) field.Value { return field.Value{Kind: field.KindString, Data: b} }
@@ -105,17 +107,16 @@ func (o *obituary) record(earlier field.Value, d death, facts *[3]field.Value) {
 			o.deaths = o.deaths.Append(v)
 		}
 	}
-}
-
-// isCycle reports whether the letter last written has been in that queue, with no consumer rejecting it since.
-func (o *obituary) isCycle(name string) bool {
+	o.sinceRejected = o.sinceRejected[:0]
 	for v := range o.deaths.Elements() {
 		if string(textOf(v.Table(), "reason")) == queue.WasRejected.String() {
 			break
 		}
-		if string(textOf(v.Table(), "queue")) == name {
-			return true
-		}
+		o.sinceRejected = append(o.sinceRejected, textOf(v.Table(), "queue"))
 	}
-	return false
+}
+
+// isCycle reports whether the letter last written has been in that queue, with no consumer rejecting it since.
+func (o *obituary) isCycle(name string) bool {
+	return slices.ContainsFunc(o.sinceRejected, func(visited []byte) bool { return string(visited) == name })
 }

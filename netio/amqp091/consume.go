@@ -125,7 +125,7 @@ func (c *connection) withNumber(d queue.Delivery) []byte {
 	var number [8]byte
 	value := field.Value{Kind: field.KindInt64, Data: binary.BigEndian.AppendUint64(number[:0], uint64(d.Number))}
 	c.headers = wire091.HeadersOf(properties).AppendWithout(c.headers[:0], name).With(name, value)
-	c.properties = Dialect{}.Rewrite(c.properties[:0], properties, c.headers, true)
+	c.properties = wire091.AppendWithHeaders(c.properties[:0], properties, c.headers)
 	return c.properties
 }
 

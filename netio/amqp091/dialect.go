@@ -26,10 +26,12 @@ func (Dialect) Property(properties []byte, name string) []byte {
 
 // Rewrite appends the properties with other headers.
 func (Dialect) Rewrite(dst, properties []byte, headers field.Table, keepTTL bool) []byte {
+	if keepTTL {
+		return wire091.AppendWithHeaders(dst, properties, headers)
+	}
 	var p wire091.Properties
 	_ = p.Decode(properties)
-	if p.Set(wire091.Headers, headers); !keepTTL {
-		p.Clear(wire091.Expiration)
-	}
+	p.Set(wire091.Headers, headers)
+	p.Clear(wire091.Expiration)
 	return p.AppendTo(dst)
 }
