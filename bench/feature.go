@@ -103,7 +103,7 @@ func featureWorkloads() (all []Workload) {
 		}
 	}
 	with := func(feature string) Workload { return Workload{Feature: feature} }
-	group(Workload{Name: "plain", Size: 16},
+	group(Workload{Name: "plain", Size: 200, Confirms: true, Acks: true},
 		with("dead-letter-expiry"), with("dead-letter-overflow"),
 		Workload{Feature: "delay", Delay: 10 * time.Millisecond},
 		Workload{Feature: "delay-random", Delay: 20 * time.Millisecond})

@@ -115,14 +115,15 @@ func TestFullQuorumQueueNacksUntilItHasRoom(t *testing.T) {
 	eventually(t, "accepted with room", func() bool { return c.accepts("", queue, "again") }, true)
 }
 
-func TestRejectionFromOneQuorumQueueCountsInTheNext(t *testing.T) {
+func TestEachQuorumQueueCountsItsOwnReturns(t *testing.T) {
 	t.Parallel()
 	morgue, c := quorumKind.queue(t), connect(t)
 	queue := quorumKind.queue(t, deadLetterTo(morgue))
 	c.enqueue(queue, "rejected")
 	check(t, c.get(queue).Reject(discard))
 	d := c.await(morgue)
-	equal(t, "label and x-delivery-count", []any{label(d), d.Headers["x-delivery-count"]}, []any{"rejected*", int64(1)})
+	equal(t, "label and x-delivery-count", []any{label(d), d.Headers["x-delivery-count"]},
+		departure[[]any]{lepus: []any{"rejected", nil}, rabbitMQ: []any{"rejected*", int64(1)}}.want())
 }
 
 func TestAtLeastOnceDeadLetterWaitsForRoomInItsTarget(t *testing.T) {

@@ -98,7 +98,7 @@ func (h *Heap) New(route, properties []byte, bodySize int) (Ref, error) {
 	*(*int32)(unsafe.Pointer(&fields.references)) = 1
 	fields.span, fields.home = s.index, h.home
 	m.SetTraits(Traits{})
-	m.SetDead(false)
+	m.SetPast(0)
 	fields.routeSize, fields.propertiesSize, fields.bodySize = uint16(len(route)), uint32(len(properties)), uint32(bodySize)
 	content := m.bytes(0, size)
 	copy(content[copy(content, route):], properties)

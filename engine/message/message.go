@@ -45,7 +45,7 @@ type header struct {
 	priority       uint8
 	hasTTL         bool
 	persistent     bool
-	dead           bool
+	past           Past
 }
 
 // MaxRouteSize bounds a message's route and blind keys together.
@@ -125,11 +125,21 @@ func (m Ref) SetTraits(t Traits) {
 	h.ttl, h.hasTTL, h.persistent, h.priority = t.TTL, t.HasTTL, t.Persistent, t.Priority
 }
 
-// IsDead reports whether the broker, not a client, wrote the headers that record the message's deaths.
-func (m Ref) IsDead() bool { return m.header().dead }
+// A Past is what the broker has done to a message, where its headers cannot be trusted to say.
+type Past uint8
 
-// SetDead says so, before the message is shared.
-func (m Ref) SetDead(dead bool) { m.header().dead = dead }
+const (
+	// Died says that the broker, not a client, wrote the headers that record its deaths.
+	Died Past = 1 << iota
+	// Rekeyed says that its routing keys were replaced, so that its CC header no longer adds any.
+	Rekeyed
+)
+
+// Past returns the message's past.
+func (m Ref) Past() Past { return m.header().past }
+
+// SetPast sets it, before the message is shared.
+func (m Ref) SetPast(past Past) { m.header().past = past }
 
 // Retain adds n references to the one that the caller has.
 func (m Ref) Retain(n int) { m.header().references.Add(int32(n)) }

@@ -14,27 +14,24 @@ import "encoding/binary"
 // are those of AMQP 0-9-1.
 type Stored struct {
 	Traits
-	dead                    bool
+	past                    Past
 	route, properties, Body []byte
 }
 
 const (
 	storedPersistent = 1 << iota
 	storedHasTTL
-	storedDead
+	storedPastShift = iota
 )
 
 // AppendTo appends the stored form of a message.
 func (m Ref) AppendTo(b []byte) []byte {
-	h, flags := m.header(), byte(0)
+	h, flags := m.header(), byte(m.Past()<<storedPastShift)
 	if h.persistent {
 		flags |= storedPersistent
 	}
 	if h.hasTTL {
 		flags |= storedHasTTL
-	}
-	if h.dead {
-		flags |= storedDead
 	}
 	b = binary.AppendUvarint(append(b, flags, h.priority), uint64(h.ttl))
 	b = binary.AppendUvarint(b, uint64(h.routeSize))
@@ -45,7 +42,7 @@ func (m Ref) AppendTo(b []byte) []byte {
 
 // Decode points s at the message that b starts with, and returns its size, or zero if there is none.
 func (s *Stored) Decode(b []byte) (size int) {
-	if len(b) < 2 || b[0] > storedPersistent|storedHasTTL|storedDead {
+	if len(b) < 2 || Past(b[0]>>storedPastShift) > Died|Rekeyed {
 		return 0
 	}
 	var numbers [4]uint64
@@ -64,7 +61,7 @@ func (s *Stored) Decode(b []byte) (size int) {
 		return 0
 	}
 	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[1]}
-	s.dead = b[0]&storedDead != 0
+	s.past = Past(b[0] >> storedPastShift)
 	s.route, s.properties, s.Body = b[at:properties], b[properties:body], b[body:size]
 	return size
 }
@@ -74,7 +71,7 @@ func (h *Heap) Load(s *Stored) (Ref, error) {
 	m, err := h.New(s.route, s.properties, len(s.Body))
 	if err == nil {
 		m.SetTraits(s.Traits)
-		m.SetDead(s.dead)
+		m.SetPast(s.past)
 		copy(m.Body(), s.Body)
 	}
 	return m, err

@@ -15,6 +15,7 @@ const (
 	ackTimeoutArgument = "x-consumer-timeout"
 
 	defaultDeliveryLimit = 20
+	largestSegmentBytes  = 3_000_000_000
 )
 
 // kinds is a set of queue types.
@@ -115,6 +116,9 @@ func readQueueArguments(c *DeclareQueue, of string) (*behaviour, error) {
 	if b.Kind = queue.Kind(slices.Index(kindNames, plain(kind))); b.Kind == queue.Quorum {
 		b.DeliveryLimit = defaultDeliveryLimit
 	}
+	if v, given := args.Get(deadLetterArgument); given && v.Kind != field.KindString {
+		return nil, Errorf(PreconditionFailed, "invalid type '%s' for arg '%s' in %s", v.Kind, deadLetterArgument, of)
+	}
 	var misplaced string
 	for _, argument := range queueArguments {
 		if _, given := args.Get(argument.name); given && !argument.kinds.has(b.Kind) {
@@ -137,7 +141,13 @@ func readQueueArguments(c *DeclareQueue, of string) (*behaviour, error) {
 	}
 	// As in RabbitMQ, a queue that drops its head cannot also promise to keep it.
 	b.deadLetter.Retry = b.deadLetter.Retry && b.Overflow != queue.DropHead
+	// A filter's size means nothing here, since filters are exact, but it must be one that RabbitMQ takes.
+	filterSize, hasFilterSize := args.Get("x-stream-filter-size-bytes")
 	switch {
+	case b.SegmentBytes > largestSegmentBytes:
+		return nil, Errorf(PreconditionFailed, "Exceeded max value for x-stream-max-segment-size-bytes")
+	case b.Kind == queue.Stream && hasFilterSize && (number(filterSize) < 16 || number(filterSize) > 255):
+		return nil, Errorf(PreconditionFailed, "Invalid value for  x-stream-filter-size-bytes")
 	case c.ServerNamed:
 		return nil, Errorf(PreconditionFailed, "Cannot declare a server-named queue for type %s", kindModules[b.Kind])
 	case c.AutoDelete:

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"container/heap"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -21,13 +20,13 @@ const DelayHeader = "x-delay"
 // takes the messages due in it, in no order. The further off a span is, the
 // wider: a sixteenth to an eighth of the wait. One width before a span begins,
 // its lane is emptied into narrower ones. A message that is due within a second
-// is imminent: it stays held in its lane, and a heap has it by its exact time.
+// is imminent: it stays held in its lane, and a timetable has it by its exact time.
 //
 // So there are a few hundred lanes at most, and a message moves once for each
 // factor of eight or so in its delay. A lane's key is its shift in the top byte
 // and the number of its span below that; key zero is for those that arrive imminent.
 type delay struct {
-	imminent byDue
+	imminent timetable
 	arrived  int64 // when the last message came; made unique, so that equal delays keep their order
 }
 
@@ -91,12 +90,11 @@ func (q *Queue) postpone(e *Entry, place *store.Place) {
 }
 
 func (q *Queue) await(l *lane, e *Entry) {
-	q.delay.imminent = append(q.delay.imminent, imminent{e.time, l, l.hold(e)})
-	heap.Push(&q.delay.imminent, nil)
+	q.delay.imminent.add(appointment{e.time, l, l.hold(e)})
 	q.wakeBy(e.time)
 }
 
-// imminentFull reports whether the heap has its share of memory.
+// imminentFull reports whether the timetable has its share of memory.
 func (q *Queue) imminentFull() bool { return q.heldBytes > q.core.memory.ImminentBytes }
 
 func (q *Queue) stepDelay() (spent int) {
@@ -120,17 +118,17 @@ func (q *Queue) stepDelay() (spent int) {
 		}
 	}
 	fired := 0
-	for len(d.imminent) > 0 && fired < queueTurnBytes && !q.lettersFull() {
-		first := d.imminent[0]
+	first := d.imminent.first()
+	for ; first != nil && fired < queueTurnBytes && !q.lettersFull(); first = d.imminent.first() {
 		if first.due > now || first.due >= unsorted && !q.imminentFull() {
 			break
 		}
-		heap.Pop(&d.imminent)
-		fired += int(first.lane.held.entries[first.slot].Size)
-		q.post(first.lane, first.slot, Due)
+		l, slot := d.imminent.take()
+		fired += int(l.held.entries[slot].Size)
+		q.post(l, slot, Due)
 	}
-	if len(d.imminent) > 0 && d.imminent[0].due > now {
-		next = min(next, d.imminent[0].due)
+	if first != nil && first.due > now {
+		next = min(next, first.due)
 	}
 	q.wakeBy(next)
 	return spent + fired
@@ -153,36 +151,16 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 			q.await(l, &e)
 			continue
 		}
-		if e.isLogged() || e.seq < l.spilledSeq {
-			l.forget(&e)
-		}
-		to := q.delayLane(key)
-		to.admit(&e, &store.Place{})
-		to.append(&e)
+		l.moveTo(q.delayLane(key), &e)
 	}
 	return spent
 }
 
 func (q *Queue) dropImminent() {
-	for _, m := range q.delay.imminent {
+	for timetable := &q.delay.imminent; timetable.first() != nil; {
 		var e Entry
-		m.lane.unhold(m.slot, &e)
+		l, slot := timetable.take()
+		l.unhold(slot, &e)
 		q.core.release(&e)
 	}
-	q.delay.imminent = nil
 }
-
-type imminent struct {
-	due  int64
-	lane *lane
-	slot uint32
-}
-
-// byDue is a heap with the earliest first. As with bySeq, Push and Pop only resize.
-type byDue []imminent
-
-func (b *byDue) Len() int           { return len(*b) }
-func (b *byDue) Less(i, j int) bool { return (*b)[i].due < (*b)[j].due }
-func (b *byDue) Swap(i, j int)      { (*b)[i], (*b)[j] = (*b)[j], (*b)[i] }
-func (b *byDue) Push(any)           {}
-func (b *byDue) Pop() any           { *b = (*b)[:len(*b)-1]; return nil }

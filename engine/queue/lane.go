@@ -168,6 +168,15 @@ func (l *lane) putBack(e *Entry) {
 	l.tally(e, 1)
 }
 
+// moveTo makes an entry that is neither waiting nor held the newest of a lane, under a new number.
+func (l *lane) moveTo(to *lane, e *Entry) {
+	if e.isLogged() || e.seq < l.spilledSeq {
+		l.forget(e)
+	}
+	to.admit(e, &store.Place{})
+	to.append(e)
+}
+
 // end is the last of an entry that is neither waiting nor held.
 func (l *lane) end(e *Entry) {
 	if e.isLogged() || e.seq < l.spilledSeq {
@@ -202,8 +211,8 @@ func (l *lane) recordSettled() {
 	}
 	switch {
 	case !s.spilled:
-	case s.logged && l.queue.Kind == Delay:
-		// It may have moved to another lane, and be nowhere else until that is synced.
+	case s.logged && (l.queue.Kind == Delay || l.queue.Kind == Quorum && l.queue.DeliveryLimit == None):
+		// It may have been moved, and be nowhere else until that is synced.
 		c.whenSynced(func() { c.disk.Settle(l.id, s.from, s.count) })
 	default:
 		c.disk.Settle(l.id, s.from, s.count)

@@ -40,10 +40,11 @@ func (q *Queue) describe(l *lane, e *Entry) Delivery {
 		d.Flags, d.Number = WithOffset, int64(e.seq)
 	case e.seq >= l.deliveredSeq:
 		l.deliveredSeq = e.seq + 1
-	case l.returns[e.seq] > 0:
-		d.Flags, d.Number = d.Flags|Redelivered|WithReturns, int64(l.returns[e.seq])
 	default:
 		d.Flags |= Redelivered
+	}
+	if len(l.returns) > 0 && l.returns[e.seq] > 0 {
+		d.Flags, d.Number = d.Flags|Redelivered|WithReturns, int64(l.returns[e.seq])
 	}
 	if q.Kind == Quorum {
 		q.urgentRun = min(q.urgentRun+1, 2) * uint8(l.id.Lane)
@@ -76,15 +77,20 @@ func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
 }
 
 func (q *Queue) requeue(l *lane, e *Entry, outcome Outcome) {
-	if q.Kind == Quorum && outcome == Requeued {
-		returns := l.returns[e.seq] + 1
-		if q.DeliveryLimit != None && returns > uint64(q.DeliveryLimit) {
-			q.kill(l, e, DeliveryLimit)
-			return
-		}
+	counted, returns := q.Kind == Quorum && outcome == Requeued, l.returns[e.seq]+1
+	switch {
+	case counted && q.DeliveryLimit == None:
+		// To the back, or a message that always fails would keep the rest waiting for ever.
+		l.moveTo(l, e)
+	case counted && returns > uint64(q.DeliveryLimit):
+		q.kill(l, e, DeliveryLimit)
+		return
+	default:
+		l.putBack(e)
+	}
+	if counted {
 		l.setReturns(e.seq, returns)
 	}
-	l.putBack(e)
 	q.top = max(q.top, int(l.id.Lane))
 	q.noteDue(e.time)
 }

@@ -36,7 +36,7 @@ type Origin uint8
 const (
 	AtNext Origin = iota
 	AtLast
-	// AtOffset starts at the offset that Start is, or the nearest that exists.
+	// AtOffset starts at the offset that Start is, or the oldest after it.
 	AtOffset
 	// AtTime starts at the first message that came at or after Start, in Unix milliseconds.
 	AtTime
@@ -67,7 +67,7 @@ func (q *Queue) place(c *Cursor) {
 	case AtLast:
 		c.next = max(end, 1) - 1
 	case AtOffset:
-		c.next = min(uint64(max(c.Start, 0)), end)
+		c.next = uint64(max(c.Start, 0))
 	case AtTime:
 		// A time that is yet to come means the next message.
 		if c.since = after(0, max(c.Start, 0)); c.since > now {

@@ -17,6 +17,7 @@ import (
 // headers are kept for as long as all that they were made from stays the same.
 type draft struct {
 	route    []byte // with any blind keys
+	past     message.Past
 	envelope meta.Envelope
 	obituary obituary
 
@@ -25,28 +26,28 @@ type draft struct {
 }
 
 type source struct {
-	queue   *meta.Queue
-	second  int64
-	ttl     int64
-	reason  queue.Reason
-	hasTTL  bool
-	wasDead bool
+	queue  *meta.Queue
+	second int64
+	ttl    int64
+	reason queue.Reason
+	hasTTL bool
+	past   message.Past
 }
 
 func (d *draft) write(s *Shard, q *meta.Queue, reason queue.Reason, m message.Ref) {
 	dialect, e, traits := s.group.Dialect, &d.envelope, m.Traits()
 	route, properties, _ := m.Parts()
 	headers, blind := dialect.Headers(properties), m.BlindKeys()
-	from := source{q, s.Now() / int64(time.Second), traits.TTL, reason, traits.HasTTL, m.IsDead()}
+	from := source{q, s.Now() / int64(time.Second), traits.TTL, reason, traits.HasTTL, m.Past()}
 	if from != d.source || !bytes.Equal(route, d.oldRoute) || !bytes.Equal(headers, d.oldTable) || !bytes.Equal(blind, d.oldBlind) {
-		d.source, d.oldRoute = from, append(d.oldRoute[:0], route...)
+		d.source, d.past, d.oldRoute = from, from.past, append(d.oldRoute[:0], route...)
 		d.oldTable, d.oldBlind = append(d.oldTable[:0], headers...), append(d.oldBlind[:0], blind...)
 		if reason == queue.Due {
 			d.route, e.Headers = append(append(d.route[:0], route...), blind...), appendNegated(e.Headers[:0], headers)
 		} else {
-			d.bury(q, death{m, appendKeys(e.Keys[:0], route, headers), q.Name, reason, s.Now()}, headers)
+			d.bury(q, death{m, appendKeys(e.Keys[:0], route, headers, d.past), q.Name, reason, s.Now()}, headers)
 		}
-		e.Keys, e.Accepted = appendKeys(e.Keys[:0], d.route, e.Headers), true
+		e.Keys, e.Accepted = appendKeys(e.Keys[:0], d.route, e.Headers, d.past), true
 	}
 	e.Properties = dialect.Rewrite(e.Properties[:0], properties, e.Headers, reason == queue.Due || !traits.HasTTL)
 }
@@ -66,22 +67,24 @@ func appendNegated(dst, headers field.Table) field.Table {
 
 func (d *draft) bury(q *meta.Queue, death death, headers field.Table) {
 	to, m := q.DeadLetter, death.message
-	d.envelope.Headers = d.obituary.write(d.envelope.Headers[:0], headers, death, to.HasKey)
+	d.envelope.Headers = d.obituary.write(d.envelope.Headers[:0], headers, death)
+	d.past |= message.Died
 	if d.route = append(append(d.route[:0], byte(len(to.Exchange))), to.Exchange...); to.HasKey {
 		d.route = append(append(d.route, byte(len(to.Key))), to.Key...)
+		d.past |= message.Rekeyed
 	} else {
 		d.route = append(append(append(d.route, byte(len(m.Key()))), m.Key()...), m.BlindKeys()...)
 	}
 }
 
 // appendKeys appends the keys in a route, blind ones included, and those in the CC header.
-func appendKeys(keys [][]byte, route []byte, headers field.Table) [][]byte {
+func appendKeys(keys [][]byte, route []byte, headers field.Table, past message.Past) [][]byte {
 	for b := route[1+int(route[0]):]; len(b) > 0; b = b[1+int(b[0]):] {
 		keys = append(keys, b[1:1+int(b[0])])
 	}
 	copies, _ := headers.Get("CC")
 	for key := range copies.Elements() {
-		if key.Kind == field.KindString {
+		if key.Kind == field.KindString && past&message.Rekeyed == 0 {
 			keys = append(keys, key.Data)
 		}
 	}

@@ -93,7 +93,7 @@ func (f *forwarder) forward(letter queue.Letter) {
 		return
 	}
 	m.SetTraits(traits)
-	m.SetDead(letter.Reason != queue.Due || old.IsDead())
+	m.SetPast(f.draft.past)
 	if copy(m.Body(), old.Body()); letter.Logged {
 		f.pending.Push(letter)
 		f.confirmed.Publish(m, queues)

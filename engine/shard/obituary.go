@@ -41,8 +41,8 @@ func text(b []byte) field.Value { return field.Value{Kind: field.KindString, Dat
 func textOf(t field.Table, name string) []byte { v, _ := t.Get(name); return v.Data }
 
 // write appends to dst the headers of the dead letter.
-func (o *obituary) write(dst, headers field.Table, d death, dropCopies bool) field.Table {
-	wasDead := d.message.IsDead()
+func (o *obituary) write(dst, headers field.Table, d death) field.Table {
+	wasDead := d.message.Past()&message.Died != 0
 	var earlier field.Value
 	for rest := headers; len(rest) > 0; {
 		name, value, next := rest.Next()
@@ -51,7 +51,7 @@ func (o *obituary) write(dst, headers field.Table, d death, dropCopies bool) fie
 			if wasDead {
 				earlier = value
 			}
-		case isOneOf(name, &lastDeathHeaders), isOneOf(name, &firstDeathHeaders) && !wasDead, string(name) == "CC" && dropCopies:
+		case isOneOf(name, &lastDeathHeaders), isOneOf(name, &firstDeathHeaders) && !wasDead:
 		default:
 			dst = dst.With(string(name), value)
 		}

@@ -68,6 +68,9 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 		s.forwarder.run()
 		contents.CatchUp()
 		r.status = Status{contents.Len(), contents.Consumers()}
+		if verb == opInspect && q.Kind == queue.Quorum && contents.SingleActiveConsumer {
+			r.status.Consumers = min(r.status.Consumers, 1) // RabbitMQ leaves out those that stand by
+		}
 	}
 	switch verb {
 	case opInspect:
