@@ -156,6 +156,9 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 		if e.isLogged() || e.seq < l.spilledSeq {
 			l.forget(&e)
 		}
+		if e.isLogged() && e.seq >= l.spilledSeq {
+			q.core.disk.Moved(l.id)
+		}
 		to := q.delayLane(key)
 		to.admit(&e, &store.Place{})
 		to.append(&e)

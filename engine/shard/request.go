@@ -95,7 +95,7 @@ func (s *Shard) purge(q *meta.Queue, r *request) {
 		return
 	}
 	// On a full disk, purging is a way out and must not wait for one.
-	if q.Contents.Purge(); q.Durable && r.status.Messages > 0 && s.group.Store.Trouble() == nil {
+	if q.Contents.Purge(); q.Durable && r.status.Messages > 0 && (s.group.Store.Trouble() == nil || s.group.Store.Failure() != nil) {
 		s.replyWhenSynced(r)
 	} else {
 		s.reply(r, nil)

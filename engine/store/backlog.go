@@ -22,7 +22,7 @@ func (l *backlog) from(seq uint64) []*segment {
 }
 
 // add appends items, which are then in the segments' tails.
-func (l *backlog) add(s *Store, encoded []byte, segmentBytes int64, buffer []byte) {
+func (l *backlog) add(s *Store, encoded []byte, segmentBytes int64, awaits uint64, buffer []byte) {
 	segmentBytes = min(cmp.Or(segmentBytes, usualSegmentBytes), usualSegmentBytes)
 	for len(encoded) > 0 {
 		d := decoder{rest: encoded}
@@ -30,10 +30,11 @@ func (l *backlog) add(s *Store, encoded []byte, segmentBytes int64, buffer []byt
 		var g *segment
 		if len(l.segments) > 0 {
 			g = l.segments[len(l.segments)-1]
+			g.sealed = g.sealed || g.awaits < awaits || seq-g.firstSeq >= seqsInSegment
 		}
-		if g == nil || g.sealed || seq-g.firstSeq >= seqsInSegment {
+		if g == nil || g.sealed {
 			serial := s.lastSegment.Add(1)
-			g = &segment{name: segmentName(l.id, serial), serial: serial, marker: newMarker(), firstSeq: seq, due: Never}
+			g = &segment{name: segmentName(l.id, serial), serial: serial, marker: newMarker(), firstSeq: seq, due: Never, awaits: awaits}
 			g.tail, buffer = g.marker.appendFileHeader(buffer), nil
 			g.all = extent{size: fileHeaderSize, earliest: Never}
 			l.segments = append(l.segments, g)

@@ -19,7 +19,7 @@ const (
 // Its journal holds changes: a key, and a record with its size. An empty record deletes.
 type Catalog struct {
 	store   *Store
-	records map[uint64][]byte // as read; nil after Records
+	records map[uint64][]byte // as read; nil once it has started
 	journal *journal
 	limit   int64
 
@@ -47,25 +47,34 @@ func (c *Catalog) read(records map[uint64][]byte) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = c.store.readJournal(catalogName, file, func(_ int64, payload []byte) bool {
-		d := decoder{rest: payload}
-		for d.more() {
-			if key, record := d.number(), d.bytes(); len(record) > 0 {
-				records[key] = record
-			} else if !d.failed {
-				delete(records, key)
-			}
-		}
-		return !d.failed
-	})
+	_, _, err = c.store.readJournal(catalogName, file, func(_ int64, payload []byte) bool { return applyChanges(records, payload) })
 	return err
 }
 
-// start writes the catalog afresh, which also trims a torn tail.
+func applyChanges(records map[uint64][]byte, payload []byte) (whole bool) {
+	d := decoder{rest: payload}
+	for d.more() {
+		if key, record := d.number(), d.bytes(); len(record) > 0 {
+			records[key] = record
+		} else if !d.failed {
+			delete(records, key)
+		}
+	}
+	return !d.failed
+}
+
+// start writes the catalog afresh, which also trims a torn tail. The changes so far
+// go in with it: a salvage's repairs must be durable once the damage cannot be seen.
 func (c *Catalog) start() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.batch != nil {
+		applyChanges(c.records, c.batch[frameHeaderSize:])
+	}
 	if err := c.rewrite(c.records); err != nil {
 		return err
 	}
+	c.records, c.batch = nil, nil
 	c.done.Go(c.run)
 	return nil
 }
@@ -85,14 +94,14 @@ func (c *Catalog) rewrite(records map[uint64][]byte) error {
 	}
 	c.journal.close()
 	c.journal, c.limit = j, 2*j.offset+catalogSlackBytes
+	c.store.reserve(catalogName+spareSuffix, j.offset)
 	j.vouch()
 	return nil
 }
 
-// Records yields, once and in order of their keys, the records that were read at start-up.
+// Records yields, in order of their keys, the records that were read. It is for before [Store.Recover].
 func (c *Catalog) Records() iter.Seq2[uint64, []byte] {
 	records := c.records
-	c.records = nil
 	return func(yield func(uint64, []byte) bool) {
 		for _, key := range slices.Sorted(maps.Keys(records)) {
 			if !yield(key, records[key]) {

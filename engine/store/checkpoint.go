@@ -52,6 +52,11 @@ func (s *Store) decodeCheckpoint(file []byte) error {
 	if !ok || d.failed || uint64(len(cores)) != f.notes[2] {
 		return s.damage(checkpointName, fileHeaderSize, "it fails its checksum")
 	}
+	for _, core := range cores {
+		if _, _, ok := decodeSnapshot(core); !ok {
+			return s.damage(checkpointName, fileHeaderSize, "it cannot be decoded")
+		}
+	}
 	s.checkpoint = checkpoint{epoch: f.notes[0], cores: cores}
 	s.lastSegment.Store(f.notes[1])
 	return nil
@@ -65,26 +70,28 @@ func (s *Store) writeCheckpoint() error {
 		b = appendBytes(b, core)
 	}
 	m.seal(b[fileHeaderSize:], [3]uint64{s.checkpoint.epoch, s.lastSegment.Load(), uint64(len(s.checkpoint.cores))})
+	// On a full disk, space comes back only through a checkpoint. So the room that
+	// the last one leaves is taken for the next, before a writer that waits gets it.
+	s.reserving.Store(true)
+	defer s.reserving.Store(false)
 	f, err := s.install(checkpointName+spareSuffix, checkpointName, b)
 	if err != nil {
 		return err
 	}
-	// On a full disk, space comes back only through a checkpoint. So room for the
-	// next is taken now, while the last one's has just come free.
-	if spare, err := s.FS.Open(checkpointName+spareSuffix, true); err == nil {
-		_, _ = spare.WriteAt(make([]byte, len(b)+spareBytes), 0)
-		_ = spare.Close()
-	}
+	s.reserve(checkpointName+spareSuffix, int64(len(b)))
 	return f.Close()
 }
 
 // snapshot encodes the core's part of a checkpoint, from what is in the files.
 func (p *pager) snapshot(oldestLog uint64) []byte {
-	b := appendNumbers(nil, oldestLog)
+	b, done := appendNumbers(nil, oldestLog), p.core.done.Load()
 	for _, l := range p.lanes {
 		var segments []byte
 		var count uint64
 		for _, g := range l.segments {
+			if g.awaits > done {
+				break
+			}
 			if g.written.durable == 0 {
 				continue
 			}
@@ -118,7 +125,7 @@ func decodeSnapshot(b []byte) (oldestLog uint64, lanes []*backlog, ok bool) {
 			g := &segment{serial: d.number(), marker: marker(d.number()), firstSeq: d.number(), sealed: true, listed: true}
 			g.all = extent{int64(d.number()), d.number(), int64(d.number()), int64(d.number()), d.number(), d.number()}
 			g.name, g.written = segmentName(l.id, g.serial), g.all
-			if err := g.alive.UnmarshalBinary(d.bytes()); err != nil {
+			if err := g.alive.UnmarshalBinary(d.bytes()); err != nil || !g.isPlausible() {
 				return 0, nil, false
 			}
 			l.segments = append(l.segments, g)
@@ -129,6 +136,12 @@ func decodeSnapshot(b []byte) (oldestLog uint64, lanes []*backlog, ok bool) {
 		lanes = append(lanes, l)
 	}
 	return oldestLog, lanes, !d.failed
+}
+
+func (g *segment) isPlausible() bool {
+	seqs := g.all.endSeq - g.firstSeq
+	return g.firstSeq < g.all.endSeq && seqs <= seqsInSegment && g.all.size > fileHeaderSize &&
+		g.alive.Validate() == nil && (g.alive.IsEmpty() || uint64(g.alive.Maximum()) < seqs)
 }
 
 // takeUnsynced returns the files that must be synced before a snapshot counts, and their bytes.

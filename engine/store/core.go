@@ -1,6 +1,7 @@
 package store
 
 import (
+	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -38,8 +39,9 @@ type Core struct {
 	batch      []byte
 	spare      []byte
 	mustSync   bool
-	number     uint64 // of the batch that is collecting, from 1
-	done       uint64 // batches that are durable
+	number     uint64            // of the batch that is collecting, from 1
+	done       atomic.Uint64     // batches that are durable; the pager reads it
+	moved      map[LaneID]uint64 // the last batch, if it is not done, that took a message out of a lane
 	failed     bool
 	offset     int64 // where in its file the batch will go
 	generation uint64
@@ -74,6 +76,7 @@ func (c *Core) record(kind byte, lane LaneID) []byte {
 
 // A Place is where a message is in a log. The zero value is nowhere.
 type Place struct {
+	message    message.Ref
 	generation uint64
 	offset     int64
 }
@@ -82,12 +85,12 @@ type Place struct {
 // place, which it updates, the record only points there.
 func (c *Core) Log(lane LaneID, seq uint64, time int64, m message.Ref, place *Place) {
 	c.mustSync = true
-	if place.offset != 0 && place.generation == c.generation {
+	if place.message == m && place.generation == c.generation {
 		c.batch = appendNumbers(appendItemStart(c.record(recordAgain, lane), seq, time, true), uint64(place.offset))
 		return
 	}
 	b := appendItemStart(c.record(recordItem, lane), seq, time, true)
-	*place = Place{c.generation, c.offset + int64(len(b))}
+	*place = Place{m, c.generation, c.offset + int64(len(b))}
 	c.batch = m.AppendTo(b)
 }
 
@@ -95,6 +98,11 @@ func (c *Core) Log(lane LaneID, seq uint64, time int64, m message.Ref, place *Pl
 func (c *Core) LogSettled(lane LaneID, from, count uint64) {
 	c.batch = appendNumbers(c.record(recordSettle, lane), from, count)
 }
+
+// Moved says that a message which was in a lane, and not spilled, has just been logged
+// in another. What the lane spills from now on lacks that message and would hide its
+// old record, so no checkpoint includes that until the new record is durable.
+func (c *Core) Moved(from LaneID) { c.moved[from] = c.Barrier() }
 
 // LogPurge records that a lane's messages below a number are gone, but for those kept.
 func (c *Core) LogPurge(lane LaneID, below uint64, kept []uint64) {
@@ -126,7 +134,7 @@ func (c *Core) Barrier() uint64 {
 
 // Done returns the number of the last batch that is durable, and whether those
 // after it never will be.
-func (c *Core) Done() (batch uint64, failed bool) { return c.done, c.failed }
+func (c *Core) Done() (batch uint64, failed bool) { return c.done.Load(), c.failed }
 
 // Generation returns the number of the log that records go to.
 func (c *Core) Generation() uint64 { return c.generation }
@@ -147,7 +155,7 @@ func (c *Core) Retire() {
 
 // LogCongested reports whether publishers of durable messages should wait.
 func (c *Core) LogCongested() bool {
-	return len(c.batch) > backlogBytes || c.offset > c.logBytes && c.oldestLog < c.generation
+	return int64(len(c.batch)) > min(backlogBytes, c.logBytes) || c.offset > c.logBytes && c.oldestLog < c.generation
 }
 
 // PagerCongested reports whether the disk is behind with what has been spilled.
@@ -180,7 +188,8 @@ func (c *Core) onWritten() {
 		c.spare = nil
 	}
 	if c.failed = c.store.Failure() != nil; !c.failed {
-		c.done = c.number - 1
+		c.done.Store(c.number - 1)
+		maps.DeleteFunc(c.moved, func(_ LaneID, batch uint64) bool { return batch < c.number })
 	}
 }
 
@@ -219,13 +228,12 @@ func (c *Core) writeLogs() {
 		// If that fails, so has the store.
 		_ = s.Catalog.sync()
 		c.post(c.written)
-		switch {
-		case err != nil:
-		case w.last:
+		if err == nil && w.sync {
+			log.vouch()
+		}
+		if w.last {
 			log.close()
 			log = nil
-		case w.sync:
-			log.vouch()
 		}
 	}
 	log.close()

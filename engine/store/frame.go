@@ -23,6 +23,8 @@ const Version = 1
 //	+--------+------+-------------+-------+-----+---------+
 //	    8       4          4        3 × 8    4     size
 //
+// Every version keeps this file header, so that a newer one is told from a damaged one.
+//
 // The marker is random, and new each time that a file is reused. So neither a
 // stale frame nor a message's body can pass for a frame, and the next frame
 // after a damaged one can be found. What the notes mean depends on the file.
@@ -51,10 +53,10 @@ func (m marker) appendFileHeader(b []byte) []byte {
 // readFileHeader checks the start of a file. With a [*Damage], it returns the
 // marker of the first frame, which is the file's if that frame is whole.
 func (s *Store) readFileHeader(name string, b []byte) (marker, error) {
-	if len(b) >= fileHeaderSize && string(b[:8]) == magic && le.Uint32(b[8:]) > Version && (s.Salvage == nil || headerIsWhole(b)) {
-		return 0, fmt.Errorf("%s has format version %d, and this lepus reads up to %d; run a newer one", s.FS.Path(name), le.Uint32(b[8:]), Version)
-	}
-	if len(b) >= fileHeaderSize && string(b[:8]) == magic && headerIsWhole(b) {
+	if len(b) >= fileHeaderSize && string(b[:8]) == magic && le.Uint32(b[20:]) == checksum(b[:20]) {
+		if version := le.Uint32(b[8:]); version > Version {
+			return 0, fmt.Errorf("%s has format version %d, and this lepus reads up to %d; run a newer one", s.FS.Path(name), version, Version)
+		}
 		return marker(le.Uint64(b[12:])), nil
 	}
 	var guess marker
@@ -63,8 +65,6 @@ func (s *Store) readFileHeader(name string, b []byte) (marker, error) {
 	}
 	return guess, s.damage(name, 0, "the header is not valid")
 }
-
-func headerIsWhole(b []byte) bool { return le.Uint32(b[20:]) == checksum(b[:20]) }
 
 type frame struct {
 	offset int64

@@ -19,6 +19,8 @@ type FS interface {
 	List() ([]string, error)
 	// Sync makes the names in the directory durable.
 	Sync() error
+	// TotalBytes returns the size of the disk, or zero if that is not known.
+	TotalBytes() int64
 	// Path returns what to call a file in a message.
 	Path(name string) string
 }
@@ -55,6 +57,13 @@ func (d *Dir) FreeBytes() (int64, error) {
 	var stat unix.Statfs_t
 	err := unix.Fstatfs(int(d.file.Fd()), &stat)
 	return int64(stat.Bavail) * stat.Frsize, os.NewSyscallError("statfs", err)
+}
+
+// TotalBytes implements [FS].
+func (d *Dir) TotalBytes() int64 {
+	var stat unix.Statfs_t
+	_ = unix.Fstatfs(int(d.file.Fd()), &stat)
+	return int64(stat.Blocks) * stat.Frsize
 }
 
 // Path implements [FS].

@@ -41,6 +41,9 @@ func (d *decoder) itemStart(item *Item) {
 	if item.Time == 0 {
 		item.Time = Never
 	}
+	if item.Seq > math.MaxInt64 {
+		d.fail()
+	}
 }
 
 // message decodes a stored message, and returns its encoding.

@@ -50,7 +50,9 @@ func (j *journal) append(b []byte, sync, last bool) error {
 		return err
 	}
 	if sync {
-		if err := j.file.Sync(); err != nil {
+		if err := j.file.Sync(); err != nil && j.synced < j.offset {
+			return final(err) // it may have cost earlier frames, which a retry does not write
+		} else if err != nil {
 			return err
 		}
 		j.synced = j.offset + int64(len(b))

@@ -35,7 +35,7 @@ type pager struct {
 func (p *pager) run() {
 	for !p.stopping || p.checkpointing {
 		var retry <-chan time.Time
-		if len(p.unwritten) > 0 && p.store.Failure() == nil {
+		if (p.full || len(p.unwritten) > 0) && p.store.Failure() == nil {
 			retry = time.After(retryInterval)
 		}
 		select {
@@ -46,7 +46,9 @@ func (p *pager) run() {
 			task()
 		}
 		p.reader.use(nil)
-		p.writeTails()
+		if !p.full || !p.store.reserving.Load() {
+			p.writeTails()
+		}
 		if len(p.unwritten) == 0 && p.takenBytes > 0 {
 			p.core.spilledBytes.Add(-p.takenBytes)
 			p.takenBytes = 0
@@ -65,10 +67,10 @@ func (p *pager) lane(id LaneID) *backlog {
 	return l
 }
 
-func (p *pager) spill(id LaneID, encoded []byte, segmentBytes int64) {
+func (p *pager) spill(id LaneID, encoded []byte, segmentBytes int64, awaits uint64) {
 	l := p.lane(id)
 	touched := max(len(l.segments)-1, 0)
-	l.add(p.store, encoded, segmentBytes, p.buffer)
+	l.add(p.store, encoded, segmentBytes, awaits, p.buffer)
 	p.buffer = nil
 	for _, g := range l.segments[touched:] {
 		if g.tail != nil && !slices.Contains(p.unwritten, g) {

@@ -9,10 +9,10 @@ func (c *Core) ask(task func()) { c.tasks = append(c.tasks, task) }
 // Spill adds items to a lane's segments, and takes them over. Their numbers are
 // above those of all before. A segment is closed at segmentBytes; zero is the usual size.
 func (c *Core) Spill(lane LaneID, items *Items, segmentBytes int64) {
-	size := int64(items.Size())
+	size, awaits := int64(items.Size()), c.moved[lane]
 	c.spilledBytes.Add(size)
 	c.ask(func() {
-		c.pager.spill(lane, items.encoded, segmentBytes)
+		c.pager.spill(lane, items.encoded, segmentBytes, awaits)
 		c.pager.takenBytes += size
 		items.Free()
 	})

@@ -12,6 +12,8 @@ const (
 	allLogBytes      = 64 << 20
 	smallestLogBytes = 4 << 20
 	largestLogBytes  = 32 << 20
+	// Logs keep their space when the queues are empty, so they must never be what fills a small disk.
+	logsInDisk = 32
 )
 
 // A Recovered is a lane as a restart finds it, with all its messages paged out.
@@ -44,6 +46,9 @@ func (s *Store) Recover(cores int, place func(LaneID) (core int, exists bool)) (
 		} else if n := parseName(name, logSuffix); n != nil && n[0] >= epoch {
 			epoch = n[0] + 1
 		}
+	}
+	if err := s.sweep(); err != nil {
+		return nil, err
 	}
 	for index := range cores {
 		s.cores = append(s.cores, s.newCore(index, cores, epoch))
@@ -86,17 +91,16 @@ func compareLanes(a, b LaneID) int {
 
 func (s *Store) newCore(index, cores int, epoch uint64) *Core {
 	c := &Core{store: s, index: index, number: 1, offset: fileHeaderSize, writes: make(chan logWrite, 1)}
-	c.logBytes = cmp.Or(s.LogBytes, min(max(allLogBytes/int64(cores), smallestLogBytes), largestLogBytes))
+	c.moved = map[LaneID]uint64{}
+	usual := min(max(allLogBytes/int64(cores), smallestLogBytes), largestLogBytes)
+	c.logBytes = cmp.Or(s.LogBytes, min(usual, cmp.Or(s.FS.TotalBytes()/logsInDisk/int64(cores), usual)))
 	c.pager = &pager{store: s, core: c, epoch: epoch, inbox: newInbox(), lanes: map[LaneID]*backlog{}, unsynced: map[*segment]struct{}{}}
 	c.pager.reader.store = s
 	return c
 }
 
 func (s *Store) replayCore(old checkpoint, core int, names []string) (*replay, error) {
-	oldest, lanes, ok := decodeSnapshot(old.cores[core])
-	if !ok {
-		return nil, s.damage(checkpointName, fileHeaderSize, "it cannot be decoded")
-	}
+	oldest, lanes, _ := decodeSnapshot(old.cores[core]) // checked when it was read
 	r := &replay{store: s, lanes: map[LaneID]*recovering{}}
 	for _, l := range lanes {
 		r.add(l)
@@ -156,7 +160,7 @@ func (p *pager) adopt(l *recovering, clean bool) (Recovered, error) {
 
 // spillNow is a spill that cannot wait for space.
 func (p *pager) spillNow(id LaneID, items []byte) error {
-	if p.spill(id, items, 0); len(p.unwritten) > 0 {
+	if p.spill(id, items, 0, 0); len(p.unwritten) > 0 {
 		return cmp.Or(p.store.Failure(), p.unwritten[0].write(p.store), ErrFull)
 	}
 	return nil
@@ -185,24 +189,18 @@ func (p *pager) aliveBodyBytes(g *segment) (bytes int64) {
 	return bytes
 }
 
-// begin commits the recovered state as a new epoch, and removes every file that it does not need.
+// begin commits the recovered state as a new epoch.
 func (s *Store) begin(epoch uint64) error {
 	s.checkpoint = checkpoint{epoch: epoch}
 	// A salvage may have added queues, without which their messages would be dropped.
-	if err := s.Catalog.sync(); err != nil {
+	if err := s.Catalog.start(); err != nil {
 		return err
 	}
 	var unsynced []string
-	needed := map[string]bool{checkpointName + spareSuffix: true}
 	for _, c := range s.cores {
 		names, bytes := c.pager.takeUnsynced()
 		c.pager.unsyncedBytes.Add(-bytes)
 		unsynced, s.checkpoint.cores = append(unsynced, names...), append(s.checkpoint.cores, c.pager.snapshot(0))
-		for _, l := range c.pager.lanes {
-			for _, g := range l.segments {
-				needed[g.name] = true
-			}
-		}
 	}
 	if err := s.syncSegments(unsynced); err != nil {
 		return err
@@ -210,8 +208,32 @@ func (s *Store) begin(epoch uint64) error {
 	if err := s.writeCheckpoint(); err != nil {
 		return err
 	}
+	return s.sweep()
+}
+
+// sweep removes every log and segment that the checkpoint does not need.
+// Before a recovery, that gives it room on a full disk.
+func (s *Store) sweep() error {
+	if s.checkpoint.rebuild {
+		return nil
+	}
+	needed := map[string]bool{}
+	for _, core := range s.checkpoint.cores {
+		_, lanes, _ := decodeSnapshot(core)
+		for _, l := range lanes {
+			for _, g := range l.segments {
+				needed[g.name] = true
+			}
+		}
+	}
 	names, err := s.FS.List()
+	if err == nil {
+		err = s.FS.Sync() // a broker that was killed may have left the checkpoint's name unsynced
+	}
 	for _, name := range names {
+		if n := parseName(name, logSuffix); n != nil && n[0] == s.checkpoint.epoch {
+			continue
+		}
 		if err == nil && !needed[name] && (isDataFile(name) || strings.HasSuffix(name, logSuffix+spareSuffix)) {
 			err = s.FS.Remove(name)
 		}

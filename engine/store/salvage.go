@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 )
 
@@ -33,7 +32,7 @@ func (p *pager) salvage(l *backlog) error {
 }
 
 // readWhole returns the wanted items in the whole blocks of a segment's first
-// size bytes, and reports the rest. With no size, it reads to the last whole block.
+// size bytes, and reports the rest. With no size, it reads the whole file.
 func (s *Store) readWhole(name string, m marker, size int64, keep func(*Item) bool) (items []byte, damaged bool, err error) {
 	file, err := s.readFile(name)
 	if err != nil {
@@ -43,9 +42,8 @@ func (s *Store) readWhole(name string, m marker, size int64, keep func(*Item) bo
 	if damaged, m = err != nil, cmp.Or(m, found); s.tolerate(err) != nil {
 		return nil, false, err
 	}
-	if size > 0 {
-		file = file[:min(int64(len(file)), size)]
-	}
+	size = cmp.Or(size, int64(len(file)))
+	file = file[:min(int64(len(file)), size)]
 	lost := func(from, to int64) {
 		if to > from {
 			damaged = true
@@ -66,23 +64,24 @@ func (s *Store) readWhole(name string, m marker, size int64, keep func(*Item) bo
 // rebuild recovers without a checkpoint. Every durable message in a segment then
 // counts as alive, unless a log says otherwise, so some may be delivered again.
 func (s *Store) rebuild(names []string, adopt func(*replay) error) error {
-	files := map[string]map[string][]uint64{logSuffix: {}, segmentSuffix: {}}
-	for suffix, found := range files {
-		for _, name := range names {
-			if numbers := parseName(name, suffix); numbers != nil {
-				found[name] = numbers
-			}
+	order := map[string][]uint64{}
+	var logs, segments []string
+	for _, name := range names {
+		if n := parseName(name, logSuffix); n != nil {
+			order[name], logs = n, append(logs, name)
+		} else if n := parseName(name, segmentSuffix); n != nil {
+			// A salvaged copy is newer than the segments that follow it.
+			order[name], segments = []uint64{n[0], n[1], s.firstSeqIn(name), n[2]}, append(segments, name)
 		}
 	}
-	inOrder := func(suffix string) []string {
-		found := files[suffix]
-		return slices.SortedFunc(maps.Keys(found), func(a, b string) int { return slices.Compare(found[a], found[b]) })
-	}
+	inOrder := func(a, b string) int { return slices.Compare(order[a], order[b]) }
+	slices.SortFunc(logs, inOrder)
+	slices.SortFunc(segments, inOrder)
 
 	r := &replay{store: s, lanes: map[LaneID]*recovering{}}
 	p := s.newCore(0, 1, 0).pager // makes the copies
-	for _, name := range inOrder(segmentSuffix) {
-		id := LaneID{files[segmentSuffix][name][0], files[segmentSuffix][name][1]}
+	for _, name := range segments {
+		id := LaneID{order[name][0], order[name][1]}
 		l := r.lanes[id]
 		if l == nil {
 			l = r.add(p.lane(id))
@@ -103,11 +102,19 @@ func (s *Store) rebuild(names []string, adopt func(*replay) error) error {
 	if err := s.syncSegments(copies); err != nil {
 		return err
 	}
-	for _, name := range inOrder(logSuffix) {
+	for _, name := range logs {
 		if err := r.log(name, true); err != nil {
 			return err
 		}
 	}
 	r.clean = false
 	return adopt(r)
+}
+
+// firstSeqIn returns the first number in a segment's whole blocks. What it cannot read, [Store.readWhole] reports.
+func (s *Store) firstSeqIn(name string) uint64 {
+	file, _ := s.readFile(name)
+	m, _ := s.readFileHeader(name, file)
+	f, _, _ := m.nextFrame(file, fileHeaderSize)
+	return f.notes[0]
 }

@@ -50,7 +50,8 @@ type segment struct {
 	transient roaring.Bitmap
 	due       int64 // no later than the earliest time among paged
 
-	listed   bool // a checkpoint may name it
+	listed   bool   // a checkpoint may name it
+	awaits   uint64 // a batch of the log, before which none may; see [Core.Moved]
 	unsynced int64
 }
 

@@ -30,7 +30,7 @@ type Options struct {
 	Log *slog.Logger
 	// NoSync reports log records as done once they are written.
 	NoSync bool
-	// LogBytes is the size at which a log rolls. Zero chooses it by the number of cores.
+	// LogBytes is the size at which a log rolls. Zero chooses it by the number of cores and the size of the disk.
 	LogBytes int64
 	// Troubled is called, on any goroutine, when [Store.Trouble] may have changed.
 	Troubled func()
@@ -52,12 +52,13 @@ type Store struct {
 	checkpoint    checkpoint
 
 	waitingForSpace atomic.Int32
+	reserving       atomic.Bool // those that wait for space must leave it to the checkpoint
 	failure         atomic.Pointer[error]
 	closing         chan struct{}
 }
 
-// Open reads the catalog and the checkpoint, and changes nothing if it cannot.
-// [Store.Recover] follows.
+// Open reads the catalog and the checkpoint, and changes nothing. [Store.Recover]
+// follows, and until then what is written to the catalog only collects.
 func Open(options Options) (*Store, error) {
 	s := &Store{Options: options, closing: make(chan struct{})}
 	names, err := s.FS.List()
@@ -68,9 +69,6 @@ func Open(options Options) (*Store, error) {
 		return nil, err
 	}
 	if err := s.readCheckpoint(names); err != nil {
-		return nil, err
-	}
-	if err := s.Catalog.start(); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -170,11 +168,15 @@ func (s *Store) persist(write func() error) error {
 
 // pause waits before a retry, and reports whether there is still time for one.
 func (s *Store) pause() bool {
-	select {
-	case <-s.closing:
-		return false
-	case <-time.After(retryInterval):
-		return true
+	for {
+		select {
+		case <-s.closing:
+			return false
+		case <-time.After(retryInterval):
+		}
+		if !s.reserving.Load() {
+			return true
+		}
 	}
 }
 
@@ -247,4 +249,12 @@ func (s *Store) install(spare, name string, data []byte) (File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// reserve takes room, if there is any, for the next [Store.install] of a file that is now that large.
+func (s *Store) reserve(spare string, size int64) {
+	if f, err := s.FS.Open(spare, true); err == nil {
+		_, _ = f.WriteAt(make([]byte, size+spareBytes), 0)
+		_ = f.Close()
+	}
 }
