@@ -1,6 +1,7 @@
 package test
 
 import (
+	"runtime/debug"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -188,4 +189,19 @@ func TestCommitAndRollbackNeedATransaction(t *testing.T) {
 		c := connect(t)
 		c.refused(end(c), precondition("channel is not transactional"))
 	}
+}
+
+// The bound is a share of the memory watermark. An embedded broker counts the whole
+// process against that, so this test runs alone.
+func TestTransactionIsBoundedInSize(t *testing.T) {
+	debug.FreeOSMemory()
+	broker := startOwnBrokerIn(t, t.TempDir(), settings{"store.memory_budget": "1MiB", "vm_memory_high_watermark.absolute": "256MiB"})
+	c, observer := broker.connect("tcp").transactional(), broker.connect("tcp")
+	queue, message := observer.queue(), amqp.Publishing{Body: randomBytes(1 << 20)}
+	var err error
+	for n := 0; n < 256 && err == nil; n++ {
+		err = c.Publish("", queue, false, false, message)
+	}
+	equal(t, "reply code", c.refusal(err).code, 406)
+	observer.drain(queue)
 }
