@@ -173,6 +173,9 @@ func (l *lane) moveTo(to *lane, e *Entry) {
 	if e.isLogged() || e.seq < l.spilledSeq {
 		l.forget(e)
 	}
+	if e.isLogged() && e.seq >= l.spilledSeq {
+		l.queue.core.disk.Moved(l.id)
+	}
 	to.admit(e, &store.Place{})
 	to.append(e)
 }
