@@ -93,6 +93,9 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	stop := make(chan struct{})
 	watching.Go(func() { b.watch(stop, troubled) })
 	b.undo = append(b.undo, func() error { close(stop); watching.Wait(); return nil })
+	if err := b.seed(); err != nil {
+		return err
+	}
 	return b.listen()
 }
 
@@ -128,12 +131,7 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (e
 	if err := state.Restore(files.Catalog, nil); err != nil {
 		return nil, err
 	}
-	user := meta.User{Name: b.settings.DefaultUser, PasswordHash: meta.HashPassword(b.settings.DefaultPass)}
-	for _, c := range []meta.Command{meta.AddVHost{Name: b.settings.DefaultVHost}, meta.PutUser{User: user}} {
-		if _, err := state.Apply(c); err != nil {
-			return nil, err
-		}
-	}
+	state.DefaultQueueType = b.settings.DefaultQueueType
 	engine, err = shard.NewGroup(shard.Options{
 		Shards: shards, State: state, Store: files, Dialect: amqp091.Dialect{}, Log: b.loopLog, Now: now.UnixNano(),
 		BudgetBytes: b.limits.MemoryBudget, WatermarkBytes: b.limits.MemoryWatermark,

@@ -35,21 +35,25 @@ var (
 	kindModules = []string{queue.Classic: "rabbit_classic_queue", queue.Quorum: "rabbit_quorum_queue", queue.Stream: "rabbit_stream_queue"}
 )
 
-// A behaviour is what a queue's arguments come to.
-type behaviour struct {
+// A Behaviour is what a queue's arguments and policies come to. It never changes; the queue gets another.
+type Behaviour struct {
 	queue.Config
-	deadLetter DeadLetter
-	ackTimeout time.Duration
+	Governance
+	// DeadLetters is where dead messages go, if the configuration has DeadLetter.
+	DeadLetters DeadLetter
+	// AckTimeout is how long a consumer may keep a delivery, or zero for the broker's setting.
+	AckTimeout time.Duration
 }
 
 // A queueArgument is one that has a meaning. Any other is kept and has none.
 type queueArgument struct {
-	name  string
-	kinds kinds
-	check check
+	name   string
+	kinds  kinds
+	policy precedence
+	check  check
 	// apply is given a value that has passed the check. It is nil where every
 	// value means the same on one node, or with one storage format.
-	apply func(b *behaviour, v field.Value)
+	apply func(b *Behaviour, v field.Value)
 }
 
 func number(v field.Value) int64 { n, _ := v.Int(); return n }
@@ -61,40 +65,41 @@ var (
 
 // queueArguments are in the order that RabbitMQ checks them in.
 var queueArguments = []queueArgument{
-	{"x-expires", classic | quorum, milliseconds(1), func(b *behaviour, v field.Value) { b.Expires = number(v) }},
-	{"x-message-ttl", classic | quorum, milliseconds(0), func(b *behaviour, v field.Value) { b.TTL = number(v) }},
-	{deadLetterArgument, classic | quorum, shortString, func(b *behaviour, v field.Value) { b.DeadLetter, b.deadLetter.Exchange = true, plain(v) }},
-	{"x-dead-letter-routing-key", classic | quorum, deadLetterKey, func(b *behaviour, v field.Value) { b.deadLetter.Key, b.deadLetter.HasKey = plain(v), true }},
-	{"x-dead-letter-strategy", quorum, oneOf(atom("invalid_dlx_strategy"), "at-most-once", "at-least-once"), func(b *behaviour, v field.Value) { b.deadLetter.Retry = plain(v) == "at-least-once" }},
-	{"x-max-length", classic | quorum, atLeast(0), func(b *behaviour, v field.Value) { b.MaxLength = number(v) }},
-	{"x-max-length-bytes", anyKind, atLeast(0), func(b *behaviour, v field.Value) { b.MaxBytes = number(v) }},
+	{"x-expires", classic | quorum, smallerWins, milliseconds(1), func(b *Behaviour, v field.Value) { b.Expires = number(v) }},
+	{"x-message-ttl", classic | quorum, smallerWins, milliseconds(0), func(b *Behaviour, v field.Value) { b.TTL = number(v) }},
+	{deadLetterArgument, classic | quorum, argumentWins, shortString, func(b *Behaviour, v field.Value) { b.DeadLetter, b.DeadLetters.Exchange = true, plain(v) }},
+	{"x-dead-letter-routing-key", classic | quorum, argumentWins, deadLetterKey, func(b *Behaviour, v field.Value) { b.DeadLetters.Key, b.DeadLetters.HasKey = plain(v), true }},
+	{"x-dead-letter-strategy", quorum, argumentWins, oneOf(atom("invalid_dlx_strategy"), "at-most-once", "at-least-once"), func(b *Behaviour, v field.Value) { b.DeadLetters.Retry = plain(v) == "at-least-once" }},
+	{"x-max-length", classic | quorum, smallerWins, atLeast(0), func(b *Behaviour, v field.Value) { b.MaxLength = number(v) }},
+	{"x-max-length-bytes", anyKind, smallerWins, atLeast(0), func(b *Behaviour, v field.Value) { b.MaxBytes = number(v) }},
 	// Keeping no messages in memory is within any limit on them.
-	{"x-max-in-memory-length", quorum, atLeast(0), func(b *behaviour, _ field.Value) { b.Lazy = true }},
-	{"x-max-in-memory-bytes", quorum, atLeast(0), func(b *behaviour, _ field.Value) { b.Lazy = true }},
-	{"x-max-priority", classic, priority, func(b *behaviour, v field.Value) { b.MaxPriority = uint8(max(number(v), 1)) }},
-	{"x-overflow", classic | quorum, oneOf(atom("invalid_overflow"), overflows...), func(b *behaviour, v field.Value) { b.Overflow = queue.Overflow(slices.Index(overflows, plain(v))) }},
-	{"x-queue-mode", classic, oneOf(unsupported("mode"), "default", "lazy"), func(b *behaviour, v field.Value) { b.Lazy = plain(v) == "lazy" }},
-	{"x-queue-version", classic, queueVersion, nil},
-	{"x-single-active-consumer", classic | quorum, boolean, func(b *behaviour, v field.Value) { b.SingleActiveConsumer = v.IsTrue() }},
-	{queueTypeArgument, anyKind, queueType, nil},
-	{"x-quorum-initial-group-size", quorum, atLeast(1), nil},
-	{"x-delivery-limit", quorum, integer, func(b *behaviour, v field.Value) { b.DeliveryLimit = max(number(v), queue.None) }},
-	{"x-max-age", stream, age, func(b *behaviour, v field.Value) { b.MaxAge, _ = parseAge(plain(v)) }},
-	{"x-stream-max-segment-size-bytes", stream, atLeast(0), func(b *behaviour, v field.Value) { b.SegmentBytes = number(v) }},
-	{"x-initial-cluster-size", stream, atLeast(1), nil},
-	{"x-queue-master-locator", classic, shortString, nil},
-	{"x-queue-leader-locator", anyKind, oneOf(atom("invalid_queue_locator_arg"), locators...), nil},
+	{"x-max-in-memory-length", quorum, smallerWins, atLeast(0), func(b *Behaviour, _ field.Value) { b.Lazy = true }},
+	{"x-max-in-memory-bytes", quorum, smallerWins, atLeast(0), func(b *Behaviour, _ field.Value) { b.Lazy = true }},
+	{"x-max-priority", classic, notInPolicies, priority, func(b *Behaviour, v field.Value) { b.MaxPriority = uint8(max(number(v), 1)) }},
+	{"x-overflow", classic | quorum, quorumPolicyWins, oneOf(atom("invalid_overflow"), overflows...), func(b *Behaviour, v field.Value) { b.Overflow = queue.Overflow(slices.Index(overflows, plain(v))) }},
+	{"x-queue-mode", classic, argumentWins, oneOf(unsupported("mode"), "default", "lazy"), func(b *Behaviour, v field.Value) { b.Lazy = plain(v) == "lazy" }},
+	{"x-queue-version", classic, argumentWins, queueVersion, nil},
+	{"x-single-active-consumer", classic | quorum, notInPolicies, boolean, func(b *Behaviour, v field.Value) { b.SingleActiveConsumer = v.IsTrue() }},
+	{queueTypeArgument, anyKind, notInPolicies, queueType, nil},
+	{"x-quorum-initial-group-size", quorum, notInPolicies, atLeast(1), nil},
+	{"x-delivery-limit", quorum, smallerWins, integer, func(b *Behaviour, v field.Value) { b.DeliveryLimit = max(number(v), queue.None) }},
+	{"x-max-age", stream, argumentWins, age, func(b *Behaviour, v field.Value) { b.MaxAge, _ = parseAge(plain(v)) }},
+	{"x-stream-max-segment-size-bytes", stream, argumentWins, atLeast(0), func(b *Behaviour, v field.Value) { b.SegmentBytes = number(v) }},
+	{"x-initial-cluster-size", stream, argumentWins, atLeast(1), nil},
+	{"x-queue-master-locator", classic, argumentWins, shortString, nil},
+	{"x-queue-leader-locator", anyKind, argumentWins, oneOf(atom("invalid_queue_locator_arg"), locators...), nil},
+	{ackTimeoutArgument, anyKind, smallerWins, milliseconds(1), func(b *Behaviour, v field.Value) { b.AckTimeout = time.Duration(number(v)) * time.Millisecond }},
 }
 
 var queueType = oneOf(unsupported("type"), kindNames...)
 
 // withQueueType spells out the type of a queue that has the default one.
-func withQueueType(args field.Table) field.Table {
+func withQueueType(args field.Table, fallback string) field.Table {
 	kind, given := args.Get(queueTypeArgument)
 	if given && (kind.Kind != field.KindString || len(kind.Data) > 0 && string(kind.Data) != "undefined") {
 		return args
 	}
-	return args.AppendWithout(nil, queueTypeArgument).With(queueTypeArgument, field.String("classic"))
+	return args.AppendWithout(nil, queueTypeArgument).With(queueTypeArgument, field.String(fallback))
 }
 
 // checked returns an argument's value, if it is given and passes the check.
@@ -107,57 +112,62 @@ func checked(args field.Table, name string, check check, of string) (v field.Val
 	return v, given, nil
 }
 
-func readQueueArguments(c *DeclareQueue, of string) (*behaviour, error) {
-	args, b := withQueueType(c.Args), &behaviour{Config: queue.Plain}
-	kind, _, err := checked(args, queueTypeArgument, queueType, of)
+// checkQueue returns the type of a queue whose arguments, which name it, are valid.
+func checkQueue(c *DeclareQueue, of string) (queue.Kind, error) {
+	name, _, err := checked(c.Args, queueTypeArgument, queueType, of)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	if b.Kind = queue.Kind(slices.Index(kindNames, plain(kind))); b.Kind == queue.Quorum {
-		b.DeliveryLimit = defaultDeliveryLimit
-	}
-	if v, given := args.Get(deadLetterArgument); given && v.Kind != field.KindString {
-		return nil, Errorf(PreconditionFailed, "invalid type '%s' for arg '%s' in %s", v.Kind, deadLetterArgument, of)
+	kind := queue.Kind(slices.Index(kindNames, plain(name)))
+	if v, given := c.Args.Get(deadLetterArgument); given && v.Kind != field.KindString {
+		return 0, Errorf(PreconditionFailed, "invalid type '%s' for arg '%s' in %s", v.Kind, deadLetterArgument, of)
 	}
 	var misplaced string
 	for _, argument := range queueArguments {
-		if _, given := args.Get(argument.name); given && !argument.kinds.has(b.Kind) {
+		if _, given := c.Args.Get(argument.name); given && !argument.kinds.has(kind) {
 			misplaced = cmp.Or(misplaced, argument.name)
-			continue
-		}
-		v, given, err := checked(args, argument.name, argument.check, of)
-		if err != nil {
-			return nil, err
-		}
-		if given && argument.apply != nil {
-			argument.apply(b, v)
+		} else if _, _, err := checked(c.Args, argument.name, argument.check, of); err != nil {
+			return 0, err
 		}
 	}
-	if misplaced != "" {
-		return nil, Errorf(PreconditionFailed, "invalid arg '%s' for %s of queue type %s", misplaced, of, kindModules[b.Kind])
+	// A filter's size means nothing here, since filters are exact, but it must be one that RabbitMQ takes.
+	filterSize, hasFilterSize := c.Args.Get("x-stream-filter-size-bytes")
+	segmentSize, _ := c.Args.Get("x-stream-max-segment-size-bytes")
+	switch {
+	case misplaced != "":
+		err = Errorf(PreconditionFailed, "invalid arg '%s' for %s of queue type %s", misplaced, of, kindModules[kind])
+	case kind == queue.Classic:
+	case number(segmentSize) > largestSegmentBytes:
+		err = Errorf(PreconditionFailed, "Exceeded max value for x-stream-max-segment-size-bytes")
+	case kind == queue.Stream && hasFilterSize && (number(filterSize) < 16 || number(filterSize) > 255):
+		err = Errorf(PreconditionFailed, "Invalid value for  x-stream-filter-size-bytes")
+	case c.ServerNamed:
+		err = Errorf(PreconditionFailed, "Cannot declare a server-named queue for type %s", kindModules[kind])
+	case c.AutoDelete:
+		err = Errorf(PreconditionFailed, "invalid property 'auto-delete' for %s", of)
+	case c.Owner != 0:
+		err = Errorf(PreconditionFailed, "invalid property 'exclusive-owner' for %s", of)
+	case !c.Durable:
+		err = Errorf(PreconditionFailed, "invalid property 'non-durable' for %s", of)
 	}
-	if b.ackTimeout, err = readAckTimeout(args, of); err != nil || b.Kind == queue.Classic {
-		return b, err
+	return kind, err
+}
+
+func behaviourOf(kind queue.Kind, args field.Table, g Governance) *Behaviour {
+	b := &Behaviour{Config: queue.Plain, Governance: g}
+	if b.Kind = kind; kind == queue.Quorum {
+		b.DeliveryLimit = defaultDeliveryLimit
+	}
+	for i := range queueArguments {
+		if a := &queueArguments[i]; a.apply != nil {
+			if v, given := g.resolve(a, kind, args); given {
+				a.apply(b, v)
+			}
+		}
 	}
 	// As in RabbitMQ, a queue that drops its head cannot also promise to keep it.
-	b.deadLetter.Retry = b.deadLetter.Retry && b.Overflow != queue.DropHead
-	// A filter's size means nothing here, since filters are exact, but it must be one that RabbitMQ takes.
-	filterSize, hasFilterSize := args.Get("x-stream-filter-size-bytes")
-	switch {
-	case b.SegmentBytes > largestSegmentBytes:
-		return nil, Errorf(PreconditionFailed, "Exceeded max value for x-stream-max-segment-size-bytes")
-	case b.Kind == queue.Stream && hasFilterSize && (number(filterSize) < 16 || number(filterSize) > 255):
-		return nil, Errorf(PreconditionFailed, "Invalid value for  x-stream-filter-size-bytes")
-	case c.ServerNamed:
-		return nil, Errorf(PreconditionFailed, "Cannot declare a server-named queue for type %s", kindModules[b.Kind])
-	case c.AutoDelete:
-		return nil, Errorf(PreconditionFailed, "invalid property 'auto-delete' for %s", of)
-	case c.Owner != 0:
-		return nil, Errorf(PreconditionFailed, "invalid property 'exclusive-owner' for %s", of)
-	case !c.Durable:
-		return nil, Errorf(PreconditionFailed, "invalid property 'non-durable' for %s", of)
-	}
-	return b, nil
+	b.DeadLetters.Retry = b.DeadLetters.Retry && b.Overflow != queue.DropHead
+	return b
 }
 
 func readAckTimeout(args field.Table, of string) (time.Duration, error) {

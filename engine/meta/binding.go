@@ -95,6 +95,9 @@ func (c Bind) apply(s *State) error {
 	if err := route.CheckBinding(source.Kind, c.Key, c.Args); err != nil {
 		return Errorf(PreconditionFailed, "%s", err)
 	}
+	if s.rehearsing {
+		return nil
+	}
 	args := sortedByName(c.Args)
 	key := bindingKey{destination, c.Key, string(args)}
 	if b := source.bindings[key]; b != nil {

@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,52 @@ func newRecord(kind, vhost string) field.Table {
 	return field.Table{}.With("is", field.String(kind)).With("vhost", field.String(vhost))
 }
 
-func (c AddVHost) record() field.Table { return newRecord("vhost", c.Name) }
+// A document names an object whose command can be given again to change it: a
+// virtual host, user, permission, policy or parameter. It keeps its key when it
+// changes, and its record has the command as JSON.
+type document struct{ kind, vhost, name, part string }
+
+var documentKinds = map[string]func([]byte) (Command, error){
+	"vhost": decode[VHostSpec], "user": decode[PutUser], "permission": decode[Permission],
+	"topic permission": decode[TopicPermission], "policy": decode[Policy], "parameter": decode[Parameter], "seeded": decode[Seeded],
+}
+
+func decode[C Command](text []byte) (Command, error) {
+	var c C
+	err := json.Unmarshal(text, &c)
+	return c, err
+}
+
+func (s *State) put(d document, c Command) {
+	if s.documents[d] == 0 || s.restoring {
+		s.documents[d] = s.newKey()
+	}
+	text, _ := json.Marshal(c) // its raw parts have been checked
+	record := newRecord(d.kind, d.vhost).With("json", opaque(text))
+	s.changes, s.effects.Durable = append(s.changes, store.Change{Key: s.documents[d], Record: record}), true
+}
+
+func (s *State) remove(d document) {
+	if key := s.documents[d]; key != 0 {
+		delete(s.documents, d)
+		s.drop(key)
+	}
+}
+
+// Seeded notes that the first start has made its default user, or been told not to.
+type Seeded struct{}
+
+func (c Seeded) apply(s *State) error { //nolint:unparam // it is a Command
+	s.put(document{kind: "seeded"}, c)
+	return nil
+}
+
+// IsSeeded reports whether [Seeded] has ever been applied.
+func (s *State) IsSeeded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.documents[document{kind: "seeded"}] != 0
+}
 
 func (c DeclareExchange) record() field.Table {
 	return newRecord("exchange", c.VHost).With("name", field.String(c.Name)).With("type", field.String(c.Kind)).
@@ -58,15 +104,19 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 	}
 	text := func(name string) string { return stringArgument(record, name) }
 	flag := func(name string) bool { v, _ := record.Get(name); return v.IsTrue() }
+	if document, ok := record.Get("json"); ok && documentKinds[text("is")] != nil {
+		c, err = documentKinds[text("is")](document.Data)
+		return c, text("vhost"), err
+	}
 	value, _ := record.Get("args")
 	args := field.Table(slices.Clone(value.Data))
 	switch vhost = text("vhost"); text("is") {
 	case "vhost":
-		c = AddVHost{vhost}
+		c = VHostSpec{Name: vhost}
 	case "exchange":
-		c = DeclareExchange{vhost, ExchangeSpec{text("name"), text("type"), true, flag("auto_delete"), flag("internal"), args}, near}
+		c = DeclareExchange{vhost, ExchangeSpec{text("name"), text("type"), true, flag("auto_delete"), flag("internal"), args}, near, false}
 	case "queue":
-		c = DeclareQueue{vhost, QueueSpec{Name: text("name"), Durable: true, AutoDelete: flag("auto_delete"), Args: args}, strings.HasPrefix(text("name"), reservedPrefix), near}
+		c = DeclareQueue{vhost, QueueSpec{Name: text("name"), Durable: true, AutoDelete: flag("auto_delete"), Args: args}, strings.HasPrefix(text("name"), reservedPrefix), near, false}
 	case "binding":
 		c = Bind{BindingSpec{vhost, text("source"), text("destination"), flag("to_exchange"), text("key"), args, 0}}
 	default:
@@ -82,12 +132,14 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 func (s *State) Restore(catalog *store.Catalog, dropped func(error)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.restoring = true
+	defer func() { s.restoring = false }()
 	var repairs []store.Change
 	for key, record := range catalog.Records() {
 		c, vhost, err := readRecord(record, slices.Index(s.queuesOn, slices.Min(s.queuesOn)))
-		if err == nil {
-			// Every record names its virtual host, so losing that one's own costs nothing.
-			err = AddVHost{vhost}.apply(s)
+		if err == nil && vhost != "" && s.VHost(vhost) == nil {
+			// Every record names its virtual host, so losing that one's own costs little.
+			s.vhosts.Set(vhost, s.newVHost(vhost))
 		}
 		if s.changes, s.lastKey = nil, key-1; err == nil {
 			err = c.apply(s)
@@ -115,7 +167,11 @@ func (s *State) Adopt(key uint64, name string) (*Queue, error) {
 	defer s.mu.Unlock()
 	last := s.lastKey
 	spec := QueueSpec{Name: name, Durable: true, Args: field.Table{}.With("x-max-priority", field.Int(255))}
-	_ = AddVHost{"/"}.apply(s) // the queue's record is enough to keep it
+	if s.VHost("/") == nil {
+		s.vhosts.Set("/", s.newVHost("/")) // the queue's record is enough to keep it
+	}
+	s.restoring = true
+	defer func() { s.restoring = false }()
 	s.changes, s.lastKey = nil, key-1
 	err := DeclareQueue{VHost: "/", QueueSpec: spec}.apply(s)
 	s.lastKey = max(last, key)

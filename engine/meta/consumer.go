@@ -22,7 +22,7 @@ const (
 // arguments. It returns the consumer's ack timeout, or zero for the broker's.
 func (q *Queue) Seat(c *queue.Consumer, noAck bool, args field.Table) (time.Duration, error) {
 	if len(args) == 0 && q.Kind == queue.Classic {
-		return q.AckTimeout, nil
+		return q.Behaviour().AckTimeout, nil
 	}
 	of, foreign := q.String(), []string{offsetArgument, filterArgument, matchArgument}
 	if q.Kind == queue.Stream {
@@ -48,7 +48,7 @@ func (q *Queue) Seat(c *queue.Consumer, noAck bool, args field.Table) (time.Dura
 		return 0, Errorf(NotImplemented, "%s does not support global qos", of)
 	}
 	timeout, err := readAckTimeout(args, of)
-	return cmp.Or(timeout, q.AckTimeout), err
+	return cmp.Or(timeout, q.Behaviour().AckTimeout), err
 }
 
 func readCursor(args field.Table, of string) (*queue.Cursor, error) {

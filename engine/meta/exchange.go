@@ -7,6 +7,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/route"
 )
 
@@ -39,12 +40,54 @@ type Exchange struct {
 	table                    route.Table[*node]
 	key                      uint64 // zero if it is predeclared
 	routing                  string // the kind of its table
-	alternate                string
+	governed                 atomic.Pointer[governed]
 	hashHeader, hashProperty string
 	delay                    *Queue // where a delay exchange's messages wait
 	deleted                  atomic.Bool
 	bindings                 map[bindingKey]*binding // those that it is the source of
+
+	_ ring.Pad
+	// Published counts the messages that clients have sent to it, and Routed those of
+	// them that reached a queue. Publishers add to them in batches.
+	Published, Routed atomic.Uint64
 }
+
+type governed struct {
+	Governance
+	alternate string
+}
+
+func (x *Exchange) govern() {
+	g := &governed{}
+	if x.Name != "" {
+		g.Governance = x.vhost.govern(x.Name, exchanges)
+	}
+	alternate, given := x.Args.Get(alternateArgument)
+	if !given {
+		alternate, _ = g.value(alternateArgument)
+	}
+	g.alternate = string(alternate.Data)
+	x.governed.Store(g)
+}
+
+// Governance returns the policies that apply to the exchange.
+func (x *Exchange) Governance() Governance { return x.governed.Load().Governance }
+
+func (x *Exchange) alternateExchange() (alternate *Exchange) {
+	if name := x.governed.Load().alternate; name != "" {
+		alternate, _ = x.vhost.exchanges.GetString(name)
+	}
+	return alternate
+}
+
+// VHost returns the exchange's virtual host.
+func (x *Exchange) VHost() *VHost { return x.vhost }
+
+// IsTopic reports whether topic permissions apply to the exchange.
+func (x *Exchange) IsTopic() bool { return x.routing == "topic" }
+
+// Delay returns the queue where a delay exchange's messages wait, or nil.
+func (x *Exchange) Delay() *Queue { return x.delay }
 
 func (x *Exchange) String() string { return x.vhost.describe("exchange", x.Name) }
 
@@ -78,6 +121,8 @@ type DeclareExchange struct {
 	ExchangeSpec
 	// Near is the shard that a delay exchange's messages are best kept on.
 	Near int
+	// IfAbsent leaves an exchange that exists as it is, equivalent or not.
+	IfAbsent bool
 }
 
 func (c DeclareExchange) apply(s *State) error {
@@ -97,6 +142,9 @@ func (c DeclareExchange) apply(s *State) error {
 		return errDefaultExchange
 	}
 	if x, exists := v.exchanges.GetString(c.Name); exists {
+		if c.IfAbsent {
+			return nil
+		}
 		s.effects.Durable = x.Durable && x.key != 0
 		return x.checkEquivalent(c.ExchangeSpec)
 	}
@@ -121,7 +169,7 @@ func (c DeclareExchange) apply(s *State) error {
 	if c.Kind == delayedKind {
 		config := queue.Plain
 		config.ID, config.Kind, config.Durable = x.key, queue.Delay, c.Durable
-		x.delay = s.newQueue(v, QueueSpec{Name: c.Name, Durable: c.Durable}, config, s.place(c.Near))
+		x.delay = s.newQueue(v, QueueSpec{Name: c.Name, Durable: c.Durable}, &Behaviour{Config: config}, s.place(c.Near))
 		x.delay.Feeds = x
 	}
 	v.exchanges.Set(c.Name, x)
@@ -170,7 +218,8 @@ func (x *Exchange) checkEquivalent(spec ExchangeSpec) error {
 }
 
 func (s *State) newExchange(v *VHost, spec ExchangeSpec, routing string, table route.Table[*node]) *Exchange {
-	x := &Exchange{ExchangeSpec: spec, vhost: v, table: table, routing: routing, alternate: stringArgument(spec.Args, alternateArgument)}
+	x := &Exchange{ExchangeSpec: spec, vhost: v, table: table, routing: routing}
+	x.govern()
 	if s.initNode(&x.node, nil, x); routing == hashKind {
 		x.hashHeader, x.hashProperty = stringArgument(spec.Args, hashHeaderArgument), stringArgument(spec.Args, hashPropertyArgument)
 	}
@@ -213,7 +262,7 @@ func (s *State) removeExchange(x *Exchange) {
 		s.forgetBinding(b)
 	}
 	x.bindings = nil
-	if s.unbindAll(&x.node); x.Durable {
+	if s.unbindAll(&x.node); x.Durable && x.key != 0 {
 		s.drop(x.key)
 	}
 	if x.delay != nil {

@@ -1,9 +1,10 @@
 package meta
 
 import (
+	"cmp"
 	"maps"
 	"slices"
-	"time"
+	"sync/atomic"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -12,6 +13,9 @@ import (
 
 // An Owner identifies a connection, for its exclusive queues. Zero is none.
 type Owner uint64
+
+// Operator may use any queue, as the management of a broker must.
+const Operator Owner = 1
 
 // A QueueSpec is a queue as it was declared.
 type QueueSpec struct {
@@ -30,11 +34,8 @@ type Queue struct {
 	// Shard is the core that the queue lives on.
 	Shard int
 	QueueSpec
-	Kind queue.Kind
-	// DeadLetter is where its dead messages go, or nil.
-	DeadLetter *DeadLetter
-	// AckTimeout is how long a consumer may keep a delivery, or zero for the broker's setting.
-	AckTimeout time.Duration
+	Kind      queue.Kind
+	behaviour atomic.Pointer[Behaviour]
 	// Feeds is the exchange that a delay belongs to.
 	Feeds *Exchange
 	key   uint64
@@ -56,6 +57,12 @@ type DeadLetter struct {
 	Retry bool
 }
 
+// Behaviour returns what the queue's arguments and policies now come to.
+func (q *Queue) Behaviour() *Behaviour { return q.behaviour.Load() }
+
+// Type returns the name of the queue's type.
+func (q *Queue) Type() string { return kindNames[q.Kind] }
+
 // VHost returns the queue's virtual host.
 func (q *Queue) VHost() *VHost { return q.vhost }
 
@@ -70,7 +77,7 @@ func (v *VHost) Queue(name string, asker Owner) (*Queue, error) {
 	switch {
 	case !ok || q.Reply && q.Owner != asker:
 		return nil, v.notFound("queue", name)
-	case q.Owner != 0 && q.Owner != asker:
+	case q.Owner != 0 && q.Owner != asker && asker != Operator:
 		return nil, q.locked()
 	}
 	return q, nil
@@ -95,8 +102,10 @@ type DeclareQueue struct {
 	QueueSpec
 	// ServerNamed says that the broker chose the name, which may then be a reserved one.
 	ServerNamed bool
-	// Near is the shard that the queue is best placed on.
+	// Near is the shard that the queue is best placed on, or [Anywhere].
 	Near int
+	// IfAbsent leaves a queue that exists as it is, equivalent or not.
+	IfAbsent bool
 }
 
 func (c DeclareQueue) apply(s *State) error {
@@ -109,26 +118,33 @@ func (c DeclareQueue) apply(s *State) error {
 	}
 	// An exclusive queue ends with its connection, so it cannot outlive a restart.
 	c.Durable = c.Durable && c.Owner == 0
-	if q, exists := v.queues.GetString(c.Name); exists {
+	q, exists := v.queues.GetString(c.Name)
+	if exists && c.IfAbsent {
+		return nil
+	}
+	if c.Args = withQueueType(c.Args, s.defaultType(v, &c)); exists {
 		s.effects.Durable = q.Durable
 		return q.checkEquivalent(c.QueueSpec)
 	}
-	b, err := readQueueArguments(&c, v.describe("queue", c.Name))
+	kind, err := checkQueue(&c, v.describe("queue", c.Name))
 	if err != nil {
 		return err
 	}
-	shard := c.Near
-	if c.Owner == 0 && !c.AutoDelete {
+	if limit, reached := v.Spec().Limits.Reached(MaxQueues, int64(v.queues.Len())); reached && !s.restoring && !c.Reply {
+		return Errorf(PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", c.Name, v.Name, limit)
+	}
+	shard, governance := c.Near, Governance{}
+	if c.Owner == 0 && !c.AutoDelete || shard < 0 {
 		shard = s.place(c.Near)
 	}
+	if !c.Reply {
+		governance = v.govern(c.Name, 1<<kind)
+	}
+	b := behaviourOf(kind, c.Args, governance)
 	if b.ID, b.Durable = s.newKey(), c.Durable; c.Durable {
 		s.keep(b.ID, c)
 	}
-	q := s.newQueue(v, c.QueueSpec, b.Config, shard)
-	if q.AckTimeout = b.ackTimeout; b.DeadLetter {
-		deadLetter := b.deadLetter
-		q.DeadLetter = &deadLetter
-	}
+	q = s.newQueue(v, c.QueueSpec, b, shard)
 	if q.Owner != 0 {
 		if s.owned[q.Owner] == nil {
 			s.owned[q.Owner] = map[*Queue]struct{}{}
@@ -139,9 +155,19 @@ func (c DeclareQueue) apply(s *State) error {
 	return nil
 }
 
-func (s *State) newQueue(v *VHost, spec QueueSpec, config queue.Config, shard int) *Queue {
+// defaultType returns the type of a queue that names none: classic, if it could be no other.
+func (s *State) defaultType(v *VHost, c *DeclareQueue) string {
+	if !c.Durable || c.AutoDelete || c.ServerNamed || s.restoring {
+		return "classic"
+	}
+	return cmp.Or(v.Spec().DefaultQueueType, s.DefaultQueueType, "classic")
+}
+
+func (s *State) newQueue(v *VHost, spec QueueSpec, b *Behaviour, shard int) *Queue {
+	config := b.Config
 	q := &Queue{Shard: shard, QueueSpec: spec, Kind: config.Kind, vhost: v, key: config.ID}
 	s.initNode(&q.node, q, nil)
+	q.behaviour.Store(b)
 	q.Contents.Config, q.Contents.Owner = config, q
 	if s.queuesOn[shard]++; q.Durable {
 		s.durable[q.key] = q
@@ -161,6 +187,9 @@ func (s *State) DurableQueues() map[uint64]*Queue {
 	return maps.Clone(s.durable)
 }
 
+// Anywhere places a queue on the shard that has fewest.
+const Anywhere = -1
+
 // placementSlack is how many more queues than the emptiest shard a shard takes.
 const placementSlack = 16
 
@@ -168,7 +197,7 @@ const placementSlack = 16
 // use it, unless one connection is declaring the queues of many.
 func (s *State) place(near int) int {
 	fewest := slices.Min(s.queuesOn)
-	if s.queuesOn[near] < fewest+placementSlack {
+	if near >= 0 && near < len(s.queuesOn) && s.queuesOn[near] < fewest+placementSlack {
 		return near
 	}
 	return slices.Index(s.queuesOn, fewest)
@@ -181,10 +210,9 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 	c := comparison{of: q}
 	c.field("durable", spec.Durable, q.Durable)
 	c.field("auto_delete", spec.AutoDelete, q.AutoDelete)
-	received, current := withQueueType(spec.Args), withQueueType(q.Args)
 	for _, argument := range queueArguments {
-		if argument.kinds.has(q.Kind) {
-			c.argument(argument.name, received, current)
+		if argument.kinds.has(q.Kind) && argument.name != ackTimeoutArgument {
+			c.argument(argument.name, spec.Args, q.Args)
 		}
 	}
 	return c.err
@@ -192,18 +220,24 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 
 // DeleteQueue removes a queue and the bindings to it. Only the queue's shard
 // issues it, since only that shard knows whether the queue is empty or in use.
-type DeleteQueue struct{ VHost, Name string }
+type DeleteQueue struct {
+	VHost, Name string
+	only        *Queue // if set, not another of the same name
+}
 
 func (c DeleteQueue) apply(s *State) error {
 	v, err := s.existingVHost(c.VHost)
 	if err != nil {
 		return err
 	}
-	q, exists := v.queues.GetString(c.Name)
-	if !exists {
-		return nil
+	if q, exists := v.queues.GetString(c.Name); exists && cmp.Or(c.only, q) == q {
+		s.removeQueue(q)
 	}
-	v.queues.Delete(q.Name)
+	return nil
+}
+
+func (s *State) removeQueue(q *Queue) {
+	q.vhost.queues.Delete(q.Name)
 	s.forgetQueue(q)
 	if s.unbindAll(&q.node); q.Durable {
 		s.drop(q.key)
@@ -211,11 +245,10 @@ func (c DeleteQueue) apply(s *State) error {
 	if delete(s.owned[q.Owner], q); len(s.owned[q.Owner]) == 0 {
 		delete(s.owned, q.Owner)
 	}
-	return nil
 }
 
 // Deletion returns the command that deletes q.
-func (q *Queue) Deletion() DeleteQueue { return DeleteQueue{q.vhost.Name, q.Name} }
+func (q *Queue) Deletion() DeleteQueue { return DeleteQueue{q.vhost.Name, q.Name, q} }
 
 // QueuesOf returns the exclusive queues of an owner.
 func (s *State) QueuesOf(owner Owner) []*Queue {

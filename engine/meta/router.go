@@ -86,8 +86,8 @@ func (r *Router) visit(x *Exchange, e *Envelope) {
 			}
 		}
 	}
-	if !found && x.alternate != "" {
-		if alternate, ok := x.vhost.exchanges.GetString(x.alternate); ok {
+	if !found {
+		if alternate := x.alternateExchange(); alternate != nil {
 			r.reach(&alternate.node)
 		}
 	}

@@ -6,7 +6,11 @@
 package meta
 
 import (
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/lepusmq/lepus/engine/route"
 	"github.com/lepusmq/lepus/engine/store"
@@ -14,23 +18,30 @@ import (
 
 // State is all the metadata of a broker.
 type State struct {
-	vhosts route.Map[*VHost]
-	users  route.Map[*User]
+	// DefaultQueueType is for virtual hosts that have none. It is set before any command.
+	DefaultQueueType string
 
-	mu       sync.Mutex // held while a command runs; guards what follows, and all bindings
-	lastNode uint64
-	lastKey  uint64
-	catalog  *store.Catalog // nil until Restore
-	changes  []store.Change // of the command that is running
-	effects  Effects        // likewise
-	queuesOn []int          // by shard
-	durable  map[uint64]*Queue
-	owned    map[Owner]map[*Queue]struct{}
+	parameters    route.Map[*Parameter]
+	accessVersion atomic.Uint64
+	vhosts        route.Map[*VHost]
+	users         route.Map[*User]
+
+	mu                    sync.Mutex // held while a command runs; guards what follows, and all bindings
+	lastNode              uint64
+	lastKey               uint64
+	catalog               *store.Catalog // nil until Restore
+	changes               []store.Change // of the command that is running
+	effects               Effects        // likewise
+	queuesOn              []int          // by shard
+	durable               map[uint64]*Queue
+	documents             map[document]uint64 // their keys
+	restoring, rehearsing bool
+	owned                 map[Owner]map[*Queue]struct{}
 }
 
 // New returns the empty state of a broker with that many shards.
 func New(shards int) *State {
-	return &State{queuesOn: make([]int, shards), durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{}}
+	return &State{queuesOn: make([]int, shards), documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{}}
 }
 
 // A Command is one change. It either takes effect whole or returns an [*Error].
@@ -42,8 +53,13 @@ type Command interface {
 type Effects struct {
 	// Durable says that success may be reported only once the catalog is synced.
 	Durable bool
-	// Ended are the queues of deleted delay exchanges, for their shards to close.
+	// Ended are queues that have gone with their exchange or virtual host, for their shards to close.
 	Ended []*Queue
+	// Changed are queues whose shards must take up their new behaviour.
+	Changed []*Queue
+	// DeletedUser and DeletedVHost, if set, have connections that must end.
+	DeletedUser  string
+	DeletedVHost *VHost
 }
 
 // Apply runs a command, which the state may keep.
@@ -69,50 +85,49 @@ func (s *State) initNode(n *node, q *Queue, x *Exchange) {
 	n.id, n.queue, n.exchange = s.lastNode, q, x
 }
 
-// A VHost is a namespace of exchanges and queues.
-type VHost struct {
-	Name      string
-	exchanges route.Map[*Exchange]
-	queues    route.Map[*Queue]
-}
-
-// VHost returns the virtual host of that name, or nil.
-func (s *State) VHost(name string) *VHost {
-	v, _ := s.vhosts.GetString(name)
-	return v
-}
-
-func (s *State) existingVHost(name string) (*VHost, error) {
-	if v := s.VHost(name); v != nil {
-		return v, nil
+// Rehearsal returns a state that accepts and refuses what this one would, so that
+// many commands can be tried before any is applied. It routes and stores nothing.
+func (s *State) Rehearsal() *State {
+	r := New(1)
+	r.rehearsing, r.DefaultQueueType = true, s.DefaultQueueType
+	for _, u := range s.Users() {
+		r.users.Set(u.Name, u)
 	}
-	return nil, Errorf(NotFound, "no vhost '%s'", name)
+	for _, v := range s.VHosts() {
+		stage := r.newVHost(v.Name)
+		stage.spec.Store(v.Spec())
+		r.vhosts.Set(v.Name, stage)
+		for name, x := range v.exchanges.All() {
+			stage.exchanges.Set(name, r.newExchange(stage, x.ExchangeSpec, x.routing, nil))
+		}
+		for name, q := range v.queues.All() {
+			stage.queues.Set(name, r.newQueue(stage, q.QueueSpec, q.Behaviour(), 0))
+		}
+	}
+	return r
 }
 
-// AddVHost makes a virtual host with the predeclared exchanges, unless it exists.
-type AddVHost struct{ Name string }
-
-var predeclared = []ExchangeSpec{
-	{Name: "", Kind: "direct"},
-	{Name: "amq.direct", Kind: "direct"},
-	{Name: "amq.fanout", Kind: "fanout"},
-	{Name: "amq.topic", Kind: "topic"},
-	{Name: "amq.headers", Kind: "headers"},
-	{Name: "amq.match", Kind: "headers"},
-	{Name: "amq.rabbitmq.trace", Kind: "topic", Internal: true},
-}
-
-func (c AddVHost) apply(s *State) error { //nolint:unparam // it is a Command
-	if s.VHost(c.Name) != nil {
-		return nil
+// checkName accepts what AMQP can carry and JSON can keep.
+func checkName(kind, name string) error {
+	if name == "" || len(name) > 255 || !utf8.ValidString(name) {
+		return Errorf(PreconditionFailed, "the name of a %s must be 1 to 255 bytes of UTF-8", kind)
 	}
-	v := &VHost{Name: c.Name}
-	for _, spec := range predeclared {
-		spec.Durable = true
-		table, _ := route.New[*node](spec.Kind)
-		v.exchanges.Set(spec.Name, s.newExchange(v, spec, spec.Kind, table))
-	}
-	s.keep(s.newKey(), c)
-	s.vhosts.Set(c.Name, v)
 	return nil
+}
+
+func sortedValues[V any](m *route.Map[V]) []V {
+	type entry struct {
+		key   string
+		value V
+	}
+	entries := make([]entry, 0, m.Len())
+	for key, value := range m.All() {
+		entries = append(entries, entry{key, value})
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
+	values := make([]V, len(entries))
+	for i := range entries {
+		values[i] = entries[i].value
+	}
+	return values
 }

@@ -128,9 +128,11 @@ func (q *Queue) claimConsumer() (c *Consumer, counted Flags) {
 }
 
 func (q *Queue) deliver(c *Consumer, l *lane, e *Entry, counted Flags) {
+	q.counters.Delivered++
 	c.WindowBytes -= int(e.Size)
 	d := q.describe(l, e)
 	if d.Flags |= counted; q.core.host.Deliver(c, d) {
+		q.counters.Sent++
 		l.end(e)
 	} else {
 		c.unsettled++

@@ -146,6 +146,7 @@ func (l *lane) unload(e *Entry) {
 // hold keeps an entry that has left the lane until it is settled.
 func (l *lane) hold(e *Entry) (slot uint32) {
 	l.queue.heldCount++
+	l.queue.heldBodyBytes += int64(e.BodySize)
 	l.queue.heldBytes += int(e.Size)
 	l.queue.core.heldBytes += int(e.Size)
 	return l.held.hold(e)
@@ -156,6 +157,7 @@ func (l *lane) unhold(slot uint32, e *Entry) {
 	e.set(&l.held.entries[slot])
 	l.held.release(slot)
 	l.queue.heldCount--
+	l.queue.heldBodyBytes -= int64(e.BodySize)
 	l.queue.heldBytes -= int(e.Size)
 	l.queue.core.heldBytes -= int(e.Size)
 }

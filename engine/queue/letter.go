@@ -47,7 +47,7 @@ func (c *Core) HasLetters() bool { return c.letters.Len() > 0 }
 
 // kill disposes of an entry that is neither waiting nor held.
 func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
-	if q.DeadLetter && !q.closed {
+	if q.counters.Dead[reason]++; q.DeadLetter && !q.closed {
 		q.post(l, l.hold(e), reason)
 	} else {
 		l.end(e)
@@ -57,6 +57,7 @@ func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
 // post makes a letter of a held entry.
 func (q *Queue) post(l *lane, slot uint32, reason Reason) {
 	e := &l.held.entries[slot]
+	q.letterCount++
 	q.letterBytes += int(e.Size)
 	q.core.letters.Push(Letter{q, e.Message, reason, e.isLogged(), l, slot})
 }
@@ -81,6 +82,7 @@ func (t Letter) Done() {
 		q.core.host.Release(t.Message, t.Message.Home())
 		return
 	}
+	q.letterCount--
 	var e Entry
 	t.lane.unhold(t.slot, &e)
 	t.lane.end(&e)

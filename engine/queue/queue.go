@@ -62,17 +62,18 @@ var Plain = Config{TTL: None, Expires: None, MaxLength: None, MaxBytes: None, De
 type Queue struct {
 	Config
 	// Owner is the host's own.
-	Owner any
-	core  *Core
+	Owner    any
+	counters Counters
+	core     *Core
 
-	lanes     []*lane // by priority, where some are nil, or by time
-	only      *lane   // if there can be no other
-	top       int     // no lane above it has a waiting message
-	urgentRun uint8   // high-priority deliveries in a row
-	count     int
-	bodyBytes int64
+	lanes                    []*lane // by priority, where some are nil, or by time
+	only                     *lane   // if there can be no other
+	top                      int     // no lane above it has a waiting message
+	urgentRun                uint8   // high-priority deliveries in a row
+	count                    int
+	bodyBytes, heldBodyBytes int64
 
-	heldCount, heldBytes, letterBytes int
+	heldCount, heldBytes, letterCount, letterBytes int
 
 	consumers   []*Consumer
 	first, last *Consumer // of those that can take a message, best first
@@ -167,6 +168,7 @@ func (q *Queue) Enqueue(e *Entry) Verdict {
 		q.refuse(e)
 		return Refused
 	}
+	q.counters.Published++
 	verdict := q.prepare(e)
 	switch q.Kind {
 	case Stream:
@@ -320,6 +322,7 @@ func (q *Queue) dispatch() (spent int) {
 		case len(q.getters) > 0:
 			e, then := l.pop(head), q.getters[0]
 			q.getters = q.getters[1:]
+			q.counters.Got++
 			d := q.describe(l, &e)
 			l.hold(&e)
 			then(d, nil)

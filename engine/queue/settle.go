@@ -22,8 +22,10 @@ type Outcome uint8
 
 // The outcomes.
 const (
+	// Sent ends a delivery that needed no acknowledgement.
+	Sent Outcome = iota
 	// Accepted means that the consumer is done with the message.
-	Accepted Outcome = iota
+	Accepted
 	// Rejected means that the consumer refuses the message for good.
 	Rejected
 	// Requeued puts the message back in its old place.
@@ -42,6 +44,7 @@ func (q *Queue) describe(l *lane, e *Entry) Delivery {
 		l.deliveredSeq = e.seq + 1
 	default:
 		d.Flags |= Redelivered
+		q.counters.Redelivered++
 	}
 	if len(l.returns) > 0 && l.returns[e.seq] > 0 {
 		d.Flags, d.Number = d.Flags|Redelivered|WithReturns, int64(l.returns[e.seq])
@@ -58,10 +61,17 @@ func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
 	l := q.lanes[slot>>slotBits]
 	var e Entry
 	l.unhold(slot&(1<<slotBits-1), &e)
+	switch outcome {
+	case Sent:
+		q.counters.Sent++
+	case Accepted:
+		q.counters.Acknowledged++
+	default:
+	}
 	switch {
 	case q.Kind == Stream || q.closed:
 		q.core.release(&e)
-	case outcome == Accepted:
+	case outcome <= Accepted:
 		l.end(&e)
 	case outcome == Rejected:
 		q.kill(l, &e, WasRejected)

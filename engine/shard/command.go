@@ -13,7 +13,6 @@ const (
 	opEnqueue op = iota // queue, party, message, size, body size, home, flags; number if a confirm is due
 	opSettle            // queue, party, slot, outcome
 	opCredit            // queue, party, number of bytes
-	opClose             // queue
 
 	// To a session's shard.
 	opConfirm // party, number
@@ -61,8 +60,6 @@ func (s *Shard) handle(c *command) {
 		c.queue.Contents.Settle(&c.party.(*Consumer).seat, c.slot, c.outcome)
 	case opCredit:
 		c.queue.Contents.Credit(&c.party.(*Consumer).seat, int(c.number))
-	case opClose:
-		s.closeQueue(c.queue)
 	case opConfirm, opRefuse:
 		c.party.(*Publisher).answer(uint64(c.number), c.op == opRefuse)
 	case opDeliver:

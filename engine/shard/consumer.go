@@ -165,7 +165,7 @@ func (c *Consumer) SyncAtCommit() { c.session.unsynced.add(c.queue.Shard) }
 // Sent ends a delivery that needs no acknowledgement. [Session.Fence] does not
 // wait for it, or a busy consumer would keep its session from ever being quiet.
 func (c *Consumer) Sent(slot uint32) {
-	c.session.shard.send(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: queue.Accepted})
+	c.session.shard.send(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: queue.Sent})
 }
 
 // Get takes one message from a queue, and gives the consumer to settle it with
@@ -178,7 +178,7 @@ func (se *Session) Get(name string, then func(*Consumer, queue.Delivery, Status,
 	}
 	// One stand-in serves a run of gets from the same queue.
 	if se.getter == nil || se.getter.queue != q {
-		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se, AckTimeout: q.AckTimeout}
+		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se, AckTimeout: q.Behaviour().AckTimeout}
 	}
 	se.ask(opGet, q, &request{consumer: se.getter, then: func(r *request) { then(r.consumer, r.delivery, r.status, r.err) }})
 }

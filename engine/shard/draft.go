@@ -26,26 +26,27 @@ type draft struct {
 }
 
 type source struct {
-	queue  *meta.Queue
-	second int64
-	ttl    int64
-	reason queue.Reason
-	hasTTL bool
-	past   message.Past
+	queue     *meta.Queue
+	behaviour *meta.Behaviour
+	second    int64
+	ttl       int64
+	reason    queue.Reason
+	hasTTL    bool
+	past      message.Past
 }
 
-func (d *draft) write(s *Shard, q *meta.Queue, reason queue.Reason, m message.Ref) {
+func (d *draft) write(s *Shard, q *meta.Queue, b *meta.Behaviour, reason queue.Reason, m message.Ref) {
 	dialect, e, traits := s.group.Dialect, &d.envelope, m.Traits()
 	route, properties, _ := m.Parts()
 	headers, blind := dialect.Headers(properties), m.BlindKeys()
-	from := source{q, s.Now() / int64(time.Second), traits.TTL, reason, traits.HasTTL, m.Past()}
+	from := source{q, b, s.Now() / int64(time.Second), traits.TTL, reason, traits.HasTTL, m.Past()}
 	if from != d.source || !bytes.Equal(route, d.oldRoute) || !bytes.Equal(headers, d.oldTable) || !bytes.Equal(blind, d.oldBlind) {
 		d.source, d.past, d.oldRoute = from, from.past, append(d.oldRoute[:0], route...)
 		d.oldTable, d.oldBlind = append(d.oldTable[:0], headers...), append(d.oldBlind[:0], blind...)
 		if reason == queue.Due {
 			d.route, e.Headers = append(append(d.route[:0], route...), blind...), appendNegated(e.Headers[:0], headers)
 		} else {
-			d.bury(q, death{m, appendKeys(e.Keys[:0], route, headers, d.past), q.Name, reason, s.Now()}, headers)
+			d.bury(death{m, appendKeys(e.Keys[:0], route, headers, d.past), q.Name, reason, s.Now()}, headers)
 		}
 		e.Keys, e.Accepted = appendKeys(e.Keys[:0], d.route, e.Headers, d.past), true
 	}
@@ -65,8 +66,8 @@ func appendNegated(dst, headers field.Table) field.Table {
 	return headers.AppendWithout(dst, queue.DelayHeader).With(queue.DelayHeader, negated)
 }
 
-func (d *draft) bury(q *meta.Queue, death death, headers field.Table) {
-	to, m := q.DeadLetter, death.message
+func (d *draft) bury(death death, headers field.Table) {
+	to, m := &d.source.behaviour.DeadLetters, death.message
 	d.envelope.Headers = d.obituary.write(d.envelope.Headers[:0], headers, death)
 	d.past |= message.Died
 	if d.route = append(append(d.route[:0], byte(len(to.Exchange))), to.Exchange...); to.HasKey {

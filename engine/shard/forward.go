@@ -32,7 +32,7 @@ type forwarder struct {
 }
 
 func (f *forwarder) init(s *Shard) {
-	f.shard, f.session = s, s.Open(nil, f)
+	f.shard, f.session = s, s.Open(nil, silent{})
 	f.session.forwards = true
 	f.plain, f.confirmed = f.session.NewPublisher(), f.session.NewPublisher()
 	f.confirmed.Confirm(f.settle)
@@ -44,11 +44,6 @@ func (f *forwarder) init(s *Shard) {
 		}
 	}
 }
-
-// A forwarder is the [Client] of its own session, and needs to be told nothing.
-func (f *forwarder) Congested() bool { return false }
-func (f *forwarder) Resume()         {}
-func (f *forwarder) Blocked(string)  {}
 
 func (f *forwarder) busy() bool { return f.shard.queues.HasLetters() && !f.session.Waiting() }
 
@@ -68,16 +63,16 @@ func (f *forwarder) run() {
 
 func (f *forwarder) forward(letter queue.Letter) {
 	q, old := letter.Queue.Owner.(*meta.Queue), letter.Message
-	x, traits := q.Feeds, old.Traits()
-	if letter.Reason != queue.Due {
-		x, _ = q.VHost().FindExchange(q.DeadLetter.Exchange)
+	x, b, traits := q.Feeds, q.Behaviour(), old.Traits()
+	if b.DeadLetter {
+		x, _ = q.VHost().FindExchange(b.DeadLetters.Exchange)
 		traits.TTL, traits.HasTTL = 0, false
 	}
 	if x == nil || x.Deleted() {
 		f.finish(letter, false)
 		return
 	}
-	f.draft.write(f.shard, q, letter.Reason, old)
+	f.draft.write(f.shard, q, b, letter.Reason, old)
 	queues, _ := f.session.Route(x, &f.draft.envelope)
 	routed := len(queues) > 0
 	if letter.Reason != queue.Due {
@@ -113,7 +108,7 @@ func (f *forwarder) settle() {
 
 func (f *forwarder) finish(letter queue.Letter, taken bool) {
 	q := letter.Queue.Owner.(*meta.Queue)
-	if !taken && q.DeadLetter != nil && q.DeadLetter.Retry && !letter.Queue.Closed() {
+	if !taken && q.Behaviour().DeadLetters.Retry && !letter.Queue.Closed() {
 		f.tryAgain(letter)
 	} else {
 		letter.Done()

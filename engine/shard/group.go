@@ -36,13 +36,16 @@ type Options struct {
 // A Group is the shards of one broker.
 type Group struct {
 	Options
-	shards []*Shard
-	gauge  gauge
+	shards    []*Shard
+	gauge     gauge
+	watermark atomic.Int64
+	stopped   chan struct{}
 }
 
 // NewGroup recovers the store's messages into their queues. The shards are all awake.
 func NewGroup(options Options) (*Group, error) {
-	g := &Group{Options: options, shards: make([]*Shard, options.Shards)}
+	g := &Group{Options: options, shards: make([]*Shard, options.Shards), stopped: make(chan struct{})}
+	g.watermark.Store(g.WatermarkBytes)
 	queues := g.State.DurableQueues()
 	lanes, err := g.Store.Recover(g.Shards, func(lane store.LaneID) (int, bool) {
 		if q := queues[lane.Queue]; q != nil {
@@ -69,7 +72,8 @@ func NewGroup(options Options) (*Group, error) {
 func (g *Group) newShard(id int) *Shard {
 	s := &Shard{
 		id: id, group: g, peers: g.shards, heap: message.NewHeap(id),
-		inboxes:  make([]atomic.Pointer[mailbox], g.Shards),
+		inboxes:     make([]atomic.Pointer[mailbox], g.Shards),
+		connections: map[*Session]struct{}{}, retired: map[*meta.VHost]*Traffic{},
 		outboxes: make([]*outbox, g.Shards),
 	}
 	s.SetTime(g.Now)
@@ -90,6 +94,7 @@ func (g *Group) Shard(id int) *Shard { return g.shards[id] }
 // Close finishes what is on its way between the shards, closes the store and
 // frees all messages. No thread may drive a shard any more.
 func (g *Group) Close() error {
+	close(g.stopped)
 	for deadline := time.Now().Add(windDownTime); g.windDown() && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Microsecond)
 	}

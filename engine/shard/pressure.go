@@ -44,6 +44,17 @@ func (g *Group) Report(overheadBytes int64, diskLow bool) {
 	g.assess()
 }
 
+// Memory returns the bytes that count against the watermark, and the watermark.
+func (g *Group) Memory() (used, watermark int64) {
+	return g.gauge.mapped.Load() + g.gauge.overhead.Load(), g.watermark.Load()
+}
+
+// SetWatermark moves the watermark, from any goroutine.
+func (g *Group) SetWatermark(bytes int64) {
+	g.watermark.Store(bytes)
+	g.assess()
+}
+
 // Alarm returns why publishers are blocked, or nothing.
 func (g *Group) Alarm() string {
 	if reason := g.gauge.alarm.Load(); reason != nil {
@@ -64,7 +75,7 @@ func (g *Group) measure() (pressure queue.Pressure, alarm string) {
 		return pressure, storageFailed
 	case g.gauge.diskLow.Load() || g.Store.Trouble() != nil:
 		return pressure, lowOnDisk
-	case g.gauge.mapped.Load()+g.gauge.overhead.Load() >= g.WatermarkBytes:
+	case g.gauge.mapped.Load()+g.gauge.overhead.Load() >= g.watermark.Load():
 		return max(pressure, queue.OverBudget), lowOnMemory
 	}
 	return pressure, ""

@@ -32,8 +32,8 @@ func (se *Session) NewPublisher() *Publisher { return &Publisher{shard: se.shard
 // Confirm numbers the publishes from now on, and has answered called when [Publisher.Next] has news.
 func (p *Publisher) Confirm(answered func()) { p.answered = answered }
 
-// Pending reports whether any publish has yet to be answered.
-func (p *Publisher) Pending() bool { return p.pending.Len() > 0 }
+// Pending returns how many publishes have yet to be answered.
+func (p *Publisher) Pending() int { return p.pending.Len() }
 
 // Next reports the next run of publishes that have had the same answer: how
 // many, which may be none, and the number of the last.
@@ -143,7 +143,7 @@ func (p *Publisher) Commit(publish func(), then func(taken bool, err error)) {
 		for count, _, ok := p.Next(); count > 0; count, _, ok = p.Next() {
 			taken = taken && ok
 		}
-		if !p.Pending() {
+		if p.Pending() == 0 {
 			step()
 		}
 	}

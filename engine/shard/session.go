@@ -65,7 +65,12 @@ func (s *shardSet) drain(visit func(id int)) {
 // Open starts a session in a virtual host.
 func (s *Shard) Open(vhost *meta.VHost, client Client) *Session {
 	s.sessions++
-	return &Session{shard: s, client: client, vhost: vhost, owner: meta.Owner(s.sessions*MaxShards + uint64(s.id))}
+	se := &Session{shard: s, client: client, vhost: vhost, owner: meta.Owner(s.sessions*MaxShards + uint64(s.id))}
+	if _, listed := client.(Connection); listed {
+		s.connections[se] = struct{}{}
+		s.connected++
+	}
+	return se
 }
 
 // VHost returns the session's virtual host.
@@ -127,6 +132,7 @@ func (se *Session) WhenQuiet(then func()) {
 // The caller has abandoned its consumers and settled its deliveries.
 func (se *Session) Close(then func()) {
 	se.closed, se.whenQuiet, se.starved = true, nil, nil
+	delete(se.shard.connections, se)
 	se.unblock()
 	if se.ownsQueues {
 		for _, q := range se.shard.State().QueuesOf(se.owner) {

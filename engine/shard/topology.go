@@ -23,9 +23,7 @@ func (se *Session) Change(c meta.Command, then func(error)) {
 
 func (s *Shard) apply(c meta.Command) (durable bool, err error) {
 	effects, err := s.group.State.Apply(c)
-	for _, q := range effects.Ended {
-		s.send(q.Shard, &command{op: opClose, queue: q})
-	}
+	s.group.carryOut(effects)
 	return effects.Durable, err
 }
 

@@ -151,6 +151,8 @@ func (p *pager) load(load *Load) {
 		load.Err = l.loadNext(&p.reader, load)
 	case LoadDue:
 		load.Err = l.loadDue(&p.reader, load)
+	case LoadPeek:
+		load.Err = l.peek(&p.reader, load)
 	case LoadCopies:
 		load.Err = l.loadCopies(&p.reader, load)
 	}

@@ -61,6 +61,8 @@ const (
 	LoadDue
 	// LoadCopies reads, and leaves as they are, the first items from both From and Time on.
 	LoadCopies
+	// LoadPeek reads, and leaves as they are, items that are paged out, after the first From of them.
+	LoadPeek
 )
 
 // Load asks for items, and calls then on the core's thread.

@@ -50,7 +50,9 @@ func (ch *channel) settle(r receipt, outcome queue.Outcome) {
 	if r.lapsed {
 		return
 	}
-	r.from.Settle(r.slot, outcome)
+	if r.from.Settle(r.slot, outcome); outcome == queue.Accepted {
+		ch.traffic.Acknowledged++
+	}
 	if r.counted && ch.limit.Release() {
 		ch.limitFreed = true
 		ch.wantEndTurn()
@@ -94,7 +96,7 @@ func (ch *channel) qos(_ wire091.Method, args *wire091.Reader) error {
 		// As in RabbitMQ, this is for consumers yet to come, and lifts the channel's own limit.
 		ch.prefetch, count = count, 0
 	}
-	if count > 0 && !ch.sharedLimit().Active() {
+	if ch.globalPrefetch = count; count > 0 && !ch.sharedLimit().Active() {
 		for r := range ch.unacked.all() {
 			if r.pushed && !r.counted && !r.lapsed {
 				r.counted = true

@@ -20,14 +20,15 @@ type channel struct {
 	confirms  bool
 	tx        *transaction // nil unless transactional
 
-	consumers  map[string]*consumer
-	replies    *consumer // the direct reply-to consumer, if there is one
-	prefetch   int
-	limit      *queue.SharedLimit // global prefetch; made with the first consumer
-	limitFreed bool
-	lastTag    uint64
-	unacked    unacked
-	overdue    clock.Timer
+	consumers                map[string]*consumer
+	replies                  *consumer // the direct reply-to consumer, if there is one
+	prefetch, globalPrefetch int
+	limit                    *queue.SharedLimit // global prefetch; made with the first consumer
+	limitFreed               bool
+	lastTag                  uint64
+	traffic                  shard.Traffic
+	unacked                  unacked
+	overdue                  clock.Timer
 }
 
 func (c *connection) openChannel(number uint16, method wire091.Method, args *wire091.Reader) error {
@@ -128,6 +129,7 @@ func (ch *channel) refuse(cause wire091.Method, e *exception) {
 // release lets go of all that the channel holds. Nothing is sent on it afterwards but close and close-ok.
 func (ch *channel) release() {
 	ch.closing = true
+	ch.session.Retire(&ch.traffic)
 	ch.dropIncoming()
 	if ch.abandonConsumers(); ch.tx != nil {
 		ch.rollBack()

@@ -12,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 
+	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -72,11 +73,14 @@ const (
 type connection struct {
 	*server
 	*scratch
-	conn    *loop.Conn
-	shard   *shard.Shard
-	session *shard.Session // nil unless running
-	user    *meta.User
-	phase   phase
+	conn             *loop.Conn
+	shard            *shard.Shard
+	session          *shard.Session // nil unless running
+	user             *meta.User
+	mechanism        string
+	clientProperties field.Table
+	openedAt         int64
+	phase            phase
 
 	frameMax, channelMax int
 	wantsBlocked         bool

@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
@@ -17,6 +18,7 @@ const replyQueue = "amq.rabbitmq.reply-to"
 type consumer struct {
 	*shard.Consumer
 	channel    *channel
+	spec       shard.ConsumerSpec
 	start      wire091.DeliverStart
 	tag        string
 	queue      string
@@ -62,6 +64,8 @@ func (ch *channel) subscribe(c *consumer, spec shard.ConsumerSpec, noWait bool) 
 	if ch.consumers == nil {
 		ch.consumers = map[string]*consumer{}
 	}
+	c.spec = spec
+	c.spec.Args = slices.Clone(spec.Args)
 	ch.consumers[c.tag] = c
 	ch.countReply(consumerReplyBytes)
 	c.Subscribe(func(err error) {
@@ -111,8 +115,18 @@ func (c *consumer) Deliver(d queue.Delivery) {
 		properties = ch.withNumber(d)
 	}
 	b := c.start.Append(ch.conn.Buffer(contentRoom(properties, body)), ch.lastTag, d.Flags&queue.Redelivered != 0, route)
-	if ch.sendContent(b, m, properties, body); !c.noAck {
+	if ch.sendContent(b, m, properties, body); c.noAck {
+		ch.traffic.DeliveredNoAck++
+	} else {
+		ch.traffic.Delivered++
 		ch.await(c.Consumer, d, true)
+	}
+	ch.countRedelivery(d)
+}
+
+func (ch *channel) countRedelivery(d queue.Delivery) {
+	if d.Flags&queue.Redelivered != 0 {
+		ch.traffic.Redelivered++
 	}
 }
 
@@ -196,6 +210,7 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 			return
 		}
 		if m == 0 {
+			ch.traffic.GotEmpty++
 			ch.send(ch.reply(wire091.BasicGetEmpty).ShortStr(""))
 			return
 		}
@@ -207,9 +222,12 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 		w := wire091.Begin(ch.conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicGetOK)
 		w = w.LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0).Raw(route).Long(uint32(left.Messages))
 		ch.sendContent(w.End(), m, properties, body)
+		ch.countRedelivery(d)
 		if ch.countReply(m.Size()); noAck {
+			ch.traffic.GotNoAck++
 			from.Sent(d.Slot)
 		} else {
+			ch.traffic.Got++
 			ch.await(from, d, false)
 		}
 	})

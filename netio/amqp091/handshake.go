@@ -83,6 +83,7 @@ func (c *connection) startOK(args *wire091.Reader) error {
 	if err := args.Done(); err != nil {
 		return err
 	}
+	c.mechanism, c.clientProperties, c.openedAt = mechanism, slices.Clone(properties), c.shard.Now()
 	announced, _ := properties.Get("capabilities")
 	has := func(capability string) bool {
 		v, _ := announced.Table().Get(capability)

@@ -19,13 +19,14 @@ const (
 
 // incoming is the message that a channel is receiving.
 type incoming struct {
-	stage     stage
-	mandatory bool
-	route     []byte         // as [message.Ref.Route] has it
-	exchange  *meta.Exchange // kept from one message to the next
-	message   message.Ref
-	unfilled  []byte        // of the message's body
-	envelope  meta.Envelope // its headers and properties are the message's own
+	stage             stage
+	mandatory         bool
+	route             []byte         // as [message.Ref.Route] has it
+	exchange          *meta.Exchange // kept from one message to the next
+	published, routed uint64         // not yet added to the exchange's counts
+	message           message.Ref
+	unfilled          []byte        // of the message's body
+	envelope          meta.Envelope // its headers and properties are the message's own
 }
 
 func (in *incoming) unexpected() error {
@@ -80,6 +81,7 @@ func (ch *channel) header(payload []byte) error {
 func (ch *channel) findExchange() (err error) {
 	in := &ch.incoming
 	name := in.route[1 : 1+int(in.route[0])]
+	in.addToExchange()
 	if in.exchange, err = ch.session.VHost().Exchange(name); err == nil && in.exchange.Internal {
 		return exceptionf(wire091.AccessRefused, "cannot publish to internal %s", in.exchange)
 	}
@@ -100,6 +102,15 @@ func (ch *channel) route() {
 	}
 	m := ch.takeIncoming()
 	returned := len(queues) == 0 && in.mandatory && !isReply(m)
+	ch.traffic.Published++
+	switch in.published++; {
+	case len(queues) > 0:
+		in.routed++
+	case returned:
+		ch.traffic.Returned++
+	default:
+		ch.traffic.Dropped++
+	}
 	if ch.tx != nil {
 		ch.check(wire091.BasicPublish, ch.holdPublish(m, queues, returned))
 		return
@@ -138,7 +149,16 @@ func (ch *channel) takeIncoming() message.Ref {
 	return m
 }
 
+func (in *incoming) addToExchange() {
+	if in.published > 0 {
+		in.exchange.Published.Add(in.published)
+		in.exchange.Routed.Add(in.routed)
+		in.published, in.routed = 0, 0
+	}
+}
+
 func (ch *channel) dropIncoming() {
+	ch.incoming.addToExchange()
 	if ch.incoming.message != 0 {
 		ch.shard.Release(ch.takeIncoming())
 	}
@@ -169,6 +189,7 @@ func (ch *channel) sendConfirms() {
 		if count == 0 {
 			return
 		}
+		ch.traffic.Confirmed += count
 		method := wire091.BasicAck
 		if !taken {
 			method = wire091.BasicNack

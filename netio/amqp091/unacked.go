@@ -29,6 +29,8 @@ type unacked struct {
 	holes    int
 }
 
+func (u *unacked) len() int { return u.receipts.Len() - u.holes }
+
 func (u *unacked) add(r receipt) { u.receipts.Push(r) }
 
 func (u *unacked) hasUpTo(tag uint64) bool {

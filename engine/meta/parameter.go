@@ -1,0 +1,67 @@
+package meta
+
+import (
+	"encoding/json"
+
+	"github.com/lepusmq/lepus/engine/route"
+)
+
+// A Parameter is a value that is kept for a component, which the state knows
+// nothing of. With no virtual host and no component, it is global. As a command, it sets that.
+type Parameter struct {
+	VHost     string          `json:"vhost"`
+	Component string          `json:"component"`
+	Name      string          `json:"name"`
+	Value     json.RawMessage `json:"value"`
+}
+
+// Parameters returns those of the virtual host, in order of component and name.
+func (v *VHost) Parameters() []*Parameter { return sortedValues(&v.parameters) }
+
+// GlobalParameters returns those of no virtual host, in order of name.
+func (s *State) GlobalParameters() []*Parameter { return sortedValues(&s.parameters) }
+
+func (s *State) parametersOf(vhost string) (*route.Map[*Parameter], error) {
+	if vhost == "" {
+		return &s.parameters, nil
+	}
+	v, err := s.existingVHost(vhost)
+	if err != nil {
+		return nil, err
+	}
+	return &v.parameters, nil
+}
+
+func parameterKey(component, name string) string { return component + "\x00" + name }
+
+func (c Parameter) apply(s *State) error {
+	parameters, err := s.parametersOf(c.VHost)
+	switch {
+	case err != nil:
+		return err
+	case !json.Valid(c.Value):
+		return Errorf(PreconditionFailed, "the value of parameter '%s' is not JSON", c.Name)
+	}
+	if err := checkName("parameter", c.Name); err != nil {
+		return err
+	}
+	parameters.Set(parameterKey(c.Component, c.Name), &c)
+	s.put(document{"parameter", c.VHost, c.Component, c.Name}, c)
+	return nil
+}
+
+// DeleteParameter removes a parameter.
+type DeleteParameter struct{ VHost, Component, Name string }
+
+func (c DeleteParameter) apply(s *State) error {
+	parameters, err := s.parametersOf(c.VHost)
+	if err != nil {
+		return err
+	}
+	if _, exists := parameters.GetString(parameterKey(c.Component, c.Name)); !exists {
+		return Errorf(NotFound, "no parameter '%s'", c.Name)
+	}
+	parameters.Delete(parameterKey(c.Component, c.Name))
+	s.remove(document{"parameter", c.VHost, c.Component, c.Name})
+	return nil
+}

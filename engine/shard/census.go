@@ -1,0 +1,179 @@
+package shard
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+)
+
+// A Connection is a [Client] that operators can see and close.
+type Connection interface {
+	Client
+	UserName() string
+	// Describe returns a description that shares nothing that may change.
+	Describe() ConnectionInfo
+	// Dismiss closes the connection, and tells its client why.
+	Dismiss(reason string)
+}
+
+// Traffic counts the messages of a channel, or of many.
+type Traffic struct {
+	Published, Confirmed, Returned, Dropped  uint64
+	Delivered, DeliveredNoAck, Got, GotNoAck uint64
+	GotEmpty, Redelivered, Acknowledged      uint64
+}
+
+// Add adds other to t.
+func (t *Traffic) Add(other *Traffic) {
+	t.Published += other.Published
+	t.Confirmed += other.Confirmed
+	t.Returned += other.Returned
+	t.Dropped += other.Dropped
+	t.Delivered += other.Delivered
+	t.DeliveredNoAck += other.DeliveredNoAck
+	t.Got += other.Got
+	t.GotNoAck += other.GotNoAck
+	t.GotEmpty += other.GotEmpty
+	t.Redelivered += other.Redelivered
+	t.Acknowledged += other.Acknowledged
+}
+
+// Retire moves the counts of a channel that is closing to those of its virtual host.
+func (se *Session) Retire(t *Traffic) {
+	if *t == (Traffic{}) {
+		return
+	}
+	s := se.shard
+	if s.retired[se.vhost] == nil {
+		s.retired[se.vhost] = new(Traffic)
+	}
+	s.retired[se.vhost].Add(t)
+	*t = Traffic{}
+}
+
+// A ConnectionInfo is a connection at one moment.
+type ConnectionInfo struct {
+	// ID is unique while the broker runs, and is what its exclusive queues have as their owner.
+	ID    meta.Owner
+	Shard int
+	VHost string
+	// State is "running", "flow" if it waits for a queue, or "blocked".
+	State string
+
+	// The protocol fills in the rest.
+	Protocol, User, Mechanism string
+	// Local and Peer are a host and a port, or the path of a Unix socket.
+	Local, Peer              string
+	TLS                      *TLSInfo
+	ClientProperties         field.Table
+	OpenedAt                 int64
+	Heartbeat                time.Duration
+	FrameMax, ChannelMax     int
+	ReceivedBytes, SentBytes int
+	Channels                 []ChannelInfo
+}
+
+// A TLSInfo describes a connection's TLS. The last two are of the client's certificate.
+type TLSInfo struct{ Version, Cipher, Subject, Issuer string }
+
+// A ChannelInfo is a channel at one moment.
+type ChannelInfo struct {
+	Traffic
+	Number                                   int
+	Confirms, Transactional                  bool
+	Prefetch, GlobalPrefetch                 int
+	Unacknowledged, Unconfirmed              int
+	UncommittedPublishes, UncommittedSettles int
+	Consumers                                []ConsumerInfo
+}
+
+// A ConsumerInfo is a consumer at one moment.
+type ConsumerInfo struct {
+	ConsumerSpec
+	Tag        string
+	AckTimeout time.Duration
+	// Handle equals [queue.Stats.Active] if this is its queue's single active consumer. It is only for comparing.
+	Handle any
+}
+
+// A Census is what the shards hold.
+type Census struct {
+	Connections []ConnectionInfo
+	// Retired is, for each shard, the traffic of its closed channels by virtual host.
+	Retired []map[string]Traffic
+	// Opened counts the connections that there have ever been.
+	Opened uint64
+}
+
+// Census describes every connection.
+func (g *Group) Census() (census Census, err error) {
+	for id, s := range g.shards {
+		var sessions []*Session
+		retired := map[string]Traffic{}
+		// A channel that closes between the two looks is missed once, and never counted twice.
+		if err := g.Do(id, func() {
+			sessions = slices.Collect(maps.Keys(s.connections))
+			for v, t := range s.retired {
+				retired[v.Name] = *t
+			}
+			census.Opened += s.connected
+		}); err != nil {
+			return Census{}, err
+		}
+		census.Retired = append(census.Retired, retired)
+		if err := inChunks(g, id, sessions, func(se *Session) {
+			if !se.closed {
+				census.Connections = append(census.Connections, se.describe())
+			}
+		}); err != nil {
+			return Census{}, err
+		}
+	}
+	return census, nil
+}
+
+func (se *Session) describe() ConnectionInfo {
+	info := se.client.(Connection).Describe()
+	info.ID, info.Shard, info.VHost, info.State = se.owner, se.shard.id, se.vhost.Name, "running"
+	if se.blocked {
+		info.State = "blocked"
+	} else if se.Waiting() {
+		info.State = "flow"
+	}
+	return info
+}
+
+// Dismiss closes the connections that have those IDs.
+func (g *Group) Dismiss(reason string, ids ...meta.Owner) error {
+	chosen := map[meta.Owner]bool{}
+	for _, id := range ids {
+		chosen[id] = true
+	}
+	for id, s := range g.shards {
+		if err := g.Do(id, func() {
+			for se := range s.connections {
+				if chosen[se.owner] {
+					se.client.(Connection).Dismiss(reason)
+				}
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// QueueStats returns the figures of queues, in their order.
+func (g *Group) QueueStats(queues []*meta.Queue) ([]queue.Stats, error) {
+	stats := make([]queue.Stats, len(queues))
+	for id, positions := range byShard(queues) {
+		if err := inChunks(g, id, positions, func(i int) { stats[i] = queues[i].Contents.Stats() }); err != nil {
+			return nil, err
+		}
+	}
+	return stats, nil
+}

@@ -1,0 +1,134 @@
+package shard
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+// The methods of a Group in this file, census.go and operate.go are for
+// goroutines that drive no shard. They wait for the shards that they ask, and ask
+// for little at a time, so that the messages there do not wait for them.
+
+// askedAtOnce is how many queues or connections one task looks at.
+const askedAtOnce = 128
+
+// ErrStopped is the answer of a broker that is stopping.
+var ErrStopped = meta.Errorf(meta.Failed, "the broker is stopping")
+
+// await runs a task on a shard, and waits until it calls done, then or later.
+func (g *Group) await(id int, task func(done func(error))) error {
+	result := make(chan error, 1)
+	g.shards[id].Post(func() { task(func(err error) { result <- err }) })
+	select {
+	case err := <-result:
+		return err
+	case <-g.stopped:
+		return ErrStopped
+	}
+}
+
+// Do runs a task on a shard's thread, and waits for it.
+func (g *Group) Do(id int, task func()) error {
+	return g.await(id, func(done func(error)) {
+		task()
+		done(nil)
+	})
+}
+
+// Change applies commands in order, up to the first that fails, and returns when
+// they are durable. [meta.State.Rehearsal] can tell beforehand whether one would fail.
+func (g *Group) Change(commands ...meta.Command) (err error) {
+	durable := false
+	for i := 0; i < len(commands) && err == nil; i++ {
+		var effects meta.Effects
+		effects, err = g.State.Apply(commands[i])
+		durable = durable || effects.Durable
+		g.carryOut(effects)
+		// A queue's lease starts when its shard first hears of it.
+		if c, ok := commands[i].(meta.DeclareQueue); ok && err == nil {
+			if v := g.State.VHost(c.VHost); v != nil {
+				if q, exists := v.FindQueue(c.Name); exists {
+					g.onTheirShards([]*meta.Queue{q}, func(s *Shard, q *meta.Queue) { q.Contents.Open(s.queues) })
+				}
+			}
+		}
+	}
+	synced := make(chan error, 1)
+	if !durable || g.Store.Catalog.WhenSynced(func(err error) { synced <- failure(err) }) || err != nil {
+		return err
+	}
+	select {
+	case err = <-synced:
+		return err
+	case <-g.stopped:
+		return ErrStopped
+	}
+}
+
+// carryOut tells the shards of a command's effects. Any goroutine may call it.
+func (g *Group) carryOut(effects meta.Effects) {
+	g.onTheirShards(effects.Ended, (*Shard).closeQueue)
+	g.onTheirShards(effects.Changed, func(s *Shard, q *meta.Queue) {
+		q.Contents.Open(s.queues)
+		q.Contents.Configure(q.Behaviour().Config)
+	})
+	if effects.DeletedUser == "" && effects.DeletedVHost == nil {
+		return
+	}
+	for _, s := range g.shards {
+		s.Post(func() {
+			for se := range s.connections {
+				if c := se.client.(Connection); se.vhost == effects.DeletedVHost {
+					c.Dismiss(fmt.Sprintf("vhost '%s' is deleted", se.vhost.Name))
+				} else if c.UserName() == effects.DeletedUser {
+					c.Dismiss(fmt.Sprintf("user '%s' is deleted", effects.DeletedUser))
+				}
+			}
+			delete(s.retired, effects.DeletedVHost)
+		})
+	}
+}
+
+func (g *Group) onTheirShards(queues []*meta.Queue, task func(*Shard, *meta.Queue)) {
+	for id, indexes := range byShard(queues) {
+		s := g.shards[id]
+		var next func()
+		next = func() {
+			n := min(len(indexes), askedAtOnce)
+			for _, i := range indexes[:n] {
+				task(s, queues[i])
+			}
+			if indexes = indexes[n:]; len(indexes) > 0 {
+				s.Post(next)
+			}
+		}
+		s.Post(next)
+	}
+}
+
+// byShard returns the positions of each shard's queues.
+func byShard(queues []*meta.Queue) (positions map[int][]int) {
+	for i, q := range queues {
+		if positions == nil {
+			positions = map[int][]int{}
+		}
+		positions[q.Shard] = append(positions[q.Shard], i)
+	}
+	return positions
+}
+
+// inChunks has a shard visit items a few in each turn.
+func inChunks[T any](g *Group, id int, items []T, visit func(T)) error {
+	for chunk := range slices.Chunk(items, askedAtOnce) {
+		if err := g.Do(id, func() {
+			for _, item := range chunk {
+				visit(item)
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
