@@ -70,9 +70,9 @@ func (c Config) readFile() ([]tuning.Assignment, error) {
 func (c Config) logger(s tuning.Settings) *slog.Logger {
 	switch {
 	case c.Logger == nil:
-		return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: s.LogLevel}))
-	case s.LogLevelSet:
-		return slog.New(levelFilter{c.Logger.Handler(), s.LogLevel})
+		return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: s.Log.Console.Level}))
+	case s.Log.Console.LevelSet:
+		return slog.New(levelFilter{c.Logger.Handler(), s.Log.Console.Level})
 	default:
 		return c.Logger
 	}

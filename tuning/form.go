@@ -3,9 +3,9 @@ package tuning
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net/netip"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -35,6 +35,23 @@ func (f form) orZero(word string) form {
 	}}
 }
 
+// orModule also accepts a word as the name of RabbitMQ's module for it.
+func (f form) orModule(prefix string) form {
+	return form{f.accepts, func(name, value string) error {
+		return f.set(name, strings.TrimPrefix(strings.ToLower(value), prefix))
+	}}
+}
+
+// orAlias also accepts another spelling of a word.
+func (f form) orAlias(alias, word string) form {
+	return form{f.accepts, func(name, value string) error {
+		if strings.EqualFold(value, alias) {
+			value = word
+		}
+		return f.set(name, value)
+	}}
+}
+
 // choice passes store the index of the value among words.
 func choice(words []string, store func(name string, index int)) form {
 	last := len(words) - 1
@@ -43,7 +60,7 @@ func choice(words []string, store func(name string, index int)) form {
 		accepts = "`" + strings.Join(words[:last], "`, `") + "` or " + accepts
 	}
 	return form{accepts, func(name, value string) error {
-		index := slices.Index(words, strings.ToLower(value))
+		index := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(word, value) })
 		if index < 0 {
 			return errForm
 		}
@@ -71,15 +88,6 @@ func membership(members *[]string) form {
 			*members = append(*members, name)
 		}
 	})
-}
-
-func logLevel(field *slog.Level) form {
-	words := []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency", "none"}
-	levels := []slog.Level{
-		slog.LevelDebug, slog.LevelInfo, slog.LevelInfo + 2, slog.LevelWarn, slog.LevelError,
-		slog.LevelError + 4, slog.LevelError + 8, slog.LevelError + 12, math.MaxInt32,
-	}
-	return choice(words, func(_ string, i int) { *field = levels[i] })
 }
 
 // scaled reads a whole number of units, which must come to least..most.
@@ -168,6 +176,54 @@ func shortString(field *string) form {
 	}}
 }
 
+// pattern leaves it to the user of the field to compile the expression.
+func pattern(field *string) form {
+	return form{"a regular expression", func(_, value string) error {
+		*field = value
+		return nil
+	}}
+}
+
+func filePath(field *string) form {
+	return form{"a path", func(_, value string) error {
+		if value == "" || len(value) > 4095 || strings.Contains(value, "\x00") {
+			return errForm
+		}
+		*field = value
+		return nil
+	}}
+}
+
+// paths collects what several keys name, without repeats.
+func paths(field *[]string) form {
+	var path string
+	one := filePath(&path)
+	return form{one.accepts, func(name, value string) error {
+		err := one.set(name, value)
+		if err == nil && !slices.Contains(*field, path) {
+			*field = append(*field, path)
+		}
+		return err
+	}}.orZero("none")
+}
+
+var nodeNames = regexp.MustCompile(`^[\w.-]{1,127}(@[\w.:-]{1,127})?$`)
+
+func nodeName(field *string) form {
+	return form{"`name` or `name@host`", func(_, value string) error {
+		if !nodeNames.MatchString(value) {
+			return errForm
+		}
+		if *field = value; strings.Contains(value, "@") {
+			return nil
+		}
+		host, err := os.Hostname()
+		short, _, _ := strings.Cut(host, ".")
+		*field += "@" + short
+		return err
+	}}
+}
+
 func password(field *string) form {
 	return form{"text that is not empty", func(_, value string) error {
 		switch {
@@ -182,7 +238,7 @@ func password(field *string) form {
 	}}
 }
 
-func tcpListener(listeners *[]Listener) form {
+func tcpListener(listeners *[]Listener, secure bool) form {
 	return form{"a port, or an IP address and a port: `5672`, `127.0.0.1:5672`, `::1:5672`, `[::1]:5672`", func(_, value string) error {
 		colon := strings.LastIndexByte(value, ':')
 		port, err := scaled(value[colon+1:], 1, 0, 65535)
@@ -201,7 +257,7 @@ func tcpListener(listeners *[]Listener) form {
 			}
 			address = netip.AddrPortFrom(ip.Unmap(), uint16(port)).String()
 		}
-		return addListener(listeners, Listener{"tcp", address}, port == 0)
+		return addListener(listeners, Listener{"tcp", address, secure}, port == 0)
 	}}
 }
 
@@ -211,13 +267,13 @@ func unixListener(listeners *[]Listener) form {
 		if value == "" || len(value) > 107 || strings.Contains(value, "\x00") {
 			return errForm
 		}
-		return addListener(listeners, Listener{"unix", value}, false)
+		return addListener(listeners, Listener{"unix", value, false}, false)
 	}}
 }
 
 // addListener refuses a repeated address, which SO_REUSEPORT would let through.
 func addListener(listeners *[]Listener, listener Listener, mayRepeat bool) error {
-	if !mayRepeat && slices.Contains(*listeners, listener) {
+	if !mayRepeat && slices.ContainsFunc(*listeners, func(l Listener) bool { return l.Network == listener.Network && l.Address == listener.Address }) {
 		return errors.New("another listener has the same address")
 	}
 	*listeners = append(*listeners, listener)

@@ -27,10 +27,12 @@ type match struct {
 // earlier one and, inside a layer, a later assignment over an earlier one.
 // With no layers it returns the defaults.
 //
-// A key that the table lacks is an error. Errors never contain a value.
+// A key of RabbitMQ's that the table lacks becomes a Notice, or an error if
+// passing over it would be unsafe. Any other key is an error.
+// Errors never contain a value.
 func Parse(layers ...[]Assignment) (Settings, error) {
-	var s Settings
-	rows := table(&s)
+	d := newDraft()
+	rows := table(d)
 
 	var matches []match
 	var faults []error
@@ -39,7 +41,9 @@ func Parse(layers ...[]Assignment) (Settings, error) {
 		for _, a := range layer {
 			switch m, known := find(rows, a); {
 			case !known && len(faults) < maxFaults:
-				faults = append(faults, unknownKey(rows, a))
+				if err := d.foreign(rows, a); err != nil {
+					faults = append(faults, err)
+				}
 			case known && (emptiesList(rows, m.row) || strings.HasSuffix(m.row.key, absoluteSuffix)):
 				prevailing = append(prevailing, m)
 			case known:
@@ -50,6 +54,9 @@ func Parse(layers ...[]Assignment) (Settings, error) {
 		matches = slices.Concat(matches, ordinary, prevailing)
 	}
 
+	for _, m := range matches {
+		d.origins[m.row.stem()] = m.Origin
+	}
 	for _, m := range slices.Concat(presets(rows, matches), winners(matches)) {
 		if err := m.apply(); err != nil && len(faults) < maxFaults {
 			faults = append(faults, err)
@@ -58,22 +65,21 @@ func Parse(layers ...[]Assignment) (Settings, error) {
 	if len(faults) > 0 {
 		return Settings{}, errors.Join(faults...)
 	}
-	if len(s.Listeners) == 0 {
-		return Settings{}, errors.New("listeners.tcp = none leaves no way to connect; add a listeners.unix.NAME")
+	if err := d.finish(); err != nil {
+		return Settings{}, err
 	}
-	s.LogLevelSet = slices.ContainsFunc(matches, func(m match) bool { return m.row.key == logLevelKey })
-	return s, nil
+	return d.Settings, nil
 }
 
 // find ignores letter case, except in a member's name.
 func find(rows []setting, a Assignment) (match, bool) {
 	for i := range rows {
-		stem, isList := strings.CutSuffix(rows[i].key, listSuffix)
+		before, after, isList := strings.Cut(rows[i].key, listSuffix)
 		key, name := a.Key, ""
-		if isList {
-			key, name = cutName(a.Key)
+		if end := len(key) - len(after); isList && end > 0 && strings.EqualFold(key[end:], after) {
+			key, name = cutName(key[:end])
 		}
-		if strings.EqualFold(key, stem) && isList == (name != "") {
+		if strings.EqualFold(key, before) && isList == (name != "") {
 			return match{a, &rows[i], strings.ReplaceAll(name, `\.`, ".")}, true
 		}
 	}

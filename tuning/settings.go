@@ -8,7 +8,7 @@
 package tuning
 
 import (
-	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -16,11 +16,16 @@ import (
 type Listener struct {
 	Network string // "tcp" or "unix"
 	Address string // host:port, where an empty host means every interface, or a path
+	TLS     bool   // whether connections start with a handshake under Settings.TLS
 }
 
 // Settings is a complete and valid configuration, as Parse returns it.
 type Settings struct {
-	Listeners []Listener // at least one
+	Listeners           []Listener // at least one
+	TLS                 TLSOptions // complete if a listener has TLS
+	TLSHandshakeTimeout time.Duration
+	ProxyProtocol       bool
+	ConnectionMax       int // 0 means no limit
 
 	Cores    int    // 0 leaves the number to PlanCores
 	Pin      string // "auto", "true" or "false"
@@ -40,13 +45,51 @@ type Settings struct {
 	MemoryWatermark Amount
 	DiskFreeLimit   Amount
 
-	DefaultUser   string
-	DefaultPass   string
-	DefaultVHost  string
-	LoopbackUsers []string
+	DefaultUser        string
+	DefaultPass        string
+	DefaultUserTags    []string
+	DefaultPermissions struct{ Configure, Read, Write string }
+	DefaultVHost       string
+	DefaultQueueType   string // "classic", "quorum" or "stream"
+	LoopbackUsers      []string
+	PasswordHashing    string // "sha256", "sha512" or "md5"
 
-	LogLevel    slog.Level
-	LogLevelSet bool // whether LogLevel was asked for, and is not just the default
+	AuthMechanisms    []string      // of "PLAIN", "AMQPLAIN" and "EXTERNAL"; at least one
+	CertLoginFrom     string        // "distinguished_name", "common_name" or "subject_alternative_name"
+	CertLoginSANType  string        // "dns", "ip", "email", "uri" or "other_name"
+	CertLoginSANIndex int           // from 0
+	AuthBackends      []AuthBackend // at least one
+	AuthHTTP          struct {
+		Method                                       string // "get" or "post"
+		UserPath, VHostPath, ResourcePath, TopicPath string // URLs; empty if not configured
+		Timeout                                      time.Duration
+	}
+	AuthCache struct {
+		Backend      string // "internal" or "http"; checks passwords
+		AuthzBackend string // the same; decides permissions
+		TTL          time.Duration
+		Refusals     bool
+	}
+
+	ClusterName string   // empty means the node's name
+	NodeName    string   // name@host
+	Definitions []string // files or directories to import at start-up
+
+	Management struct {
+		Listeners    []HTTPListener
+		PathPrefix   string // empty, or "/prefix" with no slash at the end
+		MaxBodyBytes int
+	}
+	Prometheus struct {
+		Listeners []HTTPListener
+		Path      string // starts with a slash
+		PerObject bool
+	}
+	Plugins       []string
+	StaticShovels map[string]string // by name, as Erlang terms; they hold passwords and do not run
+
+	Log     Log
+	Notices []Notice // what was configured and has no effect, for the log
 
 	TCP struct {
 		Backlog, SendBuffer, ReceiveBuffer int // 0 leaves the choice to the kernel
@@ -58,6 +101,7 @@ type Settings struct {
 type setting struct {
 	// key is lower case. One that ends in ".NAME" is a list, with a member for
 	// each name; the same key without that ending takes `none` and empties it.
+	// NAME may also stand in the middle of a key.
 	// Two that end in ".absolute" and ".relative" are ways to give one value.
 	key string
 	// preset is the default, spelt as in a file. If it is empty, the field
@@ -75,80 +119,93 @@ const (
 	listSuffix     = ".NAME"
 	absoluteSuffix = ".absolute"
 	relativeSuffix = ".relative"
-	logLevelKey    = "log.console.level"
 )
 
-// table lists the settings, bound to the fields of s.
-func table(s *Settings) []setting {
-	const maxInt32, centuryMillis = 1<<31 - 1, 100 * 365 * 24 * 3600 * 1000
+const maxInt32 = 1<<31 - 1
+
+// table lists the settings, bound to the fields of d.
+func table(d *draft) []setting {
+	return slices.Concat(d.brokerRows(), d.tlsRows(), d.accessRows(), d.httpRows(), d.logRows())
+}
+
+func (d *draft) brokerRows() []setting {
+	const centuryMillis = 100 * 365 * 24 * 3600 * 1000
 	return []setting{
-		{key: "listeners.tcp.NAME", presetName: "default", preset: "5672", form: tcpListener(&s.Listeners),
+		{key: "listeners.tcp.NAME", presetName: "default", preset: "5672", form: tcpListener(&d.Listeners, false),
 			meaning: "Where to accept AMQP. A port alone means every interface; port 0 picks a free port."},
 		{key: "listeners.tcp", form: none(),
 			meaning: "Opens no TCP listener."},
-		{key: "listeners.unix.NAME", form: unixListener(&s.Listeners),
+		{key: "listeners.unix.NAME", form: unixListener(&d.Listeners),
 			meaning: "A Unix socket on which to accept AMQP."},
+		{key: "proxy_protocol", preset: "false", form: boolean(&d.ProxyProtocol),
+			meaning: "Whether each AMQP connection must start with a PROXY header."},
+		{key: "connection_max", preset: "infinity", form: integer(&d.ConnectionMax, 1, maxInt32).orZero("infinity"),
+			meaning: "The most AMQP connections."},
 
-		{key: "tuning.cores", preset: "auto", form: integer(&s.Cores, 1, MaxLoops).orZero("auto"),
+		{key: "tuning.cores", preset: "auto", form: integer(&d.Cores, 1, MaxLoops).orZero("auto"),
 			meaning: "The number of loops."},
-		{key: "tuning.pin", preset: "auto", form: word(&s.Pin, "auto", "true", "false"),
+		{key: "tuning.pin", preset: "auto", form: word(&d.Pin, "auto", "true", "false"),
 			meaning: "Whether each loop's thread is bound to its CPU."},
-		{key: "tuning.steering", preset: "auto", form: word(&s.Steering, "auto", "ebpf", "cbpf", "hash"),
+		{key: "tuning.steering", preset: "auto", form: word(&d.Steering, "auto", "ebpf", "cbpf", "hash"),
 			meaning: "How the kernel picks the loop for a new TCP connection."},
 
-		{key: "frame_max", preset: "131072", form: byteSize(&s.FrameMax, 4096, 1<<20),
+		{key: "frame_max", preset: "131072", form: byteSize(&d.FrameMax, 4096, 1<<20),
 			meaning: "The largest frame that a client may negotiate."},
-		{key: "channel_max", preset: "2047", form: integer(&s.ChannelMax, 0, 65535),
+		{key: "channel_max", preset: "2047", form: integer(&d.ChannelMax, 0, 65535),
 			meaning: "The most channels on a connection; 0 means 65535."},
-		{key: "heartbeat", preset: "60", form: duration(&s.Heartbeat, time.Second, "seconds", 0, 65535),
+		{key: "heartbeat", preset: "60", form: duration(&d.Heartbeat, time.Second, "seconds", 0, 65535),
 			meaning: "The heartbeat timeout proposed to clients; 0 proposes none. The client's answer is final."},
-		{key: "handshake_timeout", preset: "10000", form: duration(&s.HandshakeTimeout, time.Millisecond, "milliseconds", 1, maxInt32),
+		{key: "handshake_timeout", preset: "10000", form: duration(&d.HandshakeTimeout, time.Millisecond, "milliseconds", 1, maxInt32),
 			meaning: "How long a new connection may take to open."},
-		{key: "max_message_size", preset: "16777216", form: byteSize(&s.MaxMessageSize, 1, 512<<20),
+		{key: "max_message_size", preset: "16777216", form: byteSize(&d.MaxMessageSize, 1, 512<<20),
 			meaning: "The largest message body."},
-		{key: "consumer_max_per_channel", preset: "infinity", form: integer(&s.ConsumerMaxPerChannel, 1, maxInt32).orZero("infinity"),
+		{key: "consumer_max_per_channel", preset: "infinity", form: integer(&d.ConsumerMaxPerChannel, 1, maxInt32).orZero("infinity"),
 			meaning: "The most consumers on a channel."},
-		{key: "consumer_timeout", preset: "1800000", form: duration(&s.ConsumerTimeout, time.Millisecond, "milliseconds", 1, centuryMillis),
+		{key: "consumer_timeout", preset: "1800000", form: duration(&d.ConsumerTimeout, time.Millisecond, "milliseconds", 1, centuryMillis),
 			meaning: "How long a consumer may hold a delivery without settling it."},
 
-		{key: "store.sync", preset: "true", form: boolean(&s.StoreSync),
+		{key: "store.sync", preset: "true", form: boolean(&d.StoreSync),
 			meaning: "Whether a confirm for a persistent message waits for `fdatasync`. If not, a power cut can lose confirmed messages."},
-		{key: "store.memory_budget", preset: "auto", form: information(&s.MemoryBudget, 0).orZero("auto"),
+		{key: "store.memory_budget", preset: "auto", form: information(&d.MemoryBudget, 0).orZero("auto"),
 			meaning: "The bytes of messages kept in memory before queues page to disk; 0 means `auto`."},
-		{key: "vm_memory_high_watermark.relative", preset: "0.6", form: ratio(&s.MemoryWatermark.Relative, 1),
+		{key: "vm_memory_high_watermark.relative", preset: "0.6", form: ratio(&d.MemoryWatermark.Relative, 1),
 			meaning: "The share of the total memory above which publishers are blocked; 0 blocks them all."},
-		{key: "vm_memory_high_watermark.absolute", form: information(&s.MemoryWatermark.Absolute, 0),
+		{key: "vm_memory_high_watermark.absolute", form: information(&d.MemoryWatermark.Absolute, 0),
 			meaning: "The same, in bytes."},
-		{key: "disk_free_limit.absolute", preset: "50MB", form: information(&s.DiskFreeLimit.Absolute, 0),
+		{key: "disk_free_limit.absolute", preset: "50MB", form: information(&d.DiskFreeLimit.Absolute, 0),
 			meaning: "The free space in the data directory below which publishers are blocked."},
-		{key: "disk_free_limit.relative", form: ratio(&s.DiskFreeLimit.Relative, 1000),
+		{key: "disk_free_limit.relative", form: ratio(&d.DiskFreeLimit.Relative, 1000),
 			meaning: "The same, as a multiple of the total memory."},
-		{key: "total_memory_available_override_value", form: information(&s.TotalMemory, 1),
+		{key: "total_memory_available_override_value", form: information(&d.TotalMemory, 1),
 			meaning: "The total memory, in place of what the host and the cgroup say."},
 
-		{key: "default_user", preset: "guest", form: shortString(&s.DefaultUser),
-			meaning: "The user that the broker starts with."},
-		{key: "default_pass", preset: "guest", form: password(&s.DefaultPass),
-			meaning: "That user's password."},
-		{key: "default_vhost", preset: "/", form: shortString(&s.DefaultVHost),
-			meaning: "The virtual host that the broker starts with."},
-		{key: "loopback_users.NAME", presetName: "guest", preset: "true", presetStays: true, form: membership(&s.LoopbackUsers),
-			meaning: "Whether the user NAME may log in only from this host."},
-		{key: "loopback_users", form: none(),
-			meaning: "Lets every user log in from anywhere."},
+		{key: "default_queue_type", preset: "classic", form: word(&d.DefaultQueueType, "classic", "quorum", "stream").
+			orAlias("rabbit_classic_queue", "classic").orAlias("rabbit_quorum_queue", "quorum").orAlias("rabbit_stream_queue", "stream"),
+			meaning: "The type of a queue for which neither the client nor the virtual host names one."},
+		{key: "node_name", preset: "rabbit", form: nodeName(&d.NodeName),
+			meaning: "The node's name in the HTTP API. Without `@host`, the host's short name is added."},
+		{key: "cluster_name", form: shortString(&d.ClusterName),
+			meaning: "The name that clients are told; by default, the node's."},
+		{key: "load_definitions", form: paths(&d.Definitions),
+			meaning: "A definitions file, or a directory of them, to import at start-up."},
+		{key: "management.load_definitions", form: paths(&d.Definitions), meaning: "The same."},
+		{key: "definitions.local.path", form: paths(&d.Definitions), meaning: "The same."},
+		{key: "definitions.import_backend", form: word(new(string), "local_filesystem").orModule("rabbit_definitions_import_").orAlias("local", "local_filesystem"),
+			meaning: "Where definitions come from."},
+		{key: "enabled_plugins.NAME", form: membership(&d.Plugins),
+			meaning: "Whether the plugin NAME is enabled, as in the `enabled_plugins` file."},
+		{key: "shovel.static.NAME", form: d.staticShovel(),
+			meaning: "A static shovel from `advanced.config`. It is kept, and does not run."},
 
-		{key: logLevelKey, preset: "info", form: logLevel(&s.LogLevel),
-			meaning: "The least severe messages to log."},
-
-		{key: "tcp_listen_options.backlog", preset: "0", form: integer(&s.TCP.Backlog, 0, maxInt32),
+		{key: "tcp_listen_options.backlog", preset: "0", form: integer(&d.TCP.Backlog, 0, maxInt32),
 			meaning: "How many connections may wait for each loop to accept them; 0 means `net.core.somaxconn`."},
-		{key: "tcp_listen_options.sndbuf", preset: "0", form: byteSize(&s.TCP.SendBuffer, 0, 1<<30),
+		{key: "tcp_listen_options.sndbuf", preset: "0", form: byteSize(&d.TCP.SendBuffer, 0, 1<<30),
 			meaning: "Each connection's `SO_SNDBUF`; 0 lets the kernel size it."},
-		{key: "tcp_listen_options.recbuf", preset: "0", form: byteSize(&s.TCP.ReceiveBuffer, 0, 1<<30),
+		{key: "tcp_listen_options.recbuf", preset: "0", form: byteSize(&d.TCP.ReceiveBuffer, 0, 1<<30),
 			meaning: "Each connection's `SO_RCVBUF`; 0 lets the kernel size it."},
-		{key: "tcp_listen_options.nodelay", preset: "true", form: boolean(&s.TCP.NoDelay),
+		{key: "tcp_listen_options.nodelay", preset: "true", form: boolean(&d.TCP.NoDelay),
 			meaning: "Each connection's `TCP_NODELAY`."},
-		{key: "tcp_listen_options.keepalive", preset: "false", form: boolean(&s.TCP.KeepAlive),
+		{key: "tcp_listen_options.keepalive", preset: "false", form: boolean(&d.TCP.KeepAlive),
 			meaning: "Each connection's `SO_KEEPALIVE`."},
 	}
 }

@@ -1,0 +1,3 @@
+package tuning
+
+func (d *draft) foreign(rows []setting, a Assignment) error { return unknownKey(rows, a) }

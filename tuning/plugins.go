@@ -1,0 +1,32 @@
+package tuning
+
+import "slices"
+
+// builtIn lists the plugins whose features are part of lepus, enabled or not.
+var builtIn = []string{
+	"rabbitmq_auth_backend_cache", "rabbitmq_auth_backend_http", "rabbitmq_auth_mechanism_ssl",
+	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
+	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_prometheus", "rabbitmq_web_dispatch",
+}
+
+// BuiltInPlugins returns the names of RabbitMQ's plugins whose features lepus has.
+func BuiltInPlugins() []string { return slices.Clone(builtIn) }
+
+func (d *draft) finishPlugins() {
+	for _, name := range d.Plugins {
+		if !slices.Contains(builtIn, name) {
+			d.warn(d.origins["enabled_plugins"], "enabled_plugins."+name, "lepus does not have this plugin's features")
+		}
+	}
+}
+
+func (d *draft) staticShovel() form {
+	return form{"an Erlang term", func(name, value string) error {
+		if d.StaticShovels == nil {
+			d.StaticShovels = map[string]string{}
+		}
+		d.StaticShovels[name] = value
+		d.warn(d.origins["shovel.static"], "shovel.static."+name, "static shovels do not run, so this one moves no messages")
+		return nil
+	}}
+}
