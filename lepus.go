@@ -31,6 +31,8 @@ type Broker struct {
 	loops    *loop.Group
 	addrs    []net.Addr
 
+	certificates certificates
+
 	undo  []func() error // what has been started, in order
 	close func() error
 }
@@ -147,14 +149,18 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (e
 
 func (b *Broker) listen() error {
 	protocol := amqp091.Protocol(b.settings, b.loopLog)
+	secure, err := b.listenersTLS()
+	if err != nil {
+		return err
+	}
 	var fallback sync.Once
 	for _, address := range b.settings.Listeners {
-		listener, err := b.loops.Listen(address, protocol)
+		listener, err := b.loops.Listen(address, secure, protocol)
 		if err != nil {
 			return err
 		}
 		b.addrs = append(b.addrs, listener.Addr)
-		attrs := []any{"protocol", "amqp", "address", listener.Addr.String()}
+		attrs := []any{"protocol", "amqp", "address", listener.Addr.String(), "tls", address.TLS}
 		if steering := listener.Steering; steering != nil {
 			attrs = append(attrs, "steering", steering.Mode())
 			if cause := steering.Fallback(); cause != nil {
@@ -170,11 +176,11 @@ func (b *Broker) listen() error {
 func (b *Broker) Addrs() []net.Addr { return slices.Clone(b.addrs) }
 
 // URL returns the URL by which a client on this host logs in to the first TCP
-// listener as the default user. It is empty if there is no such listener.
+// listener without TLS as the default user. It is empty if there is no such listener.
 func (b *Broker) URL() string {
-	for _, addr := range b.addrs {
+	for i, addr := range b.addrs {
 		tcp, ok := addr.(*net.TCPAddr)
-		if !ok {
+		if !ok || b.settings.Listeners[i].TLS {
 			continue
 		}
 		host := (&net.IPAddr{IP: tcp.IP, Zone: tcp.Zone}).String()

@@ -2,12 +2,10 @@ package loop
 
 import (
 	"io"
-	"net"
 	"os"
 	"time"
 
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
-	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/engine/clock"
@@ -52,14 +50,17 @@ type Conn struct {
 	handler  Handler
 	fd       int
 	peer     unix.Sockaddr
-	watched  interest
+	proxied  *proxied // nil without the PROXY protocol
+	records  *records // nil without TLS
 
 	kept           []byte // input of earlier reads
 	taken          int    // of kept, by the handler
 	output         output
 	lastFlushBytes int
+	readBytes      int
 	writtenBytes   int
 
+	watched  interest
 	paused   bool
 	resuming bool // in loop.resumed
 	dirty    bool // in loop.dirty
@@ -73,21 +74,19 @@ type Conn struct {
 
 func (c *Conn) start() {
 	c.loop.sources[c.fd] = c
-	c.handler = c.listener.protocol(c)
+	if c.listener.tls != nil || c.loop.group.settings.ProxyProtocol {
+		c.handler = newOpening(c)
+	} else {
+		c.handler = c.listener.protocol(c)
+	}
 	c.watch(watchInput)
 }
 
 // Shard returns the shard of the connection's loop.
 func (c *Conn) Shard() *shard.Shard { return c.loop.shard }
 
-// Peer returns the client's address.
-func (c *Conn) Peer() net.Addr { return socket.SockaddrToTCPOrUnixAddr(c.peer) }
-
-// IsLoopback reports whether the client is on this host, by a Unix socket or a loopback address.
-func (c *Conn) IsLoopback() bool {
-	tcp, ok := c.Peer().(*net.TCPAddr)
-	return !ok || tcp.IP.IsLoopback()
-}
+// Read returns how many bytes have been received in all, less those of TLS and a PROXY header.
+func (c *Conn) Read() int { return c.readBytes }
 
 func (c *Conn) watch(want interest) {
 	if want == c.watched || c.closed {
@@ -146,7 +145,8 @@ func (c *Conn) read() {
 	}
 	buffer := c.loop.input
 	copy(buffer, unused)
-	n, errno := read(c.fd, buffer[len(unused):])
+	n, errno := c.receive(buffer[len(unused):])
+	c.readBytes += n
 	switch {
 	case errno == unix.EAGAIN:
 	case errno != 0:
@@ -156,6 +156,13 @@ func (c *Conn) read() {
 	case !c.closing:
 		c.keep(c.feed(buffer[:len(unused)+n]))
 	}
+}
+
+func (c *Conn) receive(into []byte) (int, unix.Errno) {
+	if c.records != nil {
+		return c.readSealed(into)
+	}
+	return read(c.fd, into)
 }
 
 func (c *Conn) feed(b []byte) (rest []byte) {
@@ -197,8 +204,12 @@ func (c *Conn) resume() {
 
 // hangUp gives a client that has only stopped sending the answers to what it sent.
 func (c *Conn) hangUp() {
-	c.flushOutput()
-	c.finish(io.EOF)
+	c.flushOutput(true)
+	if c.records != nil && c.records.end != nil {
+		c.finish(c.records.end)
+	} else {
+		c.finish(io.EOF)
+	}
 }
 
 // Close ends the connection once its output has gone. The handler gets no more input.
@@ -231,7 +242,9 @@ func (c *Conn) finish(cause error) {
 	c.loop.shard.Stop(&c.deadline)
 	c.loop.forget(c.fd)
 	c.handler.Closed(cause)
-	c.output.discard(c.loop)
+	if c.output.discard(c.loop); c.records != nil {
+		c.records.sealed.discard(c.loop)
+	}
 	c.loop.connections.Add(-1)
 	c.listener.balance(c.loop)
 	c.loop.group.connections.Done()

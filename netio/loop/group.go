@@ -24,6 +24,10 @@ type Group struct {
 	loops     []*loop
 	listeners []*Listener
 
+	// computing has a place for each TLS handshake that may use a CPU now, so that
+	// a storm of them does not crowd out the loops.
+	computing chan struct{}
+
 	running      sync.WaitGroup
 	connections  sync.WaitGroup
 	releaseProcs func()
@@ -33,6 +37,7 @@ type Group struct {
 // group takes the engine over, even if it fails. epoch is when the engine's clock was set.
 func Start(engine *shard.Group, epoch time.Time, plan tuning.Plan, settings tuning.Settings, log *slog.Logger) (*Group, error) {
 	g := &Group{engine: engine, plan: plan, settings: settings, log: log, epoch: epoch, releaseProcs: tuning.ReserveProcs(len(plan.CPUs))}
+	g.computing = make(chan struct{}, len(plan.CPUs))
 	var err error
 	for i := range plan.CPUs {
 		l := &loop{group: g, shard: engine.Shard(i), bell: -1, alarm: -1, sources: map[int]source{}}

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,6 +29,7 @@ type Listener struct {
 
 	group     *Group
 	protocol  Protocol
+	tls       *tls.Config // nil if it is plain
 	acceptors []*acceptor
 
 	mu     sync.Mutex // guards what follows, and calls to Steering
@@ -35,9 +37,15 @@ type Listener struct {
 	closed bool
 }
 
-// Listen starts to accept connections for a protocol.
-func (g *Group) Listen(address tuning.Listener, protocol Protocol) (*Listener, error) {
+// Listen starts to accept connections for a protocol. An address with TLS needs a
+// configuration, which any other ignores.
+func (g *Group) Listen(address tuning.Listener, config *tls.Config, protocol Protocol) (*Listener, error) {
 	ln := &Listener{group: g, protocol: protocol, loads: make([]int, len(g.loops))}
+	if address.TLS {
+		if ln.tls = config; config == nil {
+			return nil, fmt.Errorf("listen on %s: TLS needs a certificate", address.Address)
+		}
+	}
 	g.listeners = append(g.listeners, ln)
 	bind := ln.bindTCP
 	if address.Network == "unix" {

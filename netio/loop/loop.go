@@ -2,7 +2,8 @@
 // poller, one shard of the engine, and the connections that were steered there.
 //
 // Everything in a loop belongs to its thread. A [Handler] is called only there,
-// and must never block.
+// and must never block. It starts after the PROXY header and the TLS handshake,
+// and sees neither them nor the encryption.
 package loop
 
 import (
@@ -46,6 +47,7 @@ type loop struct {
 	sources     map[int]source
 	connections atomic.Int64
 	warnings    warnings
+	handshakes  handshakes
 
 	input   []byte // shared by all connections: a handler takes what it needs at once
 	buffers bufferPool

@@ -38,17 +38,16 @@ func (o *output) size() int { return len(o.own) - o.written + o.shared }
 // and pass to [Conn.Commit].
 func (c *Conn) Buffer(room int) []byte {
 	if o := &c.output; cap(o.own)-len(o.own) < room {
-		c.growOutput(room)
+		o.grow(c.loop, room, c.lastFlushBytes)
 	}
 	return c.output.own
 }
 
-func (c *Conn) growOutput(room int) {
-	o := &c.output
+func (o *output) grow(l *loop, room, usual int) {
 	unwritten := o.own[o.written:]
 	// A busy connection asks for its usual size at once, not doubling by doubling.
-	own := append(c.loop.buffers.get(max(len(unwritten)*3/2+room, c.lastFlushBytes)), unwritten...)
-	c.loop.buffers.put(o.own)
+	own := append(l.buffers.get(max(len(unwritten)*3/2+room, usual)), unwritten...)
+	l.buffers.put(o.own)
 	o.own, o.placed, o.written = own, max(o.placed-o.written, 0), 0
 }
 
@@ -83,7 +82,7 @@ func (c *Conn) flush() {
 	}
 	c.dirty = false
 	congested := c.Congested()
-	c.flushOutput()
+	c.flushOutput(c.closing)
 	if c.closed {
 		return
 	}
@@ -101,15 +100,26 @@ func (c *Conn) flush() {
 	}
 }
 
-func (c *Conn) flushOutput() {
+func (c *Conn) flushOutput(last bool) {
 	o := &c.output
 	c.lastFlushBytes = min(len(o.own)-o.written, congestedBytes)
+	if c.records == nil {
+		c.writtenBytes += c.send(o)
+		return
+	}
+	if c.sendSealed(last); c.mute || o.size() == 0 {
+		o.discard(c.loop)
+	}
+}
+
+// send writes as much of an output as the kernel takes, and returns how much.
+func (c *Conn) send(o *output) (sent int) {
 	for o.size() > 0 && !c.blocked && !c.mute {
 		offered := c.loop.gather(o)
 		n, errno := writev(c.fd, c.loop.iovecs)
 		clear(c.loop.iovecs)
 		o.advance(c.loop, n)
-		c.writtenBytes += n
+		sent += n
 		// After a failure the input is still read to its end, which closes the connection.
 		c.mute = errno != 0 && errno != unix.EAGAIN
 		c.blocked = n < offered && !c.mute
@@ -120,9 +130,11 @@ func (c *Conn) flushOutput() {
 	if c.mute || o.size() == 0 {
 		o.discard(c.loop)
 	}
+	return sent
 }
 
-// Written returns how many bytes the kernel has taken in all.
+// Written returns how many bytes of output the kernel has taken in all. Under
+// TLS they count once they are encrypted, which is a little ahead of that.
 func (c *Conn) Written() int { return c.writtenBytes }
 
 // Gone reports whether output is being thrown away, since the client can no longer get it.
@@ -149,6 +161,19 @@ func (l *loop) gather(o *output) (size int) {
 	}
 	add(own)
 	return size
+}
+
+// first returns the first stretch of an output that lies in one piece.
+func (o *output) first() []byte {
+	own := o.own[o.written:]
+	if o.parts.Len() == 0 {
+		return own
+	}
+	p := o.parts.At(0)
+	if p.ownBefore > 0 {
+		return own[:p.ownBefore]
+	}
+	return p.data
 }
 
 // advance drops the first n bytes.

@@ -1,0 +1,52 @@
+package lepus
+
+import (
+	"crypto/tls"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/lepusmq/lepus/netio/certs"
+	"github.com/lepusmq/lepus/tuning"
+)
+
+// certificates are those that the broker's listeners serve.
+type certificates struct {
+	mu      sync.Mutex
+	sources []*certs.Source
+}
+
+// loadCertificates reads the files of a listener, and has [Broker.Reload] read them again.
+func (b *Broker) loadCertificates(options tuning.TLSOptions) (*certs.Source, error) {
+	source, err := certs.Load(options)
+	if err != nil {
+		return nil, err
+	}
+	b.certificates.mu.Lock()
+	defer b.certificates.mu.Unlock()
+	b.certificates.sources = append(b.certificates.sources, source)
+	return source, nil
+}
+
+// listenersTLS returns the configuration of the loops' TLS listeners, or nil if there are none.
+func (b *Broker) listenersTLS() (*tls.Config, error) {
+	if !slices.ContainsFunc(b.settings.Listeners, func(l tuning.Listener) bool { return l.TLS }) {
+		return nil, nil
+	}
+	source, err := b.loadCertificates(b.settings.TLS)
+	if err != nil {
+		return nil, err
+	}
+	return source.Config(), nil
+}
+
+// Reload reads the certificates, keys and authorities again, for new connections.
+// A listener whose files are at fault keeps what it had.
+func (b *Broker) Reload() (err error) {
+	b.certificates.mu.Lock()
+	defer b.certificates.mu.Unlock()
+	for _, source := range b.certificates.sources {
+		err = errors.Join(err, source.Reload())
+	}
+	return err
+}
