@@ -15,6 +15,7 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/engine/store"
+	"github.com/lepusmq/lepus/netio/access"
 	"github.com/lepusmq/lepus/netio/amqp091"
 	"github.com/lepusmq/lepus/netio/loop"
 	"github.com/lepusmq/lepus/tuning"
@@ -27,6 +28,7 @@ type Broker struct {
 	log      *slog.Logger
 	loopLog  *slog.Logger // never waits
 	dir      *store.Dir
+	access   *access.Authority
 	engine   *shard.Group
 	loops    *loop.Group
 	addrs    []net.Addr
@@ -84,6 +86,8 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	if b.engine, err = b.openEngine(options, len(plan.CPUs), epoch); err != nil {
 		return err
 	}
+	b.access = access.New(b.engine.State, b.settings, b.loopLog)
+	b.undo = append(b.undo, b.access.Close)
 	b.report()
 	if b.loops, err = loop.Start(b.engine, epoch, plan, b.settings, b.loopLog); err != nil {
 		return err
@@ -146,7 +150,7 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (e
 }
 
 func (b *Broker) listen() error {
-	protocol := amqp091.Protocol(b.settings, b.loopLog)
+	protocol := amqp091.Protocol(b.access, b.settings, b.loopLog)
 	secure, err := b.listenersTLS()
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ type logQueue struct {
 func newLogQueue(log *slog.Logger) (*slog.Logger, *logQueue) {
 	q := &logQueue{writes: make(chan func(), backlogRecords)}
 	q.done.Go(func() {
-		for write := range q.writes {
+		for write := <-q.writes; write != nil; write = <-q.writes {
 			write()
 			if n := q.dropped.Swap(0); n > 0 {
 				log.Warn("the log was too slow, and records were left out", "count", n)
@@ -31,9 +31,9 @@ func newLogQueue(log *slog.Logger) (*slog.Logger, *logQueue) {
 	return slog.New(queuedHandler{log.Handler(), q}), q
 }
 
-// close writes what is left. Nothing may log afterwards.
+// close writes what is left. What is logged afterwards is lost.
 func (q *logQueue) close() {
-	close(q.writes)
+	q.writes <- nil
 	q.done.Wait()
 }
 

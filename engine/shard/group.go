@@ -95,6 +95,9 @@ func (g *Group) Shard(id int) *Shard { return g.shards[id] }
 // frees all messages. No thread may drive a shard any more.
 func (g *Group) Close() error {
 	close(g.stopped)
+	for _, s := range g.shards {
+		s.sleeping.Store(false) // nothing is signalled from now on
+	}
 	for deadline := time.Now().Add(windDownTime); g.windDown() && time.Now().Before(deadline); {
 		time.Sleep(100 * time.Microsecond)
 	}

@@ -1,6 +1,8 @@
 package amqp091
 
 import (
+	"errors"
+
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -13,6 +15,7 @@ type channel struct {
 	closing bool // it has let go of everything, and awaits or owes close-ok
 	listed  bool // in connection.pending
 
+	nextName  string // for a server-named queue, kept while a back end is asked about it
 	lastQueue string // what an empty queue name stands for
 
 	incoming  incoming
@@ -46,6 +49,9 @@ func (c *connection) openChannel(number uint16, method wire091.Method, args *wir
 	args.ShortStr()
 	if err := args.Done(); err != nil {
 		return err
+	}
+	if err := c.user.OpenChannel(); err != nil {
+		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
 	c.channels[number] = &channel{connection: c, number: number}
 	c.send(c.begin(number, wire091.ChannelOpenOK).LongStr(""))
@@ -106,7 +112,7 @@ func (ch *channel) reply(m wire091.Method) wire091.Writer { return ch.begin(ch.n
 
 // check closes the channel, or the connection, if a method failed. It reports whether all is well.
 func (ch *channel) check(cause wire091.Method, err error) bool {
-	if err != nil {
+	if err != nil && !errors.Is(err, errAsking) {
 		ch.refuse(cause, asException(err))
 	}
 	return err == nil
@@ -149,6 +155,7 @@ func (ch *channel) whileClosing(method wire091.Method) {
 }
 
 func (ch *channel) remove() {
+	ch.user.CloseChannel()
 	delete(ch.channels, ch.number)
 	ch.recent = nil
 }

@@ -62,7 +62,7 @@ func (c *connection) sendClose(number uint16, closer wire091.Method, e *exceptio
 
 // fail closes the connection because of an error, if there is one.
 func (c *connection) fail(cause wire091.Method, err error) {
-	if err == nil || c.phase >= awaitingCloseOK {
+	if err == nil || errors.Is(err, errAsking) || c.phase >= awaitingCloseOK {
 		return
 	}
 	e := asException(err)

@@ -15,9 +15,9 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/clock"
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/access"
 	"github.com/lepusmq/lepus/netio/loop"
 	"github.com/lepusmq/lepus/tuning"
 )
@@ -32,8 +32,10 @@ const unreadReplyBytes = 4 << 20
 const consumerReplyBytes = 64 << 10
 
 type server struct {
-	settings tuning.Settings
-	log      *slog.Logger
+	authority    *access.Authority
+	introduction field.Table // what the broker says of itself
+	settings     tuning.Settings
+	log          *slog.Logger
 }
 
 // A scratch is working memory that the connections of one loop share.
@@ -44,8 +46,8 @@ type scratch struct {
 }
 
 // Protocol returns AMQP 0-9-1 for a listener.
-func Protocol(settings tuning.Settings, log *slog.Logger) loop.Protocol {
-	s, scratches := &server{settings, log}, new([shard.MaxShards]*scratch)
+func Protocol(authority *access.Authority, settings tuning.Settings, log *slog.Logger) loop.Protocol {
+	s, scratches := &server{authority, serverProperties(settings), settings, log}, new([shard.MaxShards]*scratch)
 	return func(conn *loop.Conn) loop.Handler {
 		own := &scratches[conn.Shard().ID()]
 		if *own == nil {
@@ -76,7 +78,9 @@ type connection struct {
 	conn             *loop.Conn
 	shard            *shard.Shard
 	session          *shard.Session // nil unless running
-	user             *meta.User
+	user             *access.Principal
+	verdict          *verdict
+	permits          permits
 	mechanism        string
 	clientProperties field.Table
 	openedAt         int64
@@ -101,6 +105,7 @@ type connection struct {
 
 // Input implements [loop.Handler].
 func (c *connection) Input(b []byte) (used int, pause bool) {
+	c.refresh()
 	if c.pulse.heard = true; c.conn.Gone() && c.session != nil && c.session.IsBlocked() {
 		// An alarm can last, and others need the messages and queues that it holds.
 		c.drop(errors.New("the client has gone while it was blocked"))
@@ -142,7 +147,9 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 			if err := ch.header(rest[wire091.FrameStartSize:end]); err != nil {
 				ch.check(wire091.BasicPublish, err)
 			}
-			used += end + 1
+			if c.permits.asking == nil {
+				used += end + 1
+			}
 		default:
 			c.otherFrame(kind, number, ch)
 			used += end + 1
@@ -164,7 +171,7 @@ func (c *connection) unframed(b []byte) int {
 }
 
 func (c *connection) mustPause() bool {
-	return c.session != nil && c.session.Waiting() || c.mustRead()
+	return c.session != nil && c.session.Waiting() || c.permits.asking != nil || c.mustRead()
 }
 
 // mustRead reports whether the client is held back until it has read its answers.
@@ -226,7 +233,7 @@ func (c *connection) request(number uint16, ch *channel, payload []byte) bool {
 	default:
 		c.fail(method, c.openChannel(number, method, &args))
 	}
-	return true
+	return c.permits.asking == nil
 }
 
 func (c *connection) channel(number uint16) *channel {
@@ -312,6 +319,9 @@ func (c *connection) Closed(cause error) {
 
 // leave gives back all that the connection holds in the engine, and then calls then.
 func (c *connection) leave(then func()) {
+	if c.permits.asking != nil {
+		c.permits.asking()
+	}
 	session := c.session
 	if session == nil {
 		then()
@@ -324,6 +334,7 @@ func (c *connection) leave(then func()) {
 	for _, ch := range c.channels {
 		ch.release()
 	}
+	c.user.Disconnect(session.VHost(), len(c.channels))
 	c.session, c.channels, c.recent = nil, nil, nil
 	session.Close(then)
 	c.conn.Resume()

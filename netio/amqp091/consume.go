@@ -34,7 +34,10 @@ func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 	}
 	// Bit 0, no-local, has no effect in RabbitMQ either.
 	noAck, exclusive, noWait := bits.Has(1), bits.Has(2), bits.Has(3)
-	name, err := ch.orLastQueue(name)
+	var err error
+	if name != replyQueue {
+		name, err = ch.permittedQueue(name, meta.Read)
+	}
 	switch most := ch.settings.ConsumerMaxPerChannel; {
 	case err != nil:
 		return err
@@ -200,7 +203,7 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 	if err := args.Done(); err != nil {
 		return err
 	}
-	name, err := ch.orLastQueue(name)
+	name, err := ch.permittedQueue(name, meta.Read)
 	if err != nil {
 		return err
 	}

@@ -1,30 +1,33 @@
 package amqp091
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/tuning"
 )
 
 // serverProperties give RabbitMQ's product and version, because clients choose
 // behaviour by them: kombu, for one, its kind of prefetch.
-var serverProperties = field.Table{}.
-	With("capabilities", field.Nested(capabilities(
-		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
-		"connection.blocked", "consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
-	With("cluster_name", field.String("lepus")).
-	With("information", field.String("lepus, a broker compatible with RabbitMQ")).
-	With("platform", field.String("lepus on "+runtime.Version())).
-	With("product", field.String("RabbitMQ")).
-	With("version", field.String("4.2.5"))
+func serverProperties(settings tuning.Settings) field.Table {
+	return field.Table{}.
+		With("capabilities", field.Nested(capabilities(
+			"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
+			"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
+		With("cluster_name", field.String(cmp.Or(settings.ClusterName, settings.NodeName))).
+		With("information", field.String("lepus, a broker compatible with RabbitMQ")).
+		With("platform", field.String("lepus on "+runtime.Version())).
+		With("product", field.String("RabbitMQ")).
+		With("version", field.String("4.2.5"))
+}
 
 func capabilities(names ...string) (t field.Table) {
 	for _, name := range names {
@@ -43,7 +46,7 @@ func (c *connection) protocolHeader(b []byte) int {
 		c.finish()
 		return len(b)
 	}
-	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(serverProperties).LongStr("PLAIN AMQPLAIN").LongStr("en_US"))
+	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(c.introduction).LongStr(strings.Join(c.mechanisms(), " ")).LongStr("en_US"))
 	c.phase = awaitingStartOK
 	return len(wire091.ProtocolHeader)
 }
@@ -77,63 +80,6 @@ func (c *connection) connectionMethod(method wire091.Method, args *wire091.Reade
 
 var phaseNames = map[phase]string{awaitingStartOK: "starting", awaitingTuneOK: "tuning", awaitingOpen: "opening", running: "running"}
 
-func (c *connection) startOK(args *wire091.Reader) error {
-	properties, mechanism, response := args.Table(), string(args.ShortStr()), args.LongStr()
-	args.ShortStr() // locale
-	if err := args.Done(); err != nil {
-		return err
-	}
-	c.mechanism, c.clientProperties, c.openedAt = mechanism, slices.Clone(properties), c.shard.Now()
-	announced, _ := properties.Get("capabilities")
-	has := func(capability string) bool {
-		v, _ := announced.Table().Get(capability)
-		return v.IsTrue()
-	}
-	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
-
-	if err := c.logIn(mechanism, response); err != nil {
-		if has("authentication_failure_close") {
-			return err
-		}
-		c.warn("refusing a connection", err)
-		c.finish()
-		return nil
-	}
-	s := &c.settings
-	c.send(c.begin(0, wire091.ConnectionTune).Short(uint16(s.ChannelMax)).Long(uint32(s.FrameMax)).Short(uint16(s.Heartbeat / time.Second)))
-	c.phase = awaitingTuneOK
-	return nil
-}
-
-func (c *connection) logIn(mechanism string, response []byte) error {
-	var name, password []byte
-	switch mechanism {
-	case "PLAIN":
-		if parts := bytes.SplitN(response, []byte{0}, 3); len(parts) == 3 {
-			name, password = parts[1], parts[2]
-		}
-	case "AMQPLAIN":
-		if t := field.Table(response); t.Check() == nil {
-			login, _ := t.Get("LOGIN")
-			secret, _ := t.Get("PASSWORD")
-			name, password = login.Data, secret.Data
-		}
-	default:
-		return exceptionf(wire091.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
-	}
-	user := c.shard.State().Authenticate(string(name), password)
-	switch {
-	case user == nil:
-		c.warn("login refused", fmt.Errorf("invalid credentials for user '%.255s'", name))
-	case slices.Contains(c.settings.LoopbackUsers, user.Name) && !c.conn.IsLoopback():
-		c.warn("login refused", fmt.Errorf("user '%s' can only connect via localhost", user.Name))
-	default:
-		c.user = user
-		return nil
-	}
-	return exceptionf(wire091.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
-}
-
 func (c *connection) tuneOK(args *wire091.Reader) error {
 	channelMax, frameMax, heartbeat := int(args.Short()), int(args.Long()), time.Duration(args.Short())*time.Second
 	if err := args.Done(); err != nil {
@@ -164,6 +110,15 @@ func (c *connection) open(args *wire091.Reader) error {
 	vhost := c.shard.State().VHost(name)
 	if vhost == nil {
 		return exceptionf(wire091.NotAllowed, "vhost %s not found", name)
+	}
+	err := c.permit(access.Enter(name))
+	if err == nil {
+		err = c.user.Connect(vhost)
+	}
+	if errors.Is(err, errAsking) {
+		return err
+	} else if err != nil {
+		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
 	c.session, c.channels, c.phase = c.shard.Open(vhost, c), map[uint16]*channel{}, running
 	c.send(c.begin(0, wire091.ConnectionOpenOK).ShortStr(""))

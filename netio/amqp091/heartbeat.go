@@ -29,7 +29,7 @@ func (c *connection) onTimer() {
 	// heartbeats, which is also how a peer that has gone is found out.
 	// One that is held back until it has read shows by reading that it is alive.
 	written := c.conn.Written()
-	if p.silent++; p.heard || c.session == nil || c.session.Waiting() || c.mustRead() && written != p.written {
+	if p.silent++; p.heard || c.session == nil || c.session.Waiting() || c.permits.asking != nil || c.mustRead() && written != p.written {
 		p.silent = 0
 	}
 	if p.silent >= silentTicks {

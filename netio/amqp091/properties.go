@@ -11,6 +11,7 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/access"
 )
 
 const persistentMode = 2
@@ -44,6 +45,12 @@ func (ch *channel) newMessage(encoded []byte, bodySize int) (err error) {
 			return err
 		}
 	}
+	if in.limitsKeys {
+		if err := ch.permit(access.ToPublish(ch.vhost(), in.exchange.Name, e.Keys)...); err != nil {
+			in.route = in.route[:2+int(in.route[0])+len(e.Keys[0])] // without blind keys, since the frame may come again
+			return err
+		}
+	}
 	m, err := ch.shard.NewMessage(in.route, encoded, bodySize)
 	if err != nil {
 		return exceptionf(wire091.ResourceError, "%s", err)
@@ -66,7 +73,9 @@ func (ch *channel) checkProperties(properties *wire091.Properties, encoded []byt
 		return nil, err
 	}
 	if claimed, ok := properties.Get(wire091.UserID); ok && string(claimed) != ch.user.Name {
-		return nil, exceptionf(wire091.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, ch.user.Name)
+		if err := ch.user.CheckUserID(string(claimed)); err != nil {
+			return nil, err
+		}
 	}
 	if blind {
 		ch.headers = properties.Headers().AppendWithout(ch.headers[:0], "BCC")

@@ -7,6 +7,7 @@ import (
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/access"
 )
 
 type stage uint8
@@ -24,6 +25,8 @@ type incoming struct {
 	route             []byte         // as [message.Ref.Route] has it
 	exchange          *meta.Exchange // kept from one message to the next
 	published, routed uint64         // not yet added to the exchange's counts
+	permitted         uint64         // the round of the connection's permits in which the exchange was checked
+	limitsKeys        bool
 	message           message.Ref
 	unfilled          []byte        // of the message's body
 	envelope          meta.Envelope // its headers and properties are the message's own
@@ -63,7 +66,7 @@ func (ch *channel) header(payload []byte) error {
 	case ch.announcedBytes > 0 && ch.announcedBytes+int(bodySize) > ch.mostUnfinishedBytes():
 		return exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.mostUnfinishedBytes())
 	}
-	if x := in.exchange; x == nil || x.Name != string(in.route[1:1+int(in.route[0])]) || x.Deleted() {
+	if x := in.exchange; x == nil || x.Name != string(in.route[1:1+int(in.route[0])]) || x.Deleted() || in.permitted != ch.permits.round {
 		if err := ch.findExchange(); err != nil {
 			return err
 		}
@@ -78,10 +81,23 @@ func (ch *channel) header(payload []byte) error {
 	return nil
 }
 
-func (ch *channel) findExchange() (err error) {
+func (ch *channel) findExchange() error {
+	in := &ch.incoming
+	err := ch.permit(access.OnExchange(ch.vhost(), string(in.route[1:1+int(in.route[0])]), meta.Write))
+	if err == nil {
+		err = ch.lookUpExchange()
+	}
+	if err == nil {
+		in.permitted, in.limitsKeys = ch.permits.round, ch.user.LimitsKeys(in.exchange)
+	}
+	return err
+}
+
+func (ch *channel) lookUpExchange() (err error) {
 	in := &ch.incoming
 	name := in.route[1 : 1+int(in.route[0])]
 	in.addToExchange()
+	in.permitted = 0
 	if in.exchange, err = ch.session.VHost().Exchange(name); err == nil && in.exchange.Internal {
 		return exceptionf(wire091.AccessRefused, "cannot publish to internal %s", in.exchange)
 	}
@@ -92,7 +108,7 @@ func (ch *channel) findExchange() (err error) {
 func (ch *channel) route() {
 	in := &ch.incoming
 	// The client may have taken any time over the body.
-	if in.exchange.Deleted() && !ch.check(wire091.BasicPublish, ch.findExchange()) {
+	if in.exchange.Deleted() && !ch.check(wire091.BasicPublish, ch.lookUpExchange()) {
 		return
 	}
 	queues, err := ch.session.Route(in.exchange, &in.envelope)

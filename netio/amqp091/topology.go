@@ -8,6 +8,7 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/access"
 )
 
 // RabbitMQ drops line ends from the names of queues and exchanges.
@@ -21,6 +22,15 @@ func (ch *channel) orLastQueue(name string) (string, error) {
 		return "", exceptionf(wire091.NotFound, "no previously declared queue")
 	}
 	return cmp.Or(name, ch.lastQueue), nil
+}
+
+// permittedQueue is orLastQueue for a queue that the user needs a right to.
+func (ch *channel) permittedQueue(name string, right meta.Right) (string, error) {
+	name, err := ch.orLastQueue(name)
+	if err == nil {
+		err = ch.permit(access.OnQueue(ch.vhost(), name, right))
+	}
+	return name, err
 }
 
 // answer returns what to do when a method whose answer has no fields is done.
@@ -43,10 +53,21 @@ func (ch *channel) declareExchange(method wire091.Method, args *wire091.Reader) 
 		done(ch.session.VHost().CheckExchange(name))
 		return nil
 	}
-	ch.session.Change(meta.DeclareExchange{VHost: ch.session.VHost().Name, ExchangeSpec: meta.ExchangeSpec{
+	command := meta.DeclareExchange{VHost: ch.vhost(), Near: ch.shard.ID(), ExchangeSpec: meta.ExchangeSpec{
 		Name: name, Kind: kind, Durable: bits.Has(1), AutoDelete: bits.Has(2), Internal: bits.Has(3), Args: slices.Clone(arguments),
-	}, Near: ch.shard.ID()}, done)
-	return nil
+	}}
+	return ch.change(command, done, access.ToDeclareExchange(command)...)
+}
+
+func (ch *channel) vhost() string { return ch.session.VHost().Name }
+
+// change applies a command, if the user may do all that the questions ask.
+func (ch *channel) change(c meta.Command, done func(error), questions ...access.Question) error {
+	err := ch.permit(questions...)
+	if err == nil {
+		ch.session.Change(c, done)
+	}
+	return err
 }
 
 func (ch *channel) deleteExchange(method wire091.Method, args *wire091.Reader) error {
@@ -55,16 +76,15 @@ func (ch *channel) deleteExchange(method wire091.Method, args *wire091.Reader) e
 	if err := args.Done(); err != nil {
 		return err
 	}
-	ch.session.Change(meta.DeleteExchange{VHost: ch.session.VHost().Name, Name: name, IfUnused: bits.Has(0)},
-		ch.answer(method, wire091.ExchangeDeleteOK, bits.Has(1)))
-	return nil
+	return ch.change(meta.DeleteExchange{VHost: ch.vhost(), Name: name, IfUnused: bits.Has(0)},
+		ch.answer(method, wire091.ExchangeDeleteOK, bits.Has(1)), access.OnExchange(ch.vhost(), name, meta.Configure))
 }
 
 // bind serves the four methods that add or remove a binding.
 func (ch *channel) bind(method wire091.Method, args *wire091.Reader) error {
 	args.Short()
 	spec := meta.BindingSpec{
-		VHost: ch.session.VHost().Name, Asker: ch.session.Owner(),
+		VHost: ch.vhost(), Asker: ch.session.Owner(),
 		ToExchange:  method == wire091.ExchangeBind || method == wire091.ExchangeUnbind,
 		Destination: readName(args), Source: readName(args), Key: string(args.ShortStr()),
 	}
@@ -78,15 +98,15 @@ func (ch *channel) bind(method wire091.Method, args *wire091.Reader) error {
 	if err != nil {
 		return err
 	}
+	command, ok := meta.Command(meta.Bind{BindingSpec: spec}), method+1
 	switch method {
 	case wire091.ExchangeUnbind:
-		ch.session.Change(meta.Unbind{BindingSpec: spec}, ch.answer(method, wire091.ExchangeUnbindOK, noWait))
+		command, ok = meta.Unbind{BindingSpec: spec}, wire091.ExchangeUnbindOK
 	case wire091.QueueUnbind:
-		ch.session.Change(meta.Unbind{BindingSpec: spec}, ch.answer(method, wire091.QueueUnbindOK, noWait))
+		command = meta.Unbind{BindingSpec: spec}
 	default:
-		ch.session.Change(meta.Bind{BindingSpec: spec}, ch.answer(method, method+1, noWait))
 	}
-	return nil
+	return ch.change(command, ch.answer(method, ok, noWait), access.ToBind(spec)...)
 }
 
 func (ch *channel) declareQueue(method wire091.Method, args *wire091.Reader) error {
@@ -98,7 +118,8 @@ func (ch *channel) declareQueue(method wire091.Method, args *wire091.Reader) err
 	passive, exclusive, noWait := bits.Has(0), bits.Has(2), bits.Has(4)
 	serverNamed := name == "" && !passive
 	if serverNamed {
-		name = shard.UniqueName("amq.gen-")
+		name = cmp.Or(ch.nextName, shard.UniqueName("amq.gen-"))
+		ch.nextName = name
 	}
 	done := func(status shard.Status, err error) {
 		if !ch.check(method, err) {
@@ -120,6 +141,10 @@ func (ch *channel) declareQueue(method wire091.Method, args *wire091.Reader) err
 		if exclusive {
 			spec.Owner = ch.session.Owner()
 		}
+		if err := ch.permit(access.ToDeclareQueue(meta.DeclareQueue{VHost: ch.vhost(), QueueSpec: spec})...); err != nil {
+			return err
+		}
+		ch.nextName = ""
 		ch.session.DeclareQueue(spec, serverNamed, done)
 	}
 	return nil
@@ -132,7 +157,11 @@ func (ch *channel) emptyQueue(method wire091.Method, args *wire091.Reader) error
 	if err := args.Done(); err != nil {
 		return err
 	}
-	name, err := ch.orLastQueue(name)
+	right := meta.Configure
+	if method == wire091.QueuePurge {
+		right = meta.Read
+	}
+	name, err := ch.permittedQueue(name, right)
 	if err != nil {
 		return err
 	}
