@@ -17,6 +17,9 @@ type Timer struct {
 // Pending reports whether the timer is set.
 func (t *Timer) Pending() bool { return t.position != 0 }
 
+// DueBy reports whether the timer is set to fire at that time or sooner.
+func (t *Timer) DueBy(due int64) bool { return t.Pending() && t.due <= due }
+
 // A Clock counts Unix time in nanoseconds. The zero value has no timers.
 type Clock struct {
 	now    int64
@@ -38,7 +41,7 @@ func (c *Clock) After(t *Timer, d time.Duration) {
 // By has a timer fire at that time, unless it is set to fire sooner. It never
 // fires before the clock has moved.
 func (c *Clock) By(t *Timer, due int64) {
-	if t.Pending() && t.due <= due {
+	if t.DueBy(due) {
 		return
 	}
 	c.Stop(t)

@@ -52,7 +52,7 @@ type Core struct {
 	runnable  ring.Deque[*Queue]
 	throttled []*Queue // wait for the core's held bytes to fall
 	letters   ring.Deque[Letter]
-	garbage   ring.Deque[ring.Blocks[Entry]] // purged, and not yet released
+	garbage   ring.Deque[garbage]
 
 	heldBytes     int
 	residentBytes int
@@ -126,16 +126,27 @@ func (c *Core) whenSynced(then func()) { c.afterSync.Push(syncWaiter{c.disk.Barr
 
 func (c *Core) release(e *Entry) { c.host.Release(e.Message, int(e.Home)) }
 
+// garbage is entries that are purged, and not yet released.
+type garbage struct {
+	run   ring.Blocks[Entry]
+	loose []Entry
+}
+
+func (g *garbage) isEmpty() bool { return g.run.Len()+len(g.loose) == 0 }
+
 func (c *Core) collectGarbage() {
 	for range discardsInTurn {
 		if c.garbage.Len() == 0 {
 			return
 		}
-		entries := c.garbage.At(0)
-		if e := entries.Pop(&c.pool); e.Message != 0 {
+		g := c.garbage.At(0)
+		if len(g.loose) > 0 {
+			c.release(&g.loose[0])
+			g.loose = g.loose[1:]
+		} else if e := g.run.Pop(&c.pool); e.Message != 0 {
 			c.release(&e)
 		}
-		if entries.Len() == 0 {
+		if g.isEmpty() {
 			c.garbage.Pop()
 		}
 	}

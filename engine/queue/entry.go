@@ -110,14 +110,16 @@ func (r *run) skipHoles(pool *ring.Pool[Entry]) (n int) {
 
 // sweep offers take the entries that are due, in order, until it declines one, and
 // leaves holes for those taken. It returns no later than the earliest time left.
-func (r *run) sweep(now int64, take func(*Entry) bool) (next int64) {
+// The entries from orderedSeq on are in order of time too.
+func (r *run) sweep(now int64, orderedSeq uint64, take func(*Entry) bool) (next int64) {
 	next = store.Never
 	for i := range r.dues.Len() {
 		m := r.dues.At(i)
+		start := int(max(m.chunk*chunkEntries, r.first) - r.first)
 		if m.due <= now {
 			due := int64(store.Never)
 			end := min(int((m.chunk+1)*chunkEntries-r.first), r.len())
-			for at := int(max(m.chunk*chunkEntries, r.first) - r.first); at < end; at++ {
+			for at := start; at < end; at++ {
 				switch e := r.entries.At(at); {
 				case e.Message == 0:
 				case e.time > now:
@@ -130,7 +132,10 @@ func (r *run) sweep(now int64, take func(*Entry) bool) (next int64) {
 			}
 			m.due = due
 		}
-		next = min(next, m.due)
+		// Looking at an entry may miss the cache, so a long run does it ever more rarely.
+		if next = min(next, m.due); i&(i+1) == 0 && m.due != store.Never && r.entries.At(start).seq >= orderedSeq {
+			break
+		}
 	}
 	return next
 }
@@ -154,9 +159,9 @@ func (b *bySeq) add(e *Entry) {
 	heap.Push(b, nil)
 }
 
-func (b *bySeq) take() Entry {
-	e := (*b)[0]
-	if heap.Pop(b); len(*b) == 0 && cap(*b) > keptEntries {
+func (b *bySeq) take(i int) Entry {
+	e := (*b)[i]
+	if heap.Remove(b, i); len(*b) == 0 && cap(*b) > keptEntries {
 		*b = nil
 	}
 	return e

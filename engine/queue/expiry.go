@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 	"time"
 
@@ -85,7 +84,7 @@ func (l *lane) expire(now int64, take func(*Entry) bool) (next int64) {
 
 func (l *lane) sweep(r *run, now int64, take func(*Entry) bool) (next int64) {
 	freed := 0
-	next = r.sweep(now, func(e *Entry) bool {
+	next = r.sweep(now, l.orderedSeq, func(e *Entry) bool {
 		taken := take(e)
 		if taken {
 			freed += int(e.Size)
@@ -99,18 +98,39 @@ func (l *lane) sweep(r *run, now int64, take func(*Entry) bool) (next int64) {
 	return next
 }
 
+// expireReturned looks beyond the oldest only if a newer one may be due first.
 func (l *lane) expireReturned(now int64, take func(*Entry) bool) {
-	slices.SortFunc(l.returned, func(a, b Entry) int { return cmp.Compare(a.seq, b.seq) })
-	l.returnedDue = store.Never
-	l.returned = slices.DeleteFunc(l.returned, func(e Entry) bool {
-		if e.time <= now && take(&e) {
-			l.addResident(-int(e.Size) - entryBytes)
-			return true
+	for len(l.returned) > 0 && l.returned[0].time <= now {
+		if !take(&l.returned[0]) {
+			return
 		}
-		l.returnedDue = min(l.returnedDue, e.time)
-		return false
-	})
-	heap.Init(&l.returned)
+		l.unload(&l.returned[0])
+	}
+	if l.returnedDue = store.Never; len(l.returned) > 0 && l.returned[0].seq >= l.orderedSeq {
+		l.returnedDue = l.returned[0].time
+		return
+	}
+	// Removing one may move an entry not yet seen into its place, but never beyond it.
+	var due []Entry
+	for i := len(l.returned) - 1; i >= 0; i = min(i, len(l.returned)-1) {
+		if t := l.returned[i].time; t <= now && len(due) < discardsInTurn {
+			due = append(due, l.returned.take(i))
+		} else {
+			l.returnedDue, i = min(l.returnedDue, t), i-1
+		}
+	}
+	slices.SortFunc(due, func(a, b Entry) int { return cmp.Compare(a.seq, b.seq) })
+	for i := range due {
+		if e := &due[i]; take(e) {
+			l.addResident(-int(e.Size) - entryBytes)
+		} else {
+			l.returned.add(e)
+			l.returnedDue = now
+		}
+	}
+	if len(due) == discardsInTurn {
+		l.queue.schedule()
+	}
 }
 
 // pageOutLazily keeps a lazy queue's messages out of memory, but for those that a consumer is about to get.

@@ -3,7 +3,6 @@ package queue
 import (
 	"slices"
 
-	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/store"
 )
 
@@ -30,6 +29,8 @@ type lane struct {
 	spilledSeq   uint64
 	returns      map[uint64]uint64 // how often a message has come back, where that is counted
 	returnedDue  int64             // no later than the earliest time in returned
+	lastTime     int64             // of the newest message
+	orderedSeq   uint64            // from it on, no message is due before an older one
 
 	residentBytes int // of those that wait in memory
 	frontBytes    int
@@ -60,7 +61,10 @@ func (q *Queue) newLane(key uint64) *lane {
 
 // admit numbers an entry and logs it, if it is to be.
 func (l *lane) admit(e *Entry, place *store.Place) {
-	e.seq = l.nextSeq
+	if e.seq = l.nextSeq; e.time < l.lastTime {
+		l.orderedSeq = e.seq
+	}
+	l.lastTime = e.time
 	if l.nextSeq++; e.Flags&Persistent != 0 {
 		l.log(e, place)
 	}
@@ -131,7 +135,7 @@ func (l *lane) unload(e *Entry) {
 	size := int(e.Size)
 	switch {
 	case len(l.returned) > 0 && e == &l.returned[0]:
-		l.returned.take()
+		l.returned.take(0)
 		size += entryBytes
 	case l.front.len() > 0 && e == l.front.entries.At(0):
 		e.Message, l.frontBytes = 0, l.frontBytes-size
@@ -241,13 +245,9 @@ func (l *lane) purge() {
 	if l.spilledSeq > 0 {
 		c.disk.Purge(l.id, l.nextSeq, kept)
 	}
-	var returned ring.Blocks[Entry]
-	for _, e := range l.returned {
-		returned.Push(&c.pool, e)
-	}
-	for _, entries := range []ring.Blocks[Entry]{returned, l.front.entries, l.back.entries} {
-		if entries.Len() > 0 {
-			c.garbage.Push(entries)
+	for _, g := range []garbage{{l.front.entries, l.returned}, {run: l.back.entries}} {
+		if !g.isEmpty() {
+			c.garbage.Push(g)
 		}
 	}
 	l.addResident(-l.residentBytes)

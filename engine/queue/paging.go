@@ -18,6 +18,8 @@ const (
 	loadsAtOnce    = 8
 	// strayWindow bounds the held and returned entries that one spill has to sort.
 	strayWindow = 1 << 14
+	// strayCost is the work of looking at one of them, in bytes spilled.
+	strayCost = 2
 )
 
 // Memory is one core's share of the memory for messages.
@@ -82,7 +84,7 @@ func (c *Core) rotate() {
 }
 
 // spill writes to the segments the next of the lane's messages that are not in
-// them, up to a number, and returns their size.
+// them, up to a number, and returns about how much work that was, in bytes.
 func (l *lane) spill(end uint64) (bytes int) {
 	items := store.NewItems()
 	strays, end := l.strays(end)
@@ -111,7 +113,7 @@ func (l *lane) spill(end uint64) (bytes int) {
 	} else {
 		items.Free()
 	}
-	return bytes
+	return bytes + strayCost*(len(l.held.entries)+len(l.returned))
 }
 
 // strays returns in order the first held and returned entries that are not

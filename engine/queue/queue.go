@@ -285,7 +285,8 @@ func (q *Queue) Step() (spent int) {
 
 // CatchUp does what a client that asks about the queue would expect to be done already.
 func (q *Queue) CatchUp() {
-	q.alarmed = q.alarmed || q.timer.Pending()
+	// The timer runs at most sweepInterval behind the first message's time.
+	q.alarmed = q.alarmed || q.timer.DueBy(q.core.clock.Now()+int64(sweepInterval))
 	q.Step()
 }
 

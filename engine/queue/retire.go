@@ -42,8 +42,9 @@ func (c *Core) retire() {
 // Restore gives an open queue a lane that the store has recovered.
 func (q *Queue) Restore(r *store.Recovered) {
 	l := q.lane(r.ID.Lane)
-	l.nextSeq, l.spilledSeq, l.deliveredSeq, l.returns = r.EndSeq, r.EndSeq, r.Delivered, r.Returns
-	l.count = int(r.Count)
+	l.nextSeq, l.spilledSeq, l.returns, l.count = r.EndSeq, r.EndSeq, r.Returns, int(r.Count)
+	// The numbers that transient messages had beyond the end are given out again.
+	l.deliveredSeq, l.orderedSeq = min(r.Delivered, r.EndSeq), r.EndSeq
 	q.count, q.bodyBytes = q.count+l.count, q.bodyBytes+r.BodyBytes
 	if q.Kind == Stream {
 		q.stream.firstSeq, q.stream.committed = r.FirstSeq, r.EndSeq

@@ -149,9 +149,13 @@ func (q *Queue) read(consumer *Consumer) (e Entry, ok bool) {
 	if c.items != nil && c.next < s.committed {
 		var item store.Item
 		if c.items.Next(&item) {
-			e, l.damage = q.core.entryOf(&item)
-			c.next = item.Seq + 1
-			return e, l.damage == nil
+			var err error
+			if e, err = q.core.entryOf(&item); err == nil {
+				c.next = item.Seq + 1
+				return e, true
+			}
+			// As with damage, the consumer stays where it is and skips nothing.
+			l.damage, c.loading = err, true
 		}
 		c.items.Free()
 		c.items = nil
@@ -223,7 +227,11 @@ func (q *Queue) retain() {
 		if s.retaining = false; q.closed {
 			return
 		}
-		s.firstSeq = max(s.firstSeq, first)
+		if first > s.firstSeq {
+			// The log may still have them, and a restart would bring them back.
+			s.firstSeq = first
+			q.core.disk.LogPurge(l.id, first, nil)
+		}
 		l.count = int(l.nextSeq - s.firstSeq)
 		q.count = l.count
 		if q.wakeBy(again); s.retainAgain {
