@@ -58,6 +58,7 @@ type Core struct {
 	residentBytes int
 	holding       ring.Deque[*lane] // those that may have resident bytes
 	loads         int
+	reliefWaits   bool // nothing can be paged out until a load ends
 	awaitingLoad  ring.Deque[func()]
 
 	places     [256]store.Place // where the last message from each core was logged
@@ -104,8 +105,8 @@ func (c *Core) Run() {
 
 // Busy reports whether [Core.Run] or [Core.Flush] has work.
 func (c *Core) Busy() bool {
-	return c.runnable.Len() > 0 || c.garbage.Len() > 0 || len(c.settling) > 0 || c.mustRelieve() || c.mustRetire() ||
-		len(c.throttled) > 0 && c.heldBytes <= c.memory.HeldBytes
+	return c.runnable.Len() > 0 || c.garbage.Len() > 0 || len(c.settling) > 0 || c.mustRetire() ||
+		c.mustRelieve() && !c.reliefWaits || len(c.throttled) > 0 && c.heldBytes <= c.memory.HeldBytes
 }
 
 // Flush hands the store what the turn has done.

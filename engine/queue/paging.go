@@ -68,12 +68,14 @@ func (c *Core) relieve() {
 	for n := min(c.holding.Len(), 2); n > 0; n-- {
 		c.rotate()
 	}
-	for budget, visits := pagingTurnBytes, 1024; budget > 0 && visits > 0 && c.mustRelieve(); visits-- {
+	budget := pagingTurnBytes
+	for visits := 1024; budget > 0 && visits > 0 && c.mustRelieve(); visits-- {
 		if l := *c.holding.At(0); l.isLarge() {
 			budget -= l.pageOut(0)
 		}
 		c.rotate()
 	}
+	c.reliefWaits = budget == pagingTurnBytes && c.loads > 0
 }
 
 func (c *Core) rotate() {

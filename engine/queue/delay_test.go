@@ -1,0 +1,129 @@
+package queue_test
+
+import (
+	"cmp"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+	"pgregory.net/rapid"
+)
+
+const year = 365 * 24 * 3_600_000
+
+// declareDelay makes the exchange "later", which leads to the queue "due".
+func (r *rig) declareDelay() {
+	r.clients[r.Shards-1].declare("due", true, nil)
+	spec := meta.ExchangeSpec{Name: "later", Kind: "x-delayed-message", Durable: true, Args: arguments{"x-delayed-type": "fanout"}.table()}
+	r.clients[0].Change(meta.DeclareExchange{VHost: "/", ExchangeSpec: spec}, r.must)
+	r.clients[0].Change(meta.Bind{BindingSpec: meta.BindingSpec{VHost: "/", Source: "later", Destination: "due"}}, r.must)
+	r.rest()
+}
+
+type delayed struct {
+	post
+	due int64
+}
+
+// follows reports whether d must leave after one that stands before it.
+func (d delayed) follows(other delayed) bool {
+	return other.due < d.due || other.headers[queue.DelayHeader] == d.headers[queue.DelayHeader]
+}
+
+// The engine spaces the messages of one instant a nanosecond apart, and the
+// rig's clock counts milliseconds: so a message may be seen one of those late.
+func TestDelayedMessagesLeaveOnTimeAndInOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			// Paging starts a queue at a quarter of the budget, and sorting may take half.
+			r := newRig(t, drawSizes(t, 128<<10, ample))
+			defer r.stop()
+			r.declareDelay()
+			r.squeeze()
+			var pending []delayed
+			lastID, sink := 0, r.clients[0].consume("due", 0, nil)
+			check := func() bool {
+				slices.SortStableFunc(pending, func(a, b delayed) int { return cmp.Compare(a.due, b.due) })
+				for _, id := range sink.drain() {
+					i := slices.IndexFunc(pending, func(d delayed) bool { return d.id == id })
+					if i < 0 || pending[i].due > r.now || slices.ContainsFunc(pending[:i], pending[i].follows) {
+						t.Fatalf("message %d leaves at %d, when the first are %v", id, r.now, pending[:min(len(pending), 3)])
+					}
+					pending = slices.Delete(pending, i, i+1)
+				}
+				if len(pending) > 0 && pending[0].due < r.now {
+					t.Fatalf("message %d is %d ms late", pending[0].id, r.now-pending[0].due)
+				}
+				for _, q := range r.group.State.DurableQueues() {
+					r.must(q.Contents.Audit())
+				}
+				return true
+			}
+			span := func(label string) int64 {
+				return rapid.Int64Range(1, oneOf[int64](t, label, 50, 3_000, 100_000, year/365, year)).Draw(t, label)
+			}
+			play(t, []step{
+				{"publish", 8, func() {
+					c, delay, gap := oneOf(t, "client", r.clients...), span("delay"), oneOf[int64](t, "gap", 0, 1, 997)
+					for i := range min(oneOf[int64](t, "messages", 1, 20), int64(200-len(pending))) {
+						lastID++
+						p := post{id: lastID, size: 200, Traits: message.Traits{Persistent: lastID%5 > 0}, headers: arguments{queue.DelayHeader: delay + i%7*gap}}
+						pending = append(pending, delayed{p, r.now + delay + i%7*gap})
+						c.publish("later", "", p)
+					}
+					check()
+					r.setTime(r.now + 1)
+				}},
+				{"wait", 2, func() { r.setTime(r.now + span("wait")/8) }},
+				{"approach", 6, func() {
+					if len(pending) > 0 {
+						r.setTime(max(r.now, pending[0].due+oneOf[int64](t, "miss", -1, 0, 1, -1_200, -(pending[0].due-r.now)/9)))
+					}
+				}},
+				{"squeeze", 1, r.squeeze},
+				{"restart", 1, func() {
+					r.restart(rapid.IntRange(1, 3).Draw(t, "shards"), span("downtime")/8)
+					r.squeeze()
+					pending = slices.DeleteFunc(pending, func(d delayed) bool { return !d.Persistent })
+					sink = r.clients[0].consume("due", 0, nil)
+				}},
+			}, check)
+			if oneOf(t, "outlast", true, false) {
+				r.setTime(r.now + 2*year)
+				check()
+			}
+			r.clients[0].Change(meta.DeleteExchange{VHost: "/", Name: "later"}, r.must)
+			r.finish("due")
+		})
+	})
+}
+
+// Their order is not promised, since there is no room to sort them.
+func TestMoreDelayedMessagesThanFitInMemoryAllLeaveAndNoneEarly(t *testing.T) {
+	const messages, delay = 3000, 60_000
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, sizes{2, 16 << 10, ample, 32 << 10})
+		defer r.stop()
+		r.declareDelay()
+		sink := r.clients[0].consume("due", 0, nil)
+		for id := range messages {
+			r.clients[1].publish("later", "", post{id: id, size: 200, Traits: message.Traits{Persistent: true}, headers: arguments{queue.DelayHeader: delay}})
+		}
+		var ids []int
+		for r.rest(); r.now <= epoch+delay; r.setTime(r.now + 250) {
+			if ids = sink.drain(); len(ids) > 0 && r.now < epoch+delay {
+				t.Fatalf("%d messages leave early", len(ids))
+			}
+		}
+		for range 100 {
+			ids = append(ids, sink.drain()...)
+			r.setTime(r.now + 1)
+		}
+		slices.Sort(ids)
+		wantRange(t, ids, 0, messages)
+		r.finish("due")
+	})
+}
