@@ -140,11 +140,11 @@ func TestFullQueueDropsUnconfirmedPublishesAndDeadLettersQuietly(t *testing.T) {
 		c.bind(full, exchange, "")
 		witness := c.boundQueue(exchange, "")
 		source := k.queue(t, amqp.Table{"x-dead-letter-exchange": exchange, "x-max-length": 0})
-		for _, queue := range []string{full, full, source} {
-			check(t, c.Publish("", queue, false, false, persistent(queue)))
-		}
-		c.collect(witness, source)
+		connect(t).enqueue(full, "kept")
+		check(t, c.Publish("", full, false, false, persistent("unconfirmed")))
+		check(t, c.Publish("", source, false, false, persistent("dead")))
+		c.collect(witness, "dead")
 		equal(t, "ready", c.counts(full).Messages, 1)
-		equal(t, "kept", label(c.get(full)), full)
+		c.holdsBack(full, "kept")
 	})
 }
