@@ -60,13 +60,22 @@ func (s *Stored) Decode(b []byte) (size int) {
 	properties := at + int(numbers[1])
 	body := properties + int(numbers[2])
 	size = body + int(numbers[3])
-	if size > len(b) || numbers[1] > MaxRouteSize {
+	if size > len(b) || numbers[1] > MaxRouteSize || !isRoute(b[at:properties]) {
 		return 0
 	}
 	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[1]}
 	s.dead = b[0]&storedDead != 0
 	s.route, s.properties, s.Body = b[at:properties], b[properties:body], b[body:size]
 	return size
+}
+
+// isRoute reports whether b is an exchange, a key and any more keys, each behind its size.
+func isRoute(b []byte) bool {
+	names := 0
+	for ; len(b) > 0 && int(b[0]) < len(b); names++ {
+		b = b[1+int(b[0]):]
+	}
+	return len(b) == 0 && names >= 2
 }
 
 // Load returns a stored message, with one reference.
