@@ -23,7 +23,7 @@ func Pack(dst, raw []byte) []byte {
 	start := len(dst)
 	dst = slices.Grow(dst, 1+s2.MaxEncodedLen(len(raw)))
 	// Less than an eighth saved is not worth the time that unpacking takes.
-	if packed := s2.Encode(dst[start+1:cap(dst)], raw); len(packed) < len(raw)-len(raw)/8 {
+	if packed := s2.Encode(dst[start+1:cap(dst)], raw); len(packed) < len(raw)-len(raw)/8 { //nolint:staticcheck // S2 is what files of version 1 hold, and its successor is another format
 		return append(dst, methodS2)[:start+1+len(packed)]
 	}
 	return append(append(dst, methodNone), raw...)

@@ -184,7 +184,7 @@ func (p *pager) maybeCheckpoint() {
 	if len(p.unwritten) == 0 {
 		oldestLog = p.wantedLog
 	}
-	if p.checkpointing || s.Failure() != nil || oldestLog == before && len(p.obsolete) == 0 && p.unsyncedBytes.Load() < p.core.logBytes/2 {
+	if p.checkpointing || s.Failure() != nil || oldestLog == before && len(p.obsolete) == 0 && p.unsyncedBytes.Load() <= p.core.logBytes/2 {
 		return
 	}
 	snapshot, obsolete := p.snapshot(oldestLog), p.obsolete
