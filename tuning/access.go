@@ -1,6 +1,7 @@
 package tuning
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"net/url"
@@ -67,8 +68,8 @@ func (d *draft) accessRows() []setting {
 		{key: "auth_http.topic_path", form: webAddress(&d.AuthHTTP.TopicPath), meaning: "Where it asks about a routing key."},
 		{key: "auth_http.request_timeout", preset: "15000", form: duration(&d.AuthHTTP.Timeout, time.Millisecond, "milliseconds", 1, day),
 			meaning: "How long it waits for an answer."},
-		{key: "auth_cache.cached_backend", preset: "internal", form: cachedBackend(&d.cached),
-			meaning: "The back end whose answers `cache` remembers."},
+		{key: "auth_cache.cached_backend", form: cachedBackend(&d.cached),
+			meaning: "The back end whose answers `cache` remembers; by default, `internal`."},
 		{key: "auth_cache.cached_backend.authn", form: cachedBackend(&d.AuthCache.Backend), meaning: "The same, for passwords alone."},
 		{key: "auth_cache.cached_backend.authz", form: cachedBackend(&d.AuthCache.AuthzBackend), meaning: "The same, for permissions alone."},
 		{key: "auth_cache.cache_ttl", preset: "15000", form: duration(&d.AuthCache.TTL, time.Millisecond, "milliseconds", 0, 365*day),
@@ -146,20 +147,14 @@ func (d *draft) finishBackends() error {
 	var used []string
 	for _, place := range slices.Sorted(maps.Keys(d.backends)) {
 		link := d.backends[place]
-		if link.Authn == "" {
-			link.Authn = link.Authz
-		} else if link.Authz == "" {
-			link.Authz = link.Authn
-		}
+		link = AuthBackend{cmp.Or(link.Authn, link.Authz), cmp.Or(link.Authz, link.Authn)}
 		d.AuthBackends, used = append(d.AuthBackends, link), append(used, link.Authn, link.Authz)
 	}
-	for _, half := range []*string{&d.AuthCache.Backend, &d.AuthCache.AuthzBackend} {
-		if *half == "" {
-			*half = d.cached
-		}
-		if slices.Contains(used, "cache") {
-			used = append(used, *half)
-		}
+	cache := &d.AuthCache
+	cache.Backend = cmp.Or(cache.Backend, d.cached, cache.AuthzBackend, "internal")
+	cache.AuthzBackend = cmp.Or(cache.AuthzBackend, d.cached, cache.Backend)
+	if slices.Contains(used, "cache") {
+		used = append(used, cache.Backend, cache.AuthzBackend)
 	}
 	if h := d.AuthHTTP; slices.Contains(used, "http") && h.UserPath == "" && h.VHostPath == "" && h.ResourcePath == "" {
 		return errors.New("the http back end is in use, so it needs auth_http.user_path, vhost_path and resource_path")

@@ -46,7 +46,7 @@ func (d *draft) httpRows() []setting {
 				meaning: "Whether port 15672 opens when no management listener is configured. `lepus serve` makes it true."},
 			{key: "management.path_prefix", form: urlPath(&d.Management.PathPrefix),
 				meaning: "The path under which the API and the UI are served."},
-			{key: "management.http.max_body_size", preset: "20000000", form: byteSize(&d.Management.MaxBodyBytes, 1, maxInt32),
+			{key: "management.http.max_body_size", preset: "10000000", form: byteSize(&d.Management.MaxBodyBytes, 1, maxInt32),
 				meaning: "The largest request body."},
 		},
 		d.prometheusTCP.rows("prometheus.tcp", "15692", "the metrics, which is closed until it is configured or the plugin is enabled"),
@@ -94,6 +94,9 @@ func (d *draft) finishHTTP() error {
 			listener := HTTPListener{Address: e.address()}
 			if tlsPrefix != "" {
 				listener.TLS = &e.tls
+				if e.tls.CertFile == "" { // as in RabbitMQ, AMQP's certificate stands in
+					e.tls.CertFile, e.tls.KeyFile = d.TLS.CertFile, d.TLS.KeyFile
+				}
 				faults = append(faults, d.finishTLS(&e.tls, tlsPrefix, key))
 			}
 			// The older and the newer keys often both name one listener.

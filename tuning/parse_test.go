@@ -1,8 +1,10 @@
 package tuning
 
 import (
+	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -24,7 +26,7 @@ func layer(text string) []Assignment {
 
 func defaults() Settings {
 	s := Settings{
-		Listeners: []Listener{{"tcp", ":5672"}}, Pin: "auto", Steering: "auto",
+		Listeners: []Listener{{"tcp", ":5672", false}}, Pin: "auto", Steering: "auto",
 		FrameMax: 131072, ChannelMax: 2047, MaxMessageSize: 16 << 20,
 		Heartbeat: time.Minute, HandshakeTimeout: 10 * time.Second,
 		DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", LoopbackUsers: []string{"guest"},
@@ -32,6 +34,16 @@ func defaults() Settings {
 		MemoryWatermark: Amount{Relative: 0.6}, DiskFreeLimit: Amount{Absolute: 50_000_000},
 	}
 	s.TCP.NoDelay = true
+	s.TLS.Depth, s.TLSHandshakeTimeout = 10, 5*time.Second
+	s.DefaultUserTags, s.DefaultQueueType, s.PasswordHashing = []string{"administrator"}, "classic", "sha256"
+	s.DefaultPermissions.Configure, s.DefaultPermissions.Read, s.DefaultPermissions.Write = ".*", ".*", ".*"
+	s.AuthMechanisms, s.AuthBackends = []string{"PLAIN", "AMQPLAIN"}, []AuthBackend{{"internal", "internal"}}
+	s.CertLoginFrom, s.CertLoginSANType = "distinguished_name", "dns"
+	s.AuthHTTP.Method, s.AuthHTTP.Timeout = "get", 15*time.Second
+	s.AuthCache.Backend, s.AuthCache.AuthzBackend, s.AuthCache.TTL = "internal", "internal", 15*time.Second
+	s.Management.MaxBodyBytes, s.Prometheus.Path, s.Log.Console.On = 10_000_000, "/metrics", true
+	host, _ := os.Hostname()
+	s.NodeName = "rabbit@" + strings.Split(host, ".")[0]
 	return s
 }
 
@@ -43,7 +55,7 @@ func listensOn(addresses ...string) func(*Settings) {
 			if address[0] == '/' {
 				network = "unix"
 			}
-			s.Listeners = append(s.Listeners, Listener{network, address})
+			s.Listeners = append(s.Listeners, Listener{network, address, false})
 		}
 	}
 }
@@ -82,8 +94,8 @@ var accepted = map[string]func(*Settings){
 	"loopback_users=none":                func(s *Settings) { s.LoopbackUsers = nil },
 	"loopback_users.guest=false":         func(s *Settings) { s.LoopbackUsers = nil },
 	`loopback_users.Ann\.Lee=true`:       func(s *Settings) { s.LoopbackUsers = []string{"guest", "Ann.Lee"} },
-	"log.console.level=warning":          func(s *Settings) { s.LogLevel, s.LogLevelSet = slog.LevelWarn, true },
-	"log.console.level=info":             func(s *Settings) { s.LogLevelSet = true },
+	"log.console.level=warning":          func(s *Settings) { s.Log.Console.Level, s.Log.Console.LevelSet = slog.LevelWarn, true },
+	"log.console.level=info":             func(s *Settings) { s.Log.Console.LevelSet = true },
 	"tcp_listen_options.backlog=9":       func(s *Settings) { s.TCP.Backlog = 9 },
 	"tcp_listen_options.sndbuf=4096":     func(s *Settings) { s.TCP.SendBuffer = 4096 },
 	"tcp_listen_options.recbuf=4096":     func(s *Settings) { s.TCP.ReceiveBuffer = 4096 },
@@ -103,6 +115,39 @@ var accepted = map[string]func(*Settings){
 
 	"disk_free_limit.absolute=1 disk_free_limit.relative=2":   func(s *Settings) { s.DiskFreeLimit = Amount{Absolute: 1} },
 	"disk_free_limit.absolute=1 | disk_free_limit.relative=2": func(s *Settings) { s.DiskFreeLimit = Amount{Relative: 2} },
+
+	"listeners.ssl.1=5671 ssl_options.certfile=c ssl_options.cacertfile=a ssl_options.verify=verify_peer": func(s *Settings) {
+		s.Listeners = append(s.Listeners, Listener{"tcp", ":5671", true})
+		s.TLS = TLSOptions{CertFile: "c", KeyFile: "c", CACertFile: "a", Verify: true, FailIfNoPeerCert: true, Depth: 10}
+	},
+	"management.ssl.certfile=c management.ssl.versions.1=tlsv1.2 management.ssl.ciphers.1=ECDHE-RSA-AES256-GCM-SHA384 management.ssl.ciphers.2=DHE-RSA-AES128-SHA": func(s *Settings) {
+		s.Management.Listeners = []HTTPListener{{Address: ":15671", TLS: &TLSOptions{
+			CertFile: "c", KeyFile: "c", Depth: 10, Versions: []uint16{tls.VersionTLS12}, Ciphers: []uint16{tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384},
+		}}}
+	},
+	"auth_backends.10=internal auth_backends.2.authn=rabbit_auth_backend_cache auth_backends.2.authz=internal": func(s *Settings) {
+		s.AuthBackends = []AuthBackend{{"cache", "internal"}, {"internal", "internal"}}
+	},
+	"management.default_listener=true listeners.tcp.1=1": func(s *Settings) {
+		listensOn(":1")(s)
+		s.Management.Listeners = []HTTPListener{{Address: ":15672", Optional: true}}
+	},
+	"enabled_plugins.rabbitmq_prometheus=true": func(s *Settings) {
+		s.Plugins, s.Prometheus.Listeners = []string{"rabbitmq_prometheus"}, []HTTPListener{{Address: ":15692"}}
+	},
+	"log.dir=/d log.file=f log.default.level=error log.console.level=debug": func(s *Settings) {
+		s.Log = Log{LogOutput{true, false, slog.LevelDebug, true}, LogOutput{true, false, slog.LevelError, true}, "/d/f"}
+	},
+
+	"management.default_listener=true":                       func(s *Settings) { s.Management.Listeners = []HTTPListener{{Address: ":15672"}} },
+	"management.tcp.port=0 management.tcp.ip=::1":            func(s *Settings) { s.Management.Listeners = []HTTPListener{{Address: "[::1]:0"}} },
+	"management.tcp.port=1 management.listener.port=1":       func(s *Settings) { s.Management.Listeners = []HTTPListener{{Address: ":1"}} },
+	"management.path_prefix=a/b/":                            func(s *Settings) { s.Management.PathPrefix = "/a/b" },
+	"auth_mechanisms.2=plain auth_mechanisms.1=EXTERNAL":     func(s *Settings) { s.AuthMechanisms = []string{"EXTERNAL", "PLAIN"} },
+	"auth_cache.cached_backend.authn=http":                   func(s *Settings) { s.AuthCache.Backend, s.AuthCache.AuthzBackend = "http", "http" },
+	"password_hashing_module=rabbit_password_hashing_sha512": func(s *Settings) { s.PasswordHashing = "sha512" },
+	"default_user_tags.management=true":                      func(s *Settings) { s.DefaultUserTags = []string{"management"} },
+	"load_definitions=a management.load_definitions=a":       func(s *Settings) { s.Definitions = []string{"a"} },
 }
 
 func parse(text string) (Settings, error) {
@@ -154,15 +199,44 @@ var refused = map[string]string{
 	"disk_free_limit.absolute=-1":             "500MB or 2GiB",
 	"total_memory_available_override_value=0": "1 or more bytes, such as 500MB or 2GiB",
 
-	"hearbeat=1":                        `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
-	"default_psas=x":                    `did you mean "default_pass"?`,
-	"listener.tcp.default=1":            `did you mean "listeners.tcp.default"?`,
-	"loopback_user=none":                `did you mean "loopback_users"?`,
-	"listeners.unix=/a":                 `did you mean "listeners.unix.NAME"?`,
-	"listeners.ssl.1=5671":              "that lepus supports",
-	"listeners.tcp.long.name=1":         "that lepus supports",
-	"channel_max_per_node=1":            "that lepus supports",
-	"tcp_listen_options.linger.on=true": "that lepus supports",
+	"hearbeat=1":                  `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
+	"default_psas=x":              `did you mean "default_pass"?`,
+	"listener.tcp.default=1":      `did you mean "listeners.tcp.default"?`,
+	"loopback_user=none":          `did you mean "loopback_users"?`,
+	"listeners.unix=/a":           `did you mean "listeners.unix.NAME"?`,
+	"listeners.ssl.1=5671":        "TLS needs ssl_options.certfile",
+	"net_tickime=1":               `did you mean "net_ticktime"?`,
+	"ssl_options.crl_check=peer":  "cannot honour: it does not check revocation lists",
+	"auth_backends.1=ldap":        "internal, http or cache",
+	"auth_backends.1=http":        "vhost_path and resource_path",
+	"auth_mechanisms.1=ANONYMOUS": "no way to log in is left",
+	"listeners.tcp.long.name=1":   "that lepus supports",
+
+	secure + "verify=verify_peer":                                "needs ssl_options.cacertfile",
+	secure + "fail_if_no_peer_cert=true":                         "needs ssl_options.verify = verify_peer",
+	secure + "ciphers.1=TLS_AES_256_GCM_SHA384":                  "older versions need an ECDHE suite",
+	secure + "versions.1=tlsv1.3 ssl_options.versions.2=tlsv1.1": "two that are allowed",
+}
+
+const secure = "listeners.ssl.1=1 ssl_options.certfile=c ssl_options."
+
+func TestKeysWithoutEffectGetOneNoticeEach(t *testing.T) {
+	for text, warning := range map[string]bool{
+		"net_ticktime=60":                        false,
+		"Raft.wal_max_entries=1":                 false,
+		"management.ssl.honor_cipher_order=true": false,
+		"ssl_options.crl_check=false":            false,
+		"channel_max_per_node=1":                 true,
+		"mqtt.listeners.tcp.1=1883":              true,
+		"enabled_plugins.rabbitmq_mqtt=true":     true,
+		"shovel.static.a=[]":                     true,
+	} {
+		key, _, _ := strings.Cut(text, "=")
+		s, err := parse(text)
+		if n := s.Notices; err != nil || len(n) != 1 || n[0].Key != key || n[0].Origin != "line 1" || n[0].Warning != warning {
+			t.Errorf("%s: got %+v, %v", text, n, err)
+		}
+	}
 }
 
 func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
@@ -181,15 +255,18 @@ func TestFaultsAreReportedTogetherUpToABound(t *testing.T) {
 	}
 }
 
-func TestErrorsNeverContainAValue(t *testing.T) {
-	secret := "encrypted:hunter2" + strings.Repeat("x", 255) // no setting accepts it
+func TestErrorsAndNoticesNeverContainAValue(t *testing.T) {
+	secret := "encrypted:hunter2" + strings.Repeat("x", 255)
 	keys := []string{"default_password", "default_pass hunter2", "default_pass:hunter2"}
-	for _, row := range table(&Settings{}) {
+	for _, row := range table(newDraft()) {
 		keys = append(keys, row.key)
 	}
+	for _, k := range foreignKeys() {
+		keys = append(keys, strings.Join(k.parts, "."))
+	}
 	for _, key := range keys {
-		if _, err := Parse([]Assignment{{key, secret, "here"}}); err == nil || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%s: %v", key, err)
+		if s, err := Parse([]Assignment{{key, secret, "here"}}); strings.Contains(fmt.Sprint(s.Notices, err), "hunter2") {
+			t.Errorf("%s: %v, %v", key, s.Notices, err)
 		}
 	}
 }

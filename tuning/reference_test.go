@@ -13,7 +13,7 @@ var update = flag.Bool("update", false, "rewrite the table of settings in docs/c
 func TestReferencePageMatchesTheTable(t *testing.T) {
 	const path, heading = "../docs/configuration.md", "| Key | Default | Values | Meaning |\n"
 	want := heading + "|---|---|---|---|\n"
-	for _, row := range table(&Settings{}) {
+	for _, row := range table(newDraft()) {
 		var preset string
 		switch {
 		case row.presetName != "":

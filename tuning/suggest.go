@@ -5,13 +5,21 @@ import (
 	"strings"
 )
 
-// maxTypos is low enough that a real RabbitMQ key which lepus lacks, such as
-// listeners.ssl.1, is not taken for a misspelling of one that it has.
+// maxTypos is low enough that the key of a plugin which lepus has never heard
+// of is not taken for a misspelling.
 const maxTypos = 2
 
+// maxKeyBytes is far beyond any real key, and bounds the search for a near one.
+const maxKeyBytes = 512
+
+// malformed reports a key that is a whole line gone wrong, value included.
+func malformed(key string) bool { return strings.ContainsAny(key, " \t=:") }
+
 func unknownKey(rows []setting, a Assignment) error {
-	// A key with a blank in it is a whole line gone wrong, value included.
-	if strings.ContainsAny(a.Key, " \t=:") {
+	if len(a.Key) > maxKeyBytes {
+		return fmt.Errorf("%s: the key is longer than %d bytes", a.Origin, maxKeyBytes)
+	}
+	if malformed(a.Key) {
 		return fmt.Errorf("%s: a key cannot contain a blank, = or a colon", a.Origin)
 	}
 	if nearest := nearestKey(rows, a.Key); nearest != "" {
@@ -25,8 +33,16 @@ func nearestKey(rows []setting, key string) string {
 	nearest, least := "", maxTypos
 	// On a tie the later row wins: a list's `none` key follows the list.
 	consider := func(typed, known, suggestion string) {
+		if max(len(typed)-len(known), len(known)-len(typed)) > least {
+			return
+		}
 		if distance := editDistance(strings.ToLower(typed), known); distance <= least {
 			nearest, least = suggestion, distance
+		}
+	}
+	for _, k := range foreignKeys() {
+		if known := strings.Join(k.parts, "."); !strings.HasSuffix(known, "*") {
+			consider(key, known, known)
 		}
 	}
 	stem, name := cutName(key)
