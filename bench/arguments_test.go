@@ -9,10 +9,10 @@ import (
 
 func TestURLsAreRead(t *testing.T) {
 	for url, want := range map[string]Target{
-		"amqp://h":                     {"h:5672", 0, "h", 5672, "guest", "guest", "/"},
-		"amqp://h/":                    {"h:5672", 0, "h", 5672, "guest", "guest", "/"},
-		"amqp://u:a=b@[::1]:1/%2Fv%40": {"[::1]:1", 0, "::1", 1, "u", "a=b", "/v@"},
-		"v4.2=amqp://u:p%2F@h:7/v":     {"v4.2", 0, "h", 7, "u", "p/", "v"},
+		"amqp://h":                     {"h:5672", 0, "h", 5672, "guest", "guest", "/", nil},
+		"amqp://h/":                    {"h:5672", 0, "h", 5672, "guest", "guest", "/", nil},
+		"amqp://u:a=b@[::1]:1/%2Fv%40": {"[::1]:1", 0, "::1", 1, "u", "a=b", "/v@", nil},
+		"v4.2=amqp://u:p%2F@h:7/v":     {"v4.2", 0, "h", 7, "u", "p/", "v", nil},
 	} {
 		if got, err := ParseTarget(url); got != want || err != nil {
 			t.Errorf("%s: got %#v, %v", url, got, err)
@@ -24,7 +24,6 @@ func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 	for url, want := range map[string]string{
 		"u:secret@h":               "want [label=]amqp://",
 		"a b=amqp://u:secret@h":    "want [label=]amqp://",
-		"amqps://u:secret@h":       "no TLS",
 		"amqp://u:secret/x@h":      "percent-encode",
 		"amqp://u:123/secret@h":    "percent-encode",
 		"amqp://u:secret%zz@h":     "percent-encode",

@@ -24,11 +24,11 @@ const (
 // A conn is a non-blocking socket that carries frames. It is unknown to Go's
 // poller, which would otherwise be woken for every packet.
 type conn struct {
-	fd       int
-	in       []byte // received; in[:parsed] is done with
-	parsed   int
-	out      []byte // to send; out[:flushed] is done with
-	flushed  int
+	fd     int
+	in     []byte // received; in[:parsed] is done with
+	parsed int
+	outbox
+	records  *records // nil without TLS
 	frameMax int
 	bodySize int // of the messages that it receives
 	timeout  time.Duration
@@ -39,8 +39,36 @@ type conn struct {
 	commits       int    // that await their commit-ok
 }
 
-// write hands the kernel as much of b as it will take.
+// An outbox holds what is to be sent; out[:flushed] is done with.
+type outbox struct {
+	out     []byte
+	flushed int
+}
+
+func (o *outbox) left() int { return len(o.out) - o.flushed }
+
+// drain offers what is left, which may be nothing, to write.
+func (o *outbox) drain(write func([]byte) (int, error)) error {
+	n, err := write(o.out[o.flushed:])
+	if o.flushed += n; o.flushed >= o.left() {
+		o.out, o.flushed = o.out[:copy(o.out, o.out[o.flushed:])], 0
+	}
+	return err
+}
+
+// write sends the start of b, and returns how much the caller is rid of.
 func (c *conn) write(b []byte) (int, error) {
+	if c.records != nil {
+		return c.writeSealed(b)
+	}
+	return c.send(b)
+}
+
+// send hands the kernel as much of b as it will take.
+func (c *conn) send(b []byte) (int, error) {
+	if len(b) == 0 {
+		return 0, nil
+	}
 	n, errno := transfer(unix.SYS_SENDTO, c.fd, b)
 	if errno == unix.EAGAIN {
 		return 0, nil
@@ -55,36 +83,48 @@ func (c *conn) flush() error {
 	if c.unsent() == 0 {
 		return nil
 	}
-	n, err := c.write(c.out[c.flushed:])
-	if c.flushed += n; c.flushed >= c.unsent() {
-		c.out, c.flushed = c.out[:copy(c.out, c.out[c.flushed:])], 0
-	}
-	return err
+	return c.drain(c.write)
 }
 
-func (c *conn) unsent() int { return len(c.out) - c.flushed }
+func (c *conn) unsent() int {
+	if c.records != nil {
+		return c.left() + c.records.sealed.left()
+	}
+	return c.left()
+}
 
 // fill reads what has arrived. It invalidates the payloads that next has returned.
 func (c *conn) fill() error {
 	// The buffer starts small, and grows on a busy connection until it holds a batch and a whole delivery.
 	full, most := len(c.in) == cap(c.in), readBatch+2*c.bodySize
 	c.in, c.parsed = c.in[:copy(c.in, c.in[c.parsed:])], 0
-	if full && cap(c.in) < most {
-		c.in = slices.Grow(c.in, min(max(4*cap(c.in), 1024), most)-len(c.in))
-	} else if len(c.in) == cap(c.in) {
-		return fmt.Errorf("the broker sent %d bytes without finishing a delivery", len(c.in))
-	}
-	n, errno := transfer(unix.SYS_RECVFROM, c.fd, c.in[len(c.in):min(len(c.in)+readBatch, cap(c.in))])
 	switch {
-	case errno == unix.EAGAIN:
-		return nil
-	case errno != 0:
-		return errno
-	case n == 0:
-		return errors.New("the broker hung up")
+	case len(c.in) >= most:
+		return fmt.Errorf("the broker sent %d bytes without finishing a delivery", len(c.in))
+	case c.records != nil:
+		return c.fillSealed()
+	case full && cap(c.in) < most:
+		c.in = slices.Grow(c.in, min(max(4*cap(c.in), 1024), most)-len(c.in))
 	}
+	n, err := c.receive(c.in[len(c.in):min(len(c.in)+readBatch, cap(c.in))])
 	c.in = c.in[:len(c.in)+n]
-	return nil
+	return err
+}
+
+var errHungUp = errors.New("the broker hung up")
+
+// receive takes what the kernel has, which may be nothing.
+func (c *conn) receive(b []byte) (int, error) {
+	switch n, errno := transfer(unix.SYS_RECVFROM, c.fd, b); {
+	case errno == unix.EAGAIN:
+		return 0, nil
+	case errno != 0:
+		return 0, errno
+	case n == 0:
+		return 0, errHungUp
+	default:
+		return n, nil
+	}
 }
 
 // What cut returns in place of a frame's type.

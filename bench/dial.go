@@ -28,20 +28,24 @@ type dialer struct {
 	timeout time.Duration
 	// addresses are the host's. Once one has answered it is the only one, so all connections meet at one broker.
 	addresses []netip.Addr
+	scratch   []byte // for TLS
 }
 
 func newDialer(ctx context.Context, target Target, timeout time.Duration) (*dialer, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", target.host)
-	return &dialer{target, timeout, addresses}, err
+	return &dialer{target, timeout, addresses, make([]byte, readBatch)}, err
 }
 
 // dial connects from that CPU, logs in and opens the channel.
 func (d *dialer) dial(ctx context.Context, cpu int) (c *conn, err error) {
 	for i, address := range d.addresses {
-		c = &conn{fd: -1, timeout: d.timeout, out: []byte(wire091.ProtocolHeader)}
+		c = &conn{fd: -1, timeout: d.timeout, outbox: outbox{out: []byte(wire091.ProtocolHeader)}}
 		err = onCPU(cpu, func() error { return c.connect(address.Unmap(), int(d.target.port)) })
+		if err == nil && d.target.tls != nil {
+			err = c.secure(ctx, d.target.tls, d.scratch)
+		}
 		if err == nil {
 			err = c.open(ctx, d.target)
 		}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -21,11 +22,12 @@ type Target struct {
 	port           uint16
 	user, password string
 	vhost          string
+	tls            *tls.Config // nil for amqp
 }
 
 var labelled = regexp.MustCompile(`^([\pL\pN_.+-]+)=(.*)$`)
 
-// ParseTarget reads [label=]amqp://[user:password@]host[:port][/vhost].
+// ParseTarget reads [label=]amqp[s]://[user:password@]host[:port][/vhost].
 // Its errors quote nothing, because any part of a malformed URL may be the password.
 func ParseTarget(text string) (Target, error) {
 	t := Target{port: 5672, user: "guest", password: "guest", vhost: "/"}
@@ -34,10 +36,8 @@ func ParseTarget(text string) (Target, error) {
 	}
 	u, err := url.Parse(text)
 	switch {
-	case strings.HasPrefix(text, "amqps:"):
-		return Target{}, errors.New("amqps is not supported: the generator has no TLS")
-	case !strings.HasPrefix(text, "amqp://"):
-		return Target{}, errors.New("want [label=]amqp://[user:password@]host[:port][/vhost]")
+	case !strings.HasPrefix(text, "amqp://") && !strings.HasPrefix(text, "amqps://"):
+		return Target{}, errors.New("want [label=]amqp://[user:password@]host[:port][/vhost], or amqps")
 	case err != nil || strings.Contains(u.EscapedPath(), "@"):
 		return Target{}, errors.New("malformed: check the port, and percent-encode the user, password and vhost")
 	case strings.ContainsAny(text, "?#"):
@@ -45,7 +45,9 @@ func ParseTarget(text string) (Target, error) {
 	case u.Hostname() == "":
 		return Target{}, errors.New("the host is missing")
 	}
-	t.host = u.Hostname()
+	if t.host = u.Hostname(); u.Scheme == "amqps" {
+		t.port, t.tls = 5671, &tls.Config{ServerName: t.host, DynamicRecordSizingDisabled: true}
+	}
 	if u.Port() != "" {
 		port, err := strconv.ParseUint(u.Port(), 10, 16)
 		if err != nil || port == 0 {

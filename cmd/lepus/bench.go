@@ -16,7 +16,7 @@ import (
 )
 
 type benchCommand struct {
-	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]amqp://[user:password@]host[:port][/vhost]."`
+	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]amqp[s]://[user:password@]host[:port][/vhost]."`
 
 	Workload []string      `short:"w" placeholder:"NAME" help:"Workloads to run, or the groups core and features. The default is core."`
 	Duration time.Duration `short:"d" default:"2s" help:"How long each run is timed."`
@@ -25,6 +25,7 @@ type benchCommand struct {
 	Timeout  time.Duration `default:"10s" help:"The longest wait for a broker."`
 	PID      []int         `name:"pid" help:"The process of each broker, or 0, to report its CPU time, and its memory under a backlog or delays."`
 	CPUs     []int         `name:"cpus" placeholder:"A,B,C" help:"The CPUs to dial the declaring, publishing and consuming connections from."`
+	CA       string        `name:"ca" placeholder:"FILE" help:"The authorities, as PEM, that sign the certificates of amqps brokers. The default is the host's."`
 	JSON     bool          `name:"json" help:"Print JSON in place of a table."`
 
 	Load benchLoad `embed:"" group:"Load (changes the chosen workloads; without --workload, describes a run from direct-16)"`
@@ -56,6 +57,9 @@ func (*benchCommand) Help() string {
 // Run measures the brokers and prints the report, even a partial one.
 func (c *benchCommand) Run(ctx context.Context) error {
 	targets, err := bench.ParseTargets(c.URLs, c.PID)
+	if err == nil && c.CA != "" {
+		err = bench.Trust(targets, c.CA)
+	}
 	if err != nil {
 		return err
 	}

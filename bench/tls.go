@@ -1,0 +1,108 @@
+package bench
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/tlspipe"
+)
+
+// Trust has the amqps targets checked against the authorities in a PEM file, in place of the host's.
+func Trust(targets []Target, path string) error {
+	if !slices.ContainsFunc(targets, func(t Target) bool { return t.tls != nil }) {
+		return errors.New("--ca needs an amqps URL")
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("--ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(text) {
+		return fmt.Errorf("--ca: %s holds no PEM certificate", path)
+	}
+	for _, t := range targets {
+		if t.tls != nil {
+			t.tls.RootCAs = roots
+		}
+	}
+	return nil
+}
+
+// records is the TLS of a connection.
+type records struct {
+	tls     *tls.Conn
+	pipe    tlspipe.Pipe
+	sealed  outbox
+	scratch []byte // for encrypted input; shared by a dialer's connections
+}
+
+// secure spins through the TLS handshake.
+func (c *conn) secure(ctx context.Context, config *tls.Config, scratch []byte) error {
+	r, start := &records{scratch: scratch}, time.Now()
+	c.records, r.tls = r, tls.Client(&r.pipe, config)
+	r.pipe.Output = func(b []byte) error {
+		r.sealed.out = append(r.sealed.out, b...)
+		return nil
+	}
+	r.pipe.Await = func() ([]byte, error) {
+		if time.Since(start) > c.timeout {
+			return nil, fmt.Errorf("no answer in %v", c.timeout)
+		}
+		if err := errors.Join(ctx.Err(), r.sealed.drain(c.send)); err != nil {
+			return nil, err
+		}
+		yield()
+		n, err := c.receive(scratch)
+		return scratch[:n], err
+	}
+	if err := r.tls.Handshake(); err != nil {
+		return fmt.Errorf("TLS handshake: %w", err)
+	}
+	r.pipe.Await = nil
+	return c.unseal()
+}
+
+// writeSealed takes all of b. What the kernel does not take yet counts as unsent.
+func (c *conn) writeSealed(b []byte) (int, error) {
+	n, err := c.records.tls.Write(b)
+	if err != nil {
+		return n, err
+	}
+	return n, c.records.sealed.drain(c.send)
+}
+
+// fillSealed adds what has arrived to the input.
+func (c *conn) fillSealed() error {
+	r := c.records
+	n, err := c.receive(r.scratch)
+	if n == 0 {
+		return err
+	}
+	r.pipe.Input = r.scratch[:n]
+	return c.unseal()
+}
+
+// unseal decrypts every whole record, since epoll would not report one that was left behind.
+func (c *conn) unseal() error {
+	r, had := c.records, len(c.in)
+	for {
+		c.in = slices.Grow(c.in, 1024)
+		n, err := r.tls.Read(c.in[len(c.in):cap(c.in)])
+		switch c.in = c.in[:len(c.in)+n]; {
+		case err == nil:
+		case errors.Is(err, tlspipe.ErrStarved), len(c.in) > had: // any other error comes again, after this input
+			return nil
+		case errors.Is(err, io.EOF):
+			return errHungUp
+		default:
+			return err
+		}
+	}
+}
