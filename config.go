@@ -1,36 +1,83 @@
 package lepus
 
 import (
-	"context"
-	"fmt"
-	"io"
+	"errors"
 	"log/slog"
 	"maps"
 	"os"
 	"slices"
 
-	"github.com/lepusmq/lepus/codec/conf"
+	"github.com/lepusmq/lepus/netio/certs"
 	"github.com/lepusmq/lepus/tuning"
 )
 
 // Config says how to start a broker. The zero value listens on port 5672 with
 // the default settings and keeps nothing once it is closed.
 type Config struct {
-	// File is the path of a rabbitmq.conf, or empty for none.
+	// File is the path of a rabbitmq.conf, or empty for none. If it ends in
+	// ".config", it holds Erlang terms.
 	File string
 	// DataDir is created if need be, and locked while the broker runs. If it
 	// is empty, the broker uses a temporary one, which Close removes.
 	DataDir string
-	// Settings has the keys of rabbitmq.conf and wins over File. Its values
+	// Settings has the keys of rabbitmq.conf and wins over all else. Its values
 	// are literal: quotes, # and $(NAME) mean nothing in them.
 	Settings map[string]string
-	// Logger receives the broker's log, less what log.console.level rules out
-	// if that is set. If it is nil, the log goes to standard error as text.
+	// Logger takes the place of standard error. It receives the broker's log,
+	// less what log.console.level or log.default.level rules out if one is set.
 	Logger *slog.Logger
+	// Standalone makes the broker configure itself as a RabbitMQ server would:
+	// it reads the RABBITMQ_* variables and the files in /etc/rabbitmq, or
+	// those beside File, and opens the management port unasked.
+	Standalone bool
+}
+
+// Check reports the faults that Start would find in the settings and in the
+// files that they name, and logs what would have no effect. It opens no port
+// and writes no file.
+func Check(config Config) error {
+	s, err := config.settings()
+	if err != nil {
+		return err
+	}
+	logNotices(slog.New(config.console(s.Log.Console)), s.Notices)
+	_, err = tuning.PlanLimits(s)
+	return errors.Join(err, checkCertificates(s), checkDefinitions(s))
+}
+
+func checkCertificates(s tuning.Settings) (faults error) {
+	var used []tuning.TLSOptions
+	if slices.ContainsFunc(s.Listeners, func(l tuning.Listener) bool { return l.TLS }) {
+		used = append(used, s.TLS)
+	}
+	for _, listener := range slices.Concat(s.Management.Listeners, s.Prometheus.Listeners) {
+		if listener.TLS != nil {
+			used = append(used, *listener.TLS)
+		}
+	}
+	for _, options := range used {
+		_, err := certs.Load(options)
+		faults = errors.Join(faults, err)
+	}
+	return faults
+}
+
+func checkDefinitions(s tuning.Settings) (faults error) {
+	for _, path := range s.Definitions {
+		_, err := os.Stat(path)
+		faults = errors.Join(faults, err)
+	}
+	return faults
 }
 
 func (c Config) settings() (tuning.Settings, error) {
-	file, err := c.readFile()
+	var from sources
+	var err error
+	if c.Standalone {
+		err = from.readHost(c.File)
+	} else if c.File != "" {
+		err = from.readFiles([]string{c.File})
+	}
 	if err != nil {
 		return tuning.Settings{}, err
 	}
@@ -38,60 +85,7 @@ func (c Config) settings() (tuning.Settings, error) {
 	for _, key := range slices.Sorted(maps.Keys(c.Settings)) {
 		overrides = append(overrides, tuning.Assignment{Key: key, Value: c.Settings[key], Origin: "settings"})
 	}
-	return tuning.Parse(file, overrides)
-}
-
-func (c Config) readFile() ([]tuning.Assignment, error) {
-	if c.File == "" {
-		return nil, nil
-	}
-	file, err := os.Open(c.File)
-	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	// One byte beyond the bound is enough for the parser to refuse the file.
-	text, err := io.ReadAll(io.LimitReader(file, conf.MaxSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
-	}
-	entries, err := conf.Parse(text, os.LookupEnv)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.File, err)
-	}
-	assignments := make([]tuning.Assignment, len(entries))
-	for i, entry := range entries {
-		origin := fmt.Sprintf("%s: line %d", c.File, entry.Line)
-		assignments[i] = tuning.Assignment{Key: entry.Key, Value: entry.Value, Origin: origin}
-	}
-	return assignments, nil
-}
-
-func (c Config) logger(s tuning.Settings) *slog.Logger {
-	switch {
-	case c.Logger == nil:
-		return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: s.Log.Console.Level}))
-	case s.Log.Console.LevelSet:
-		return slog.New(levelFilter{c.Logger.Handler(), s.Log.Console.Level})
-	default:
-		return c.Logger
-	}
-}
-
-// levelFilter keeps records below a level from its handler.
-type levelFilter struct {
-	slog.Handler
-	least slog.Level
-}
-
-func (f levelFilter) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= f.least && f.Handler.Enabled(ctx, level)
-}
-
-func (f levelFilter) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return levelFilter{f.Handler.WithAttrs(attrs), f.least}
-}
-
-func (f levelFilter) WithGroup(name string) slog.Handler {
-	return levelFilter{f.Handler.WithGroup(name), f.least}
+	s, err := tuning.Parse(from.defaults, from.files, from.environment, overrides)
+	s.Notices = append(from.notices, s.Notices...)
+	return s, err
 }

@@ -5,34 +5,58 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/lepusmq/lepus"
 )
 
 type serveCommand struct {
-	Config  string   `placeholder:"FILE" help:"Read settings from this rabbitmq.conf."`
+	Config  string   `placeholder:"FILE" help:"Read this rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/rabbitmq)."`
 	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, a temporary one (default: /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
-	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over the file. Repeat for more."`
+	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over files and variables. Repeat for more."`
+	Check   bool     `help:"Check the configuration and the certificates that it names, and exit."`
 }
 
-// Run serves until ctx ends.
+// Run serves until ctx ends, and reads the certificates again on SIGHUP.
 func (c *serveCommand) Run(ctx context.Context) error {
 	config, err := c.config()
 	if err != nil {
 		return err
 	}
+	if c.Check {
+		if err = lepus.Check(config); err == nil {
+			fmt.Println("The configuration is valid.")
+		}
+		return err
+	}
+
+	// Asked for before the start, during which SIGHUP would end the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	broker, err := lepus.Start(config)
 	if err != nil {
 		return err
 	}
-	<-ctx.Done()
-	return broker.Close()
+	for {
+		select {
+		case <-ctx.Done():
+			return broker.Close()
+		case <-hangups:
+			if err := broker.Reload(); err != nil {
+				broker.Logger().Error("certificates were not reloaded, and the old ones stay in use", "cause", err)
+			} else {
+				broker.Logger().Info("certificates reloaded")
+			}
+		}
+	}
 }
 
 func (c *serveCommand) config() (config lepus.Config, err error) {
-	config = lepus.Config{File: c.Config, Settings: map[string]string{}}
+	config = lepus.Config{File: c.Config, Settings: map[string]string{}, Standalone: true}
 	for i, setting := range c.Set {
 		key, value, ok := strings.Cut(setting, "=")
 		if !ok {

@@ -37,13 +37,15 @@ func serveProcess(t *testing.T, dir string, args ...string) *exec.Cmd {
 	t.Cleanup(cancel)
 	process := exec.CommandContext(ctx, self, append([]string{
 		"serve", "--data-dir", "data", "--set", "listeners.tcp=none", "--set", "listeners.unix.1=amqp.sock",
+		"--set", "management.default_listener=false",
 	}, args...)...)
-	process.Dir, process.Env = dir, append(os.Environ(), "LEPUS_TEST_RUN_MAIN=1")
+	process.Dir, process.Env = dir, []string{"LEPUS_TEST_RUN_MAIN=1", "SYS_PREFIX=" + t.TempDir()}
 	return process
 }
 
 // awaitListener starts the process and reads its log up to its listener.
-func awaitListener(t *testing.T, process *exec.Cmd) {
+// It returns a function that reads on, up to a line with the given text.
+func awaitListener(t *testing.T, process *exec.Cmd) (await func(text string)) {
 	t.Helper()
 	stderr, err := process.StderrPipe()
 	if err != nil {
@@ -53,13 +55,42 @@ func awaitListener(t *testing.T, process *exec.Cmd) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = process.Wait() })
-	var log string
-	for lines := bufio.NewScanner(stderr); lines.Scan(); log += lines.Text() + "\n" {
-		if strings.Contains(lines.Text(), "level=INFO") && strings.Contains(lines.Text(), "amqp.sock") {
-			return
+	lines, log := bufio.NewScanner(stderr), ""
+	await = func(text string) {
+		t.Helper()
+		for ; lines.Scan(); log += lines.Text() + "\n" {
+			if strings.Contains(lines.Text(), text) {
+				return
+			}
 		}
+		t.Fatalf("the log ended without %q:\n%s", text, log)
 	}
-	t.Fatalf("the broker did not start:\n%s", log)
+	await("address=amqp.sock")
+	return await
+}
+
+func TestHangupReloadsAndDoesNotStop(t *testing.T) {
+	process := serveProcess(t, t.TempDir())
+	await := awaitListener(t, process)
+	for range 2 {
+		if err := process.Process.Signal(syscall.SIGHUP); err != nil {
+			t.Fatal(err)
+		}
+		await("certificates reloaded")
+	}
+}
+
+func TestCheckOpensCertificatesAndStartsNothing(t *testing.T) {
+	dir := t.TempDir()
+	out, err := serveProcess(t, dir, "--check", "--set", "net_ticktime=1", "--set", "log.file=log").CombinedOutput()
+	left, _ := os.ReadDir(dir)
+	if err != nil || len(left) > 0 || !strings.Contains(string(out), "key=net_ticktime") || !strings.HasSuffix(string(out), "is valid.\n") {
+		t.Errorf("got %v, files %v:\n%s", err, left, out)
+	}
+	out, err = serveProcess(t, dir, "--check", "--set", "management.ssl.certfile=absent.pem").CombinedOutput()
+	if fmt.Sprint(err) != "exit status 1" || !strings.Contains(string(out), "absent.pem: no such file") {
+		t.Errorf("got %v:\n%s", err, out)
+	}
 }
 
 func TestServeRunsWithItsSettingsAndStopsCleanlyOnASignal(t *testing.T) {
@@ -105,7 +136,7 @@ func TestServeRefusesADataDirectoryInUse(t *testing.T) {
 func TestServeExplainsBadSettingsWithoutTheirValues(t *testing.T) {
 	for setting, want := range map[string]string{
 		"defalt_pass=hunter2":  `did you mean "default_pass"?`,
-		"default_pass hunter2": "--set number 3 is not of the form key=value",
+		"default_pass hunter2": "--set number 4 is not of the form key=value",
 		"heartbeat=hunter2":    "expected 0 to 65535 seconds",
 	} {
 		out, err := serveProcess(t, t.TempDir(), "--set", setting).CombinedOutput()
