@@ -5,10 +5,13 @@ import { ApiError, call, describe } from "./api.js";
 import { h, patch } from "./dom.js";
 
 const intervalMs = 2000;
+/** A list that is slow to fetch and show waits this many times as long before its next turn. */
+const restFactor = 10;
+const maxIntervalMs = 30_000;
 const maxRemembered = 32;
 
 /** Says why the view is out of date, and is empty while it is not. */
-export const trouble = h("div", { className: "error", role: "alert" });
+export const trouble = h("div", { className: "error trouble", role: "alert" });
 
 /** @type {Set<{ poll(): void, stop(): void, error: string }>} */
 const watches = new Set();
@@ -38,7 +41,7 @@ export function watch(target, show, refused) {
     stop();
     if (!watches.has(self)) return;
     const { signal } = (request = new AbortController());
-    const url = target();
+    const [url, start] = [target(), performance.now()];
     try {
       if (url !== shown && remembered.has(url)) show(remembered.get(url));
       shown = url;
@@ -54,7 +57,8 @@ export function watch(target, show, refused) {
       self.error = missing ? "This does not exist, or no longer does." : describe(error);
     }
     report();
-    if (!document.hidden) timer = setTimeout(poll, intervalMs);
+    const restMs = Math.min(restFactor * (performance.now() - start), maxIntervalMs);
+    if (!document.hidden) timer = setTimeout(poll, Math.max(intervalMs, restMs));
   }
 
   watches.add(self);

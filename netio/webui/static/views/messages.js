@@ -60,10 +60,10 @@ export function messagesCard(queue) {
         messages.length ? messages.map(message) : empty(`No message is ready at position ${count(start)}.`),
         messages.length === peekCount && h("footer", "", button(`Next ${peekCount}`, next)));
     },
-  }, button("Get", () => get(queue, list)));
+  });
   peek.className = "inline";
 
-  return { node: card("Messages", list, peek), clear };
+  return { node: card("Messages", list, peek, button("Get", () => get(queue, list))), clear };
 }
 
 /** @param {Named} queue @param {HTMLElement} list */

@@ -76,7 +76,7 @@ export function topology() {
     if (target === vhost.input) exchange.input.value = "";
     timer = setTimeout(target === vhost.input ? start : trace, typingPauseMs);
   };
-  start();
+  queueMicrotask(start); // once the view is in the document
 
   return [
     heading("Topology", "Follow a routing key through exchanges and bindings. Nothing is published."),

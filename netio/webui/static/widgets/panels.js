@@ -52,6 +52,13 @@ export const state = (name) => name && h("span", `state ${tones[name] ?? ""}`, n
 export const entries = (table) =>
   Object.entries(table ?? {}).map(([key, value]) => badge(`${key}: ${literal(value)}`, literal(value)));
 
+const abbreviations = new Map([
+  ["x-message-ttl", "TTL"],
+  ["x-dead-letter-exchange", "DLX"],
+  ["x-dead-letter-routing-key", "DLK"],
+  ["x-single-active-consumer", "single consumer"],
+]);
+
 /** @param {Resource} resource */
 export const features = (resource) => [
   !resource.durable && badge("transient"),
@@ -61,7 +68,7 @@ export const features = (resource) => [
   resource.policy && badge(`policy: ${resource.policy}`),
   Object.entries(resource.arguments ?? {})
     .filter(([key]) => key !== "x-queue-type")
-    .map(([key, value]) => badge(key.replace(/^x-/, ""), `${key}: ${literal(value)}`)),
+    .map(([key, value]) => badge(abbreviations.get(key) ?? key.replace(/^x-/, ""), `${key}: ${literal(value)}`)),
 ];
 
 /** Labelled values, without those that are empty. @param {Record<string, Child>} values */

@@ -63,8 +63,7 @@ export function pagedTable(target, listing) {
     filter: state.get("filter") ?? "",
     sort: state.get("sort") ?? "name",
     reverse: state.has("reverse"),
-    // Not from the address: the list may have become shorter, and a page past its end is an error.
-    page: 1,
+    page: Math.max(1, parseInt(state.get("page") ?? "") || 1),
   };
   const sorted = listing.columns.flatMap((column) => (column && column.sort) || []);
   const url = () => withQuery(target, {
@@ -76,9 +75,10 @@ export function pagedTable(target, listing) {
     columns: listing.fields ? [...listing.fields, ...sorted].join(",") : "",
   });
   const view = table(listing, query, () => {
-    remember({ filter: query.filter, sort: query.sort, reverse: query.reverse || "" });
+    remember({ ...query, reverse: query.reverse || "" });
     reload();
   });
+  // The broker refuses a page that lies past the end, as one may once the list has shrunk.
   const reload = watch(url, view.show, (error) => error.status === 400 && view.turnBack());
   return view.node;
 }
@@ -159,7 +159,7 @@ function table(listing, query, changed) {
   const summary = h("span", "summary");
   const nothing = empty("Loading…");
   const body = h("tbody");
-  const node = h("div", { className: "table", onkeydown: moveFocus },
+  const node = h("div", { className: "table single-page", onkeydown: moveFocus },
     h("div", "toolbar", filter, summary, previous, next),
     h("div", "scroll", h("table", "", h("thead", "", h("tr", "", heads)), body)),
     nothing);
@@ -172,7 +172,9 @@ function table(listing, query, changed) {
     columns.forEach(({ sort }, i) => {
       heads[i].ariaSort = sort !== query.sort ? null : query.reverse ? "descending" : "ascending";
     });
-    patch(summary, matching > pageSize && `${count(skipped + 1)}–${count(skipped + items.length)} of `, count(matching));
+    const paged = matching > pageSize || skipped > 0;
+    node.classList.toggle("single-page", !paged);
+    patch(summary, paged ? `${count(skipped + 1)}–${count(skipped + items.length)} of ${count(matching)}` : `${count(matching)} in all`);
     previous.disabled = query.page === 1;
     next.disabled = skipped + pageSize >= matching;
     fill(nothing, items.length === 0 && (query.filter ? `No ${noun} matches “${query.filter}”.` : `No ${noun} yet.`));
