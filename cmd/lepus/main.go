@@ -3,18 +3,23 @@ package main
 
 import (
 	"context"
+	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/lepusmq/lepus/netio/cli"
 )
 
-// commands is the command line. Each command has a method
+// commands is the command line, but for the [tools]. Each command has a method
 // Run(context.Context) error, whose context ends on SIGTERM or SIGINT.
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Run the broker."`
-	Bench   benchCommand   `cmd:"" help:"Measure AMQP 0-9-1 brokers and compare them."`
-	Salvage salvageCommand `cmd:"" help:"Check a data directory, and leave out what is damaged."`
+	Serve      serveCommand      `cmd:"" help:"Run the broker."`
+	Bench      benchCommand      `cmd:"" help:"Measure AMQP 0-9-1 brokers and compare them."`
+	Salvage    salvageCommand    `cmd:"" help:"Check a data directory, and leave out what is damaged."`
+	Link       linkCommand       `cmd:"" help:"Make links to lepus under the names of RabbitMQ's programs."`
+	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
 }
 
 func main() {
@@ -22,10 +27,35 @@ func main() {
 	// The first signal asks for a clean stop; a second one ends the process.
 	context.AfterFunc(ctx, stop)
 
-	command := kong.Parse(&commands{},
+	options := []kong.Option{
 		kong.Name("lepus"),
 		kong.Description("A message broker that takes RabbitMQ's place."),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
+	}
+	for _, t := range tools {
+		// They are here to be listed in the help. Each reads its own arguments.
+		options = append(options, kong.DynamicCommand(t.command, t.help, "", &struct{}{}))
+	}
+	parser := kong.Must(&commands{}, options...)
+
+	if len(os.Args) > 2 && os.Args[1] == cli.CompleteWord {
+		printCompletions(parser.Model, os.Args[0], os.Args[2:])
+		return
+	}
+	name, args := unlink(os.Args[0], os.Args[1:])
+	if len(args) == 0 || args[0] == "help" {
+		args = append(args[min(1, len(args)):], "--help")
+	}
+	if t := toolFor(args[0]); t != nil {
+		stop() // A tool has nothing to finish, and may be waiting for input.
+		env := cli.Env{Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+		os.Exit(t.Run(context.Background(), env, args[1:]))
+	}
+	if name == serverLink && detaches(args) {
+		parser.FatalIfErrorf(detach(args))
+		return
+	}
+	command, err := parser.Parse(args)
+	parser.FatalIfErrorf(err)
 	command.FatalIfErrorf(command.Run())
 }

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/lepusmq/lepus/netio/cli"
+)
+
+type completionCommand struct {
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+}
+
+// Help is what kong shows below the summary.
+func (*completionCommand) Help() string {
+	return "Load it with: source <(lepus completion bash)"
+}
+
+func (c *completionCommand) Run() error {
+	_, err := fmt.Print(cli.CompletionScript(c.Shell, append(linkNames(), "lepus")...))
+	return err
+}
+
+// printCompletions answers [cli.CompleteWord]. It offers flags only once a dash has been typed.
+func printCompletions(app *kong.Application, program string, typed []string) {
+	last := typed[len(typed)-1]
+	_, args := unlink(program, typed[:len(typed)-1])
+	for _, word := range completions(app, args) {
+		if strings.HasPrefix(word, last) && (last != "" || word[0] != '-') {
+			fmt.Println(word)
+		}
+	}
+}
+
+func completions(app *kong.Application, args []string) (words []string) {
+	if len(args) > 0 && toolFor(args[0]) != nil {
+		return toolFor(args[0]).Complete(args[1:])
+	}
+	for _, command := range app.Children {
+		if len(args) == 0 {
+			words = append(words, command.Name)
+		} else if command.Name == args[0] {
+			for _, flag := range command.Flags {
+				words = append(words, "--"+flag.Name)
+			}
+			for _, argument := range command.Positional {
+				words = append(words, strings.FieldsFunc(argument.Enum, func(r rune) bool { return r == ',' })...)
+			}
+		}
+	}
+	return append(words, "--help")
+}

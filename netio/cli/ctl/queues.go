@@ -1,0 +1,98 @@
+package ctl
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/lepusmq/lepus/netio/cli"
+)
+
+var queueVerbs = []verb{{
+	name: "list_queues", args: anyColumns, flags: "vhost online offline local",
+	help:   "List the queues.",
+	banner: "Timeout: {seconds} seconds ...\nListing queues for vhost {vhost} ...",
+	list: &listing{
+		route: "GET /queues/{vhost}", shown: "name messages",
+		others: `durable auto_delete arguments policy operator_policy effective_policy_definition owner_pid exclusive
+			exclusive_consumer_tag messages_ready messages_unacknowledged messages_ready_ram messages_unacknowledged_ram
+			messages_ram messages_persistent message_bytes message_bytes_ready message_bytes_unacknowledged
+			message_bytes_ram message_bytes_persistent head_message_timestamp consumers consumer_utilisation
+			consumer_capacity memory state type leader members online`,
+		derived: map[string]derived{
+			"arguments":                   as[fieldTable]("arguments"),
+			"effective_policy_definition": as[definition]("effective_policy_definition"),
+			"owner_pid":                   pid("owner_pid_details.name"),
+		},
+		keep: func(c *call, queue cli.Object) bool {
+			if c.on("local") {
+				return queue["node"] == c.get("node")
+			}
+			return c.on("online") == c.on("offline") || c.on("offline") == (queue["state"] == "down")
+		},
+	},
+}, {
+	name: "purge_queue", args: "queue", flags: "vhost",
+	help:   "Drop a queue's ready messages.",
+	banner: "Purging queue '{queue}' in vhost '{vhost}' ...",
+	run: func(c *call) error {
+		return c.require("DELETE /queues/{vhost}/{queue}/contents", exitData, "Object (queue, stream, exchange, etc) was not found")
+	},
+}, {
+	name: "delete_queue", args: "queue", flags: "vhost if-empty if-unused",
+	help: "Delete a queue.",
+	run:  deleteQueue,
+}, {
+	name: "list_exchanges", args: anyColumns, flags: "vhost",
+	help:   "List the exchanges.",
+	banner: "Listing exchanges for vhost {vhost} ...",
+	list: &listing{
+		route: "GET /exchanges/{vhost}", shown: "name type", others: "durable auto_delete internal arguments policy",
+		derived: map[string]derived{"arguments": as[fieldTable]("arguments")},
+	},
+}, {
+	name: "list_bindings", args: anyColumns, flags: "vhost",
+	help:   "List the bindings.",
+	banner: "Listing bindings for vhost {vhost}...",
+	list: &listing{
+		route: "GET /bindings/{vhost}", shown: "source_name source_kind destination_name destination_kind routing_key arguments",
+		derived: map[string]derived{
+			"source_name":      field("source"),
+			"source_kind":      func(cli.Object) any { return "exchange" },
+			"destination_name": field("destination"),
+			"destination_kind": field("destination_type"),
+			"arguments":        as[fieldTable]("arguments"),
+		},
+	},
+}}
+
+func deleteQueue(c *call) error {
+	query, conditions := url.Values{}, []string(nil)
+	for _, state := range []string{"empty", "unused"} {
+		if c.on("if-" + state) {
+			query.Set("if-"+state, "true")
+			conditions = append(conditions, "if queue is "+state+" ")
+		}
+	}
+	c.inform("Deleting queue '{queue}' on vhost '{vhost}' " + strings.Join(conditions, "and ") + "...")
+
+	var queue struct {
+		Ready int64 `json:"messages_ready"`
+	}
+	err := c.fetch("GET /queues/{vhost}/{queue}", &queue)
+	if err == nil {
+		_, err = c.do(cli.Request{Route: "DELETE /queues/{vhost}/{queue}", Query: query})
+	}
+	switch {
+	case err == nil:
+		return c.say(fmt.Sprintf("Queue was successfully deleted with %d ready messages", queue.Ready))
+	case cli.Refused(err, http.StatusNotFound):
+		return fail(exitUsage, "Error:\nNo such queue was found")
+	case cli.Refused(err, http.StatusBadRequest) && strings.HasSuffix(err.Error(), "not empty"):
+		return fail(exitUsage, "Error:\nThe queue is not empty")
+	case cli.Refused(err, http.StatusBadRequest) && strings.HasSuffix(err.Error(), "in use"):
+		return fail(exitUsage, "Error:\nThe queue is in use")
+	}
+	return err
+}
