@@ -2,6 +2,7 @@ package lepus
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"os"
@@ -64,8 +65,9 @@ func checkCertificates(s tuning.Settings) (faults error) {
 
 func checkDefinitions(s tuning.Settings) (faults error) {
 	for _, path := range s.Definitions {
-		_, err := os.Stat(path)
-		faults = errors.Join(faults, err)
+		if _, err := os.Stat(path); err != nil {
+			faults = errors.Join(faults, fmt.Errorf("find the definitions: %w", err))
+		}
 	}
 	return faults
 }

@@ -94,8 +94,8 @@ func (t *translation) set(key, value string, at erlang.Term) {
 	t.assignments = append(t.assignments, tuning.Assignment{Key: key, Value: value, Origin: t.origin(at.Line)})
 }
 
-// numbered names the members of a list so that they sort in its order.
-func numbered(key string, i int) string { return fmt.Sprintf("%s.%03d", key, i+1) }
+// orderedMember names the members of a list so that they sort in its order.
+func orderedMember(key string, i int) string { return fmt.Sprintf("%s.%03d", key, i+1) }
 
 func (t *translation) value(key string, v erlang.Term) error {
 	tag, tagged, isTagged := v.Property()
@@ -177,9 +177,9 @@ func (t *translation) list(key string, v erlang.Term) error {
 		case key == "default_permissions":
 			t.set(member(key, []string{"configure", "write", "read"}[i]), termText(item), item)
 		case key == "auth_backends":
-			t.backend(numbered(key, i), item)
+			t.backend(orderedMember(key, i), item)
 		case strings.HasPrefix(key, "listeners.") && item.Kind == erlang.Tuple && len(item.Items) >= 2:
-			t.set(numbered(key, i), listenAddress(termText(item.Items[0]), termText(item.Items[1])), item)
+			t.set(orderedMember(key, i), listenAddress(termText(item.Items[0]), termText(item.Items[1])), item)
 		case isProperty && key == "shovel.static":
 			t.set(member(key, name), value.String(), item)
 		case isProperty:
@@ -189,7 +189,7 @@ func (t *translation) list(key string, v erlang.Term) error {
 		case item.Kind == erlang.Atom && hasProperties:
 			t.set(subkey(key, item.Text), "true", item)
 		default:
-			t.set(numbered(key, i), termText(item), item)
+			t.set(orderedMember(key, i), termText(item), item)
 		}
 	}
 	return nil
