@@ -34,6 +34,7 @@ type Broker struct {
 	addrs    []net.Addr
 
 	certificates certificates
+	management   management
 
 	undo  []func() error // what has been started, in order
 	close func() error
@@ -49,7 +50,7 @@ func start(config Config, adjust func(*store.Options)) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{settings: settings, log: config.logger(settings)}
-	b.close = sync.OnceValue(b.stop)
+	b.close, b.management.done = sync.OnceValue(b.stop), make(chan struct{})
 	if err := b.start(config.DataDir, adjust); err != nil {
 		if closeErr := b.Close(); closeErr != nil && !errors.Is(err, closeErr) {
 			err = errors.Join(err, closeErr)
@@ -67,6 +68,7 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	if b.limits, err = tuning.PlanLimits(b.settings); err != nil {
 		return err
 	}
+	b.management.diskLimit.Store(b.limits.DiskFree)
 	var logs *logQueue
 	b.loopLog, logs = newLogQueue(b.log)
 	b.undo = append(b.undo, func() error { logs.close(); return nil })
@@ -102,7 +104,10 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	if err := b.seed(); err != nil {
 		return err
 	}
-	return b.listen()
+	if err := b.listen(); err != nil {
+		return err
+	}
+	return b.manage(plan.CPUs)
 }
 
 func (b *Broker) openDataDir(path string) (err error) {
@@ -205,6 +210,7 @@ func (b *Broker) URL() string {
 func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) stop() (err error) {
+	host{b}.Stop()
 	for _, undo := range slices.Backward(b.undo) {
 		err = errors.Join(err, undo())
 	}

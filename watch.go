@@ -21,11 +21,12 @@ func (b *Broker) report() time.Duration {
 
 	// If the free space cannot be read, a write that fails still raises the alarm.
 	free, err := b.dir.FreeBytes()
-	b.engine.Report(overhead, err == nil && free < b.limits.DiskFree)
+	limit := b.management.diskLimit.Load()
+	b.engine.Report(overhead, err == nil && free < limit)
 	if b.engine.Alarm() != "" {
 		return 2 * fastestWatch
 	}
-	return min(max(time.Duration(float64(free-b.limits.DiskFree)/fillRate*float64(time.Second)), fastestWatch), slowestWatch)
+	return min(max(time.Duration(float64(free-limit)/fillRate*float64(time.Second)), fastestWatch), slowestWatch)
 }
 
 func (b *Broker) watch(stop, troubled <-chan struct{}) {

@@ -45,6 +45,8 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return broker.Close()
+		case <-broker.Done():
+			return broker.Close()
 		case <-hangups:
 			if err := broker.Reload(); err != nil {
 				broker.Logger().Error("certificates were not reloaded, and the old ones stay in use", "cause", err)

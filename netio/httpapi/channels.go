@@ -1,0 +1,139 @@
+package httpapi
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+type channel struct {
+	*shard.ChannelInfo
+	connection *connection
+}
+
+func channelsOf(connections []connection) (channels []channel) {
+	for i := range connections {
+		for j := range connections[i].Channels {
+			channels = append(channels, channel{&connections[i].Channels[j], &connections[i]})
+		}
+	}
+	return channels
+}
+
+func (ch channel) name() string { return fmt.Sprintf("%s (%d)", ch.connection.name, ch.Number) }
+
+func (c *call) showChannel(o object, ch channel) object {
+	conn, state := ch.connection, "running"
+	if conn.State == "flow" {
+		state = "flow"
+	}
+	o = append(o, object{
+		{"name", ch.name()}, {"number", ch.Number}, {"vhost", conn.VHost}, {"user", conn.User}, {"user_who_performed_action", conn.User},
+		{"node", c.Settings.NodeName}, {"state", state}, {"connection_details", conn.brief()},
+		{"confirm", ch.Confirms}, {"transactional", ch.Transactional}, {"consumer_count", len(ch.Consumers)},
+		{"prefetch_count", ch.Prefetch}, {"global_prefetch_count", ch.GlobalPrefetch},
+		{"messages_unacknowledged", ch.Unacknowledged}, {"messages_unconfirmed", ch.Unconfirmed},
+		{"messages_uncommitted", ch.UncommittedPublishes}, {"acks_uncommitted", ch.UncommittedSettles},
+	}...)
+	return c.rates.showTraffic(o, readTraffic(&ch.Traffic), channelKey{conn.ID, ch.Number})
+}
+
+func (c *call) listChannels() (any, error) {
+	connections, err := c.connections()
+	if err != nil {
+		return nil, err
+	}
+	return list(c, channelsOf(connections), c.showChannel)
+}
+
+func (c *call) listConnectionChannels() (any, error) {
+	conn, err := c.findConnection(c.arg("name"), c.isMonitor())
+	if err != nil {
+		return nil, err
+	}
+	return list(c, channelsOf([]connection{conn}), c.showChannel)
+}
+
+func (c *call) getChannel() (any, error) {
+	name := c.arg("name")
+	conn, err := c.findConnection(name[:max(0, strings.LastIndex(name, " ("))], c.isMonitor())
+	if err != nil {
+		return nil, err
+	}
+	for _, ch := range channelsOf([]connection{conn}) {
+		if ch.name() == name {
+			consumers, err := c.consumersOf([]channel{ch})
+			return append(c.showChannel(nil, ch), object{
+				{"consumer_details", objectsOf(consumers, c.showConsumer)}, {"publishes", []object{}}, {"deliveries", []object{}},
+			}...), err
+		}
+	}
+	return nil, errNotFound
+}
+
+type consumer struct {
+	*shard.ConsumerInfo
+	channel  channel
+	queue    *meta.Queue
+	activity string
+}
+
+// The activities of a consumer.
+const (
+	up           = "up"
+	singleActive = "single_active"
+	waiting      = "waiting"
+)
+
+func (c *call) consumersOf(channels []channel) (consumers []consumer, err error) {
+	var contested []*meta.Queue
+	var contenders []int
+	for _, ch := range channels {
+		v := c.state.VHost(ch.connection.VHost)
+		for i := 0; i < len(ch.Consumers) && v != nil; i++ {
+			q, exists := v.FindQueue(ch.Consumers[i].Queue)
+			if !exists {
+				continue
+			}
+			if q.Behaviour().SingleActiveConsumer {
+				contested, contenders = append(contested, q), append(contenders, len(consumers))
+			}
+			consumers = append(consumers, consumer{&ch.Consumers[i], ch, q, up})
+		}
+	}
+	stats, err := c.Engine.QueueStats(contested)
+	for i := range stats {
+		one := &consumers[contenders[i]]
+		if one.activity = waiting; one.Handle == stats[i].Active {
+			one.activity = singleActive
+		}
+	}
+	return consumers, err
+}
+
+func (c *call) showConsumer(o object, one consumer) object {
+	conn := one.channel.connection
+	return append(o, object{
+		{"consumer_tag", one.Tag}, {"queue", object{{"name", one.Queue}, {"vhost", conn.VHost}}},
+		{"ack_required", !one.NoAck}, {"exclusive", one.Exclusive}, {"prefetch_count", one.Prefetch}, {"arguments", table(one.Args)},
+		{"active", one.activity != waiting}, {"activity_status", one.activity}, {"consumer_timeout", one.AckTimeout.Milliseconds()},
+		{"channel_details", object{
+			{"name", one.channel.name()}, {"number", one.channel.Number}, {"connection_name", conn.name}, {"user", conn.User},
+			{"node", c.Settings.NodeName}, {"peer_host", conn.peer.host}, {"peer_port", conn.peer.port},
+		}},
+	}...)
+}
+
+func (c *call) listConsumers() (any, error) {
+	connections, err := c.connections()
+	if err != nil {
+		return nil, err
+	}
+	consumers, err := c.consumersOf(channelsOf(connections))
+	if err != nil {
+		return nil, err
+	}
+	return list(c, consumers, c.showConsumer)
+}

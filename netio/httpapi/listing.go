@@ -1,0 +1,194 @@
+package httpapi
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2"
+)
+
+const (
+	usualPageSize   = 100
+	largestPageSize = 500
+	// filterTime bounds the matching of a whole list.
+	filterTime = 2 * time.Second
+)
+
+// list answers with items, which it may reorder, as the query wants them: filtered by
+// name, sorted, paged and cut to some columns. show appends an item's members to an empty object.
+func list[T any](c *call, items []T, show func(object, T) object) (any, error) {
+	var scratch object
+	describe := func(item T) object {
+		scratch = show(scratch[:0], item)
+		return scratch
+	}
+	total := len(items)
+	items, err := filterByName(c, items, describe)
+	if err != nil {
+		return nil, err
+	}
+	if path := c.query.Get("sort"); path != "" {
+		sortBy(items, func(item T) any { return describe(item).find(path) })
+	}
+	if c.isSet("sort_reverse") {
+		slices.Reverse(items)
+	}
+	columns := readColumns(c.query)
+	streamOf := func(items []T) stream {
+		return func(yield func(object) bool) {
+			for i := 0; i < len(items) && yield(columns.keep(describe(items[i]))); {
+				i++
+			}
+		}
+	}
+	if !c.query.Has("page") {
+		return streamOf(items), nil
+	}
+	page, size, err := c.page(len(items))
+	if err != nil {
+		return nil, err
+	}
+	shown := items[(page-1)*size : min(page*size, len(items))]
+	return withStatus{http.StatusOK, object{
+		{"filtered_count", len(items)}, {"item_count", len(shown)}, {"items", streamOf(shown)}, {"page", page},
+		{"page_count", (len(items) + size - 1) / size}, {"page_size", size}, {"total_count", total},
+	}}, nil
+}
+
+// listObjects is [list] for objects that are already made.
+func (c *call) listObjects(objects []object) (any, error) {
+	return list(c, objects, func(o, made object) object { return append(o, made...) })
+}
+
+// objectsOf shows each item.
+func objectsOf[T any](items []T, show func(object, T) object) []object {
+	objects := make([]object, len(items))
+	for i, item := range items {
+		objects[i] = show(nil, item)
+	}
+	return objects
+}
+
+func (c *call) page(length int) (page, size int, err error) {
+	page, pageErr := c.count("page", 1)
+	size, sizeErr := c.count("page_size", usualPageSize)
+	switch {
+	case pageErr != nil || sizeErr != nil || page < 1 || size < 1 || size > largestPageSize:
+		err = &problem{http.StatusBadRequest, "invalid_pagination_parameters", fmt.Sprintf("Invalid pagination parameters: page number %d, page size %d", page, size)}
+	case page > max(1, (length+size-1)/size):
+		err = &problem{http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, length)}
+	}
+	return page, size, err
+}
+
+func filterByName[T any](c *call, items []T, describe func(T) object) (kept []T, err error) {
+	wanted := c.query.Get("name")
+	if wanted == "" {
+		return items, nil
+	}
+	lower := strings.ToLower(wanted)
+	matches := func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), lower), nil }
+	if c.isSet("use_regex") {
+		pattern, err := regexp2.Compile(wanted, regexp2.RE2|regexp2.IgnoreCase)
+		if err != nil {
+			return nil, badRequest("invalid name pattern: %s", err)
+		}
+		pattern.MatchTimeout, matches = filterTime/4, pattern.MatchString
+	}
+	deadline := time.Now().Add(filterTime)
+	for _, item := range items {
+		name, _ := describe(item).find("name").(string)
+		if matched, err := matches(name); err != nil || c.isSet("use_regex") && time.Now().After(deadline) {
+			return nil, badRequest("the name pattern takes too long to match")
+		} else if matched {
+			kept = append(kept, item)
+		}
+	}
+	return kept, nil
+}
+
+// sortBy keeps the order of equals, and counts what is absent as zero.
+func sortBy[T any](items []T, valueOf func(T) any) {
+	type keyed struct {
+		text     string
+		number   float64
+		position int
+	}
+	keys := make([]keyed, len(items))
+	for i, item := range items {
+		key := keyed{position: i}
+		switch v := valueOf(item).(type) {
+		case string:
+			key.text = v
+		case int:
+			key.number = float64(v)
+		case int64:
+			key.number = float64(v)
+		case rate:
+			key.number = float64(v)
+		case bool:
+			key.text = fmt.Sprint(v)
+		}
+		keys[i] = key
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.number, b.number), a.position-b.position)
+	})
+	before := slices.Clone(items)
+	for i, key := range keys {
+		items[i] = before[key.position]
+	}
+}
+
+// columns are the keys to keep, each with those to keep within it. Nil keeps all.
+type columns map[string]columns
+
+func readColumns(query url.Values) columns {
+	if query.Get("columns") == "" {
+		return nil
+	}
+	all := columns{}
+	for path := range strings.SplitSeq(query.Get("columns"), ",") {
+		all.add(strings.TrimSpace(path))
+	}
+	return all
+}
+
+func (wanted columns) add(path string) {
+	key, rest, deeper := strings.Cut(path, ".")
+	within, known := wanted[key]
+	switch {
+	case !deeper:
+		wanted[key] = nil
+	case !known:
+		wanted[key] = columns{}
+		wanted[key].add(rest)
+	case within != nil:
+		within.add(rest)
+	}
+}
+
+func (wanted columns) keep(o object) object {
+	if wanted == nil {
+		return o
+	}
+	kept := make(object, 0, min(len(wanted), len(o)))
+	for _, m := range o {
+		within, ok := wanted[m.key]
+		if !ok {
+			continue
+		}
+		if elements, ok := m.value.([]object); ok && within != nil {
+			m.value = objectsOf(elements, func(_, element object) object { return within.keep(element) })
+		} else if inner := nested(m.value); inner != nil && within != nil {
+			m.value = within.keep(inner)
+		}
+		kept = append(kept, m)
+	}
+	return kept
+}

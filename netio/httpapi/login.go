@@ -1,0 +1,183 @@
+package httpapi
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/access"
+)
+
+const (
+	cookieName = "lepus_session"
+	// consoleHeader must come with the cookie. Another origin cannot make a browser send it.
+	consoleHeader = "X-Lepus-Ui"
+
+	sessionTime = 8 * time.Hour
+	// Beyond these, a login ends the oldest session: the user's own, or anyone's.
+	mostSessionsOfUser = 64
+	mostSessions       = 4096
+)
+
+var errNotLoggedIn = &problem{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+
+// identify returns who has sent the request, if they may use the API at all.
+func (c *call) identify() (*access.Principal, error) {
+	if c.private {
+		return c.Access.Root(), nil
+	}
+	if name, password, given := c.r.BasicAuth(); given {
+		return c.checkPassword(name, password)
+	}
+	if c.r.Header.Get(consoleHeader) != "1" {
+		c.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
+		return nil, errNotLoggedIn
+	}
+	s := c.sessions.find(c.token(), time.Now())
+	if s == nil || s.loopback && !c.peer().IsLoopback() || !isSameUser(s.record, c.state.User(s.user.Name)) {
+		c.sessions.end(c.token())
+		return nil, errNotLoggedIn
+	}
+	return s.user, checkManager(s.user)
+}
+
+func isSameUser(then, now *meta.User) bool {
+	if then == nil || now == nil {
+		return then == now
+	}
+	return bytes.Equal(then.PasswordHash, now.PasswordHash) && slices.Equal(then.Tags, now.Tags)
+}
+
+func (c *call) peer() netip.Addr {
+	peer, _ := netip.ParseAddrPort(c.r.RemoteAddr) // a Unix socket has none
+	return peer.Addr()
+}
+
+func (c *call) token() string {
+	if cookie, err := c.r.Cookie(cookieName); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+func (c *call) tryPassword(name, password string) (*access.Principal, error) {
+	peer := c.peer()
+	user, err := c.Access.LogIn(c.ctx, access.Attempt{User: name, Password: []byte(password), Peer: peer, Loopback: c.private || peer.IsLoopback()})
+	if err != nil {
+		c.Log.Warn("HTTP access denied", "peer", c.r.RemoteAddr, "cause", err)
+		return nil, errNotLoggedIn
+	}
+	return user, nil
+}
+
+func (c *call) checkPassword(name, password string) (*access.Principal, error) {
+	user, err := c.tryPassword(name, password)
+	if err != nil {
+		return nil, err
+	}
+	return user, checkManager(user)
+}
+
+// mostLoginBytes bounds the one body that is read before a login.
+const mostLoginBytes = 64 << 10
+
+func (c *call) logIn() (_ any, err error) {
+	var body struct{ Username, Password string }
+	c.r.Body = http.MaxBytesReader(c.w, c.r.Body, mostLoginBytes)
+	if err := c.decode(&body, "username", "password"); err != nil {
+		return nil, err
+	}
+	// Read first, so that a change of password during the check voids the session.
+	record := c.state.User(body.Username)
+	if c.user, err = c.checkPassword(body.Username, body.Password); err != nil {
+		return nil, err
+	}
+	c.sessions.end(c.token())
+	token := c.sessions.start(&session{c.user, record, c.peer().IsLoopback(), time.Now().Add(sessionTime)})
+	c.setCookie(token, int(sessionTime.Seconds()))
+	return c.whoami()
+}
+
+func (c *call) logOut() (any, error) {
+	c.sessions.end(c.token())
+	c.setCookie("", -1)
+	return noContent, nil
+}
+
+// setCookie names no path, so the browser takes that of the API, behind whatever proxy.
+func (c *call) setCookie(token string, seconds int) {
+	http.SetCookie(c.w, &http.Cookie{
+		Name: cookieName, Value: token, MaxAge: seconds, HttpOnly: true, Secure: c.r.TLS != nil, SameSite: http.SameSiteStrictMode,
+	})
+}
+
+func (c *call) whoami() (any, error) {
+	return object{{"name", c.user.Name}, {"tags", orEmpty(c.user.Tags())}, {"is_internal_user", c.state.User(c.user.Name) != nil}}, nil
+}
+
+func (c *call) authenticate() (any, error) {
+	var body struct{ Password string }
+	if err := c.decode(&body, "password"); err != nil {
+		return nil, err
+	}
+	_, err := c.tryPassword(c.arg("user"), body.Password)
+	return noContent, err
+}
+
+// A session is a login from the web UI. It never changes.
+type session struct {
+	user *access.Principal
+	// record is the broker's own user of that name at the login, if any.
+	record   *meta.User
+	loopback bool
+	ends     time.Time
+}
+
+// sessions are kept by the hashes of their tokens, so that the time of a lookup tells nothing.
+type sessions struct {
+	mu     sync.Mutex
+	byHash map[[sha256.Size]byte]*session
+}
+
+func (all *sessions) start(s *session) (token string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byHash == nil {
+		all.byHash = map[[sha256.Size]byte]*session{}
+	}
+	all.makeRoom(mostSessionsOfUser, func(other *session) bool { return other.user.Name == s.user.Name })
+	all.makeRoom(mostSessions, func(*session) bool { return true })
+	token = rand.Text()
+	all.byHash[sha256.Sum256([]byte(token))] = s
+	return token
+}
+
+func (all *sessions) makeRoom(most int, counts func(*session) bool) {
+	counted := slices.DeleteFunc(slices.Collect(maps.Values(all.byHash)), func(s *session) bool { return !counts(s) })
+	if len(counted) >= most {
+		oldest := slices.MinFunc(counted, func(a, b *session) int { return a.ends.Compare(b.ends) })
+		maps.DeleteFunc(all.byHash, func(_ [sha256.Size]byte, s *session) bool { return s == oldest })
+	}
+}
+
+func (all *sessions) find(token string, now time.Time) *session {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if s := all.byHash[sha256.Sum256([]byte(token))]; s != nil && now.Before(s.ends) {
+		return s
+	}
+	return nil
+}
+
+func (all *sessions) end(token string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.byHash, sha256.Sum256([]byte(token)))
+}

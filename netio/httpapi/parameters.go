@@ -1,0 +1,156 @@
+package httpapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+const (
+	clusterNameParameter = "cluster_name"
+	// The limits of a virtual host can also be reached as this parameter.
+	limitsComponent, limitsParameter = "vhost-limits", "limits"
+)
+
+// components has, for each that a parameter may belong to, the keys that its value must have.
+var components = map[string][]string{
+	"shovel": {"src-uri", "dest-uri"}, "federation-upstream": {"uri"}, "federation-upstream-set": nil, "federation": nil,
+}
+
+func quoted(value any) json.RawMessage {
+	encoded, _ := json.Marshal(value) // given only strings and limits
+	return encoded
+}
+
+func showParameter(o object, p *meta.Parameter) object {
+	if o = append(o, member{"name", p.Name}, member{"value", p.Value}); p.VHost != "" {
+		o = append(o, member{"vhost", p.VHost}, member{"component", p.Component})
+	}
+	return o
+}
+
+// globalParameters adds those that RabbitMQ always has.
+func (s *Server) globalParameters() []*meta.Parameter {
+	all := append(s.Engine.State.GlobalParameters(),
+		&meta.Parameter{Name: clusterNameParameter, Value: quoted(cmp.Or(s.Settings.ClusterName, s.Settings.NodeName))},
+		&meta.Parameter{Name: "cluster_tags", Value: json.RawMessage("[]")})
+	slices.SortStableFunc(all, func(a, b *meta.Parameter) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(all, func(a, b *meta.Parameter) bool { return a.Name == b.Name })
+}
+
+func (s *Server) clusterName() (name string) {
+	for _, p := range s.globalParameters() {
+		if p.Name == clusterNameParameter {
+			_ = json.Unmarshal(p.Value, &name) // if it is no string, there is no name
+		}
+	}
+	return name
+}
+
+func parametersOf(v *meta.VHost) []*meta.Parameter {
+	all := v.Parameters()
+	if limits := v.Spec().Limits; len(limits) > 0 {
+		all = append(all, &meta.Parameter{VHost: v.Name, Component: limitsComponent, Name: limitsParameter, Value: quoted(limits)})
+	}
+	return all
+}
+
+func (c *call) listParameters() (any, error) {
+	var all []*meta.Parameter
+	for _, v := range c.enteredVHosts() {
+		all = append(all, parametersOf(v)...)
+	}
+	return list(c, slices.DeleteFunc(all, func(p *meta.Parameter) bool { return !c.names("component", p.Component) }), showParameter)
+}
+
+func (c *call) listParametersOfNoVHost() (any, error) {
+	return list(c, c.globalParameters(), showParameter)
+}
+
+// findParameter returns the one in the path, which is global if that has no virtual host.
+func (c *call) findParameter() *meta.Parameter {
+	all := c.globalParameters()
+	if c.vhost != nil {
+		all = parametersOf(c.vhost)
+	}
+	for _, p := range all {
+		if p.Component == c.arg("component") && p.Name == c.arg("name") {
+			return p
+		}
+	}
+	return nil
+}
+
+func (c *call) getParameter() (any, error) {
+	if p := c.findParameter(); p != nil {
+		return showParameter(nil, p), nil
+	}
+	return nil, errNotFound
+}
+
+func checkParameter(p meta.Parameter) error {
+	required, known := components[p.Component]
+	if p.VHost != "" && !known {
+		return meta.Errorf(meta.PreconditionFailed, "component %s not found", p.Component)
+	}
+	if name := ""; p.VHost == "" && p.Name == clusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "") {
+		return meta.Errorf(meta.PreconditionFailed, "the name of a cluster must be a string that is not empty")
+	}
+	var value map[string]any
+	_ = json.Unmarshal(p.Value, &value) // what is no object has no keys
+	for _, key := range required {
+		if value[key] == nil {
+			return meta.Errorf(meta.PreconditionFailed, "Key \"%s\" not found in %s", key, p.Name)
+		}
+	}
+	return nil
+}
+
+func (c *call) setParameter(p meta.Parameter) error {
+	err := checkParameter(p)
+	if err == nil {
+		err = c.Engine.Change(p)
+	}
+	if err == nil && p.VHost != "" {
+		c.Log.Warn("the parameter is stored, but shovels and federation do not run", "component", p.Component, "vhost", p.VHost, "name", p.Name)
+	}
+	return invalid(err)
+}
+
+func (c *call) putParameter() (any, error) {
+	var body struct{ Value json.RawMessage }
+	if err := c.decode(&body, "value"); err != nil {
+		return nil, err
+	}
+	existed := c.findParameter() != nil
+	return putStatus(existed), c.setParameter(meta.Parameter{VHost: c.arg("vhost"), Component: c.arg("component"), Name: c.arg("name"), Value: body.Value})
+}
+
+func (c *call) deleteParameter() (any, error) {
+	err := c.Engine.Change(meta.DeleteParameter{VHost: c.arg("vhost"), Component: c.arg("component"), Name: c.arg("name")})
+	if meta.Refused(err, meta.NotFound) {
+		err = errNotFound
+	}
+	return noContent, err
+}
+
+func (c *call) putLimitsParameter() (any, error) {
+	var body struct{ Value meta.Limits }
+	if err := c.decode(&body, "value"); err != nil {
+		return nil, err
+	}
+	if c.arg("name") != limitsParameter {
+		return nil, badRequest("the only parameter of %s is %s", limitsComponent, limitsParameter)
+	}
+	existed := len(c.vhost.Spec().Limits) > 0
+	return putStatus(existed), invalid(c.editVHost(func(spec *meta.VHostSpec) { spec.Limits = body.Value }))
+}
+
+func (c *call) deleteLimitsParameter() (any, error) {
+	if c.arg("name") != limitsParameter || len(c.vhost.Spec().Limits) == 0 {
+		return nil, errNotFound
+	}
+	return noContent, c.editVHost(func(spec *meta.VHostSpec) { spec.Limits = nil })
+}

@@ -1,0 +1,122 @@
+package httpapi
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+// A survey is the broker at about one moment. It never changes.
+type survey struct {
+	shard.Census
+	queues []queueInfo
+	vhosts map[string]*totals
+	cores  []coreInfo
+}
+
+// A queueInfo is a queue with its figures.
+type queueInfo struct {
+	*meta.Queue
+	stats *queue.Stats
+}
+
+// totals are those of a virtual host, a core, or several.
+type totals struct {
+	shard.Traffic
+	ready, unacknowledged                    int
+	connections, channels, consumers, queues int
+}
+
+func (t *totals) add(other *totals) {
+	t.Add(&other.Traffic)
+	t.ready += other.ready
+	t.unacknowledged += other.unacknowledged
+	t.connections += other.connections
+	t.channels += other.channels
+	t.consumers += other.consumers
+	t.queues += other.queues
+}
+
+type coreInfo struct {
+	totals
+	// cpuTime is what the core's thread has used.
+	cpuTime time.Duration
+}
+
+// inspect returns the queues of some virtual hosts, in order, with their figures.
+func (s *Server) inspect(vhosts []*meta.VHost) ([]queueInfo, error) {
+	var queues []*meta.Queue
+	for _, v := range vhosts {
+		queues = append(queues, v.Queues()...)
+	}
+	return s.inspectQueues(queues...)
+}
+
+func (s *Server) inspectQueues(queues ...*meta.Queue) ([]queueInfo, error) {
+	stats, err := s.Engine.QueueStats(queues)
+	if err != nil {
+		return nil, err
+	}
+	infos := make([]queueInfo, len(queues))
+	for i, q := range queues {
+		infos[i] = queueInfo{q, &stats[i]}
+	}
+	return infos, nil
+}
+
+// survey looks at every connection, and at the queues of some virtual hosts. Its totals are of those alone.
+func (s *Server) survey(vhosts []*meta.VHost) (_ *survey, err error) {
+	now := &survey{vhosts: map[string]*totals{}, cores: make([]coreInfo, s.Engine.Shards)}
+	if now.Census, err = s.Engine.Census(); err != nil {
+		return nil, err
+	}
+	if now.queues, err = s.inspect(vhosts); err != nil {
+		return nil, err
+	}
+	for _, v := range vhosts {
+		now.vhosts[v.Name] = new(totals)
+	}
+	for core, retired := range now.Retired {
+		for vhost, traffic := range retired {
+			now.count(vhost, core, &totals{Traffic: traffic})
+		}
+	}
+	for i := range now.Connections {
+		connection := &now.Connections[i]
+		own := totals{connections: 1, channels: len(connection.Channels)}
+		for j := range connection.Channels {
+			own.Add(&connection.Channels[j].Traffic)
+		}
+		now.count(connection.VHost, connection.Shard, &own)
+	}
+	for _, q := range now.queues {
+		now.count(q.VHost().Name, q.Shard, &totals{queues: 1, ready: q.stats.Ready, unacknowledged: q.stats.Unacknowledged, consumers: q.stats.Consumers})
+	}
+	for core := range now.cores {
+		var used unix.Timespec
+		// Every Linux has this clock, so reading it cannot fail.
+		if err := s.Engine.Do(core, func() { _ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) }); err != nil {
+			return nil, err
+		}
+		now.cores[core].cpuTime = time.Duration(used.Nano())
+	}
+	return now, nil
+}
+
+func (s *survey) count(vhost string, core int, part *totals) {
+	if sum := s.vhosts[vhost]; sum != nil {
+		sum.add(part)
+		s.cores[core].add(part)
+	}
+}
+
+func (s *survey) total() (sum totals) {
+	for _, part := range s.vhosts {
+		sum.add(part)
+	}
+	return sum
+}
