@@ -1,7 +1,7 @@
 // Package compress packs blocks of stored messages, where that pays.
 //
 // The method is S2. BenchmarkMethods holds it against zstd, which saves more
-// space but is several times slower both ways, on a core that also serves clients.
+// space but is several times slower to pack, on a CPU that also serves clients.
 package compress
 
 import (

@@ -236,5 +236,11 @@ func (c *Core) writeLogs() {
 			log = nil
 		}
 	}
+	// What was settled before a clean stop must not come back.
+	if log != nil && log.synced < log.offset {
+		if s.persist(func() error { return log.append(beginFrame(nil), true, false) }) == nil {
+			log.vouch()
+		}
+	}
 	log.close()
 }

@@ -122,6 +122,17 @@ func TestCheckpointDoesNotHideAMessageWhoseMoveIsNotDurable(t *testing.T) {
 	must(t, r.close())
 }
 
+func TestCleanStopSyncsWhatWasSettled(t *testing.T) {
+	disk := new(storetest.Disk)
+	r := opened(t, disk, 0)
+	r.log(laneA, 0, "settled")
+	r.sync()
+	r.LogSettled(laneA, 0, 1)
+	r.Flush()
+	must(t, r.close())
+	wantRecovered(t, synced(disk), "")
+}
+
 func TestRecordNeverPointsAtAnotherMessage(t *testing.T) {
 	disk := new(storetest.Disk)
 	r := opened(t, disk, 0)
