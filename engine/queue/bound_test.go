@@ -13,11 +13,11 @@ import (
 )
 
 // withRig runs a test on an engine with one queue, "q", on the first shard.
-func withRig(t *testing.T, s sizes, args arguments, test func(*testing.T, *rig)) {
+func withRig(t *testing.T, s sizes, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, s)
 		defer r.stop()
-		r.clients[0].declare("q", true, args)
+		r.clients[0].declare("q", true, nil)
 		test(t, r)
 		r.finish("q")
 	})
@@ -38,7 +38,7 @@ func wantRange(t *testing.T, ids []int, from, end int) {
 func TestAFullRingStallsOnlyItsPublisherAndDrainsInOrder(t *testing.T) {
 	s := roomy
 	s.Shards = 2
-	withRig(t, s, nil, func(t *testing.T, r *rig) {
+	withRig(t, s, func(t *testing.T, r *rig) {
 		flooder, acker, sent := r.clients[1], r.connect(1), 1
 		flooder.publish("", "q", post{id: 0})
 		k := acker.consume("q", 1, nil)
@@ -69,7 +69,7 @@ func TestAFullRingStallsOnlyItsPublisherAndDrainsInOrder(t *testing.T) {
 
 func TestUnsettledBytesAreBoundedAndOtherQueuesGoOn(t *testing.T) {
 	const messages, size, bound = 80, 100 << 10, 2 << 20
-	withRig(t, sizes{1, 1 << 20, 2 * bound, ample}, nil, func(t *testing.T, r *rig) {
+	withRig(t, sizes{1, 1 << 20, 2 * bound, ample}, func(t *testing.T, r *rig) {
 		c := r.clients[0]
 		k := c.consume("q", 0, nil)
 		for id := range messages {
@@ -108,7 +108,7 @@ func TestABacklogGoesALittleInEachTurn(t *testing.T) {
 		"expiry out of turn after a requeue": {mixed: true, requeued: true, lose: expire},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, roomy, nil, func(t *testing.T, r *rig) {
+			withRig(t, roomy, func(t *testing.T, r *rig) {
 				c := r.clients[0]
 				var survivors []int
 				for id := range messages {
@@ -144,7 +144,7 @@ func TestABacklogGoesALittleInEachTurn(t *testing.T) {
 
 func TestAShardOverItsBudgetSleepsWhileALoadIsSlow(t *testing.T) {
 	const messages, size = 100, 10 << 10
-	withRig(t, sizes{1, 4 << 10, ample, ample}, nil, func(t *testing.T, r *rig) {
+	withRig(t, sizes{1, 4 << 10, ample, ample}, func(t *testing.T, r *rig) {
 		c := r.clients[0]
 		r.squeeze()
 		for id := range messages {
@@ -173,7 +173,7 @@ func TestAShardOverItsBudgetSleepsWhileALoadIsSlow(t *testing.T) {
 }
 
 func TestNewMessagesAreNotRedeliveredAfterARestart(t *testing.T) {
-	withRig(t, roomy, nil, func(t *testing.T, r *rig) {
+	withRig(t, roomy, func(t *testing.T, r *rig) {
 		r.clients[0].consume("q", 0, nil)
 		r.clients[0].publish("", "q", post{id: 0, Traits: message.Traits{Persistent: true}})
 		r.clients[0].publish("", "q", post{id: 1})

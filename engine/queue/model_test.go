@@ -172,6 +172,10 @@ func (m *model) settle(q *modelQueue, c *modelConsumer, it *item, outcome queue.
 		if q.waiting = append(q.waiting, it); q.Kind == queue.Quorum {
 			it.returns++
 		}
+		if q.Kind == queue.Quorum && q.DeliveryLimit == queue.None {
+			m.serial++
+			it.serial = m.serial
+		}
 	}
 	m.dispatch(q)
 }
@@ -249,6 +253,8 @@ func (m *model) expire() {
 	for _, q := range unused {
 		m.remove(q)
 	}
+	// A letter with no time to live may meet a sweep that is still under way, or the next.
+	m.raced = m.raced || m.nextEvent() <= m.now
 }
 
 // restart follows the return of all unsettled messages to their queues.

@@ -140,7 +140,7 @@ func (b *logbook) consume() {
 	switch origin := oneOf(t, "origin", "first", "last", "next", "offset", "5s"); origin {
 	case "offset":
 		offset := rapid.IntRange(0, end+2).Draw(t, "offset")
-		r.next, args["x-stream-offset"] = min(offset, end), offset
+		r.next, args["x-stream-offset"] = offset, offset
 	case "5s":
 		r.next, _ = slices.BinarySearchFunc(b.records, b.now-5_000, func(r record, since int64) int { return int(r.time - since) })
 		args["x-stream-offset"] = origin
