@@ -1,6 +1,8 @@
 package test
 
 import (
+	"fmt"
+	"runtime"
 	"runtime/debug"
 	"testing"
 
@@ -192,14 +194,17 @@ func TestCommitAndRollbackNeedATransaction(t *testing.T) {
 }
 
 // The bound is a share of the memory watermark. An embedded broker counts the whole
-// process against that, so this test runs alone.
+// process against that, so this test runs alone and allows for what the process holds.
 func TestTransactionIsBoundedInSize(t *testing.T) {
 	debug.FreeOSMemory()
-	broker := startOwnBrokerIn(t, t.TempDir(), settings{"store.memory_budget": "1MiB", "vm_memory_high_watermark.absolute": "256MiB"})
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	watermark := 2*(memory.Sys-memory.HeapReleased) + 256<<20
+	broker := startOwnBrokerIn(t, t.TempDir(), settings{"vm_memory_high_watermark.absolute": fmt.Sprint(watermark)})
 	c, observer := broker.connect("tcp").transactional(), broker.connect("tcp")
 	queue, message := observer.queue(), amqp.Publishing{Body: randomBytes(1 << 20)}
 	var err error
-	for n := 0; n < 256 && err == nil; n++ {
+	for sent := uint64(0); sent < watermark && err == nil; sent += 1 << 20 {
 		err = c.Publish("", queue, false, false, message)
 	}
 	equal(t, "reply code", c.refusal(err).code, 406)
