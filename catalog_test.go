@@ -29,7 +29,7 @@ func FuzzCatalogRecord(f *testing.F) {
 		disk := storetest.NewDisk(files)
 		s := open(t, disk)
 		s.Catalog.Write([]store.Change{{Key: 1000, Record: record}})
-		_, err := s.Recover(1, func(store.LaneID) (int, bool) { return 0, false })
+		_, err := s.Recover(1, func(store.LaneID) (store.Home, bool) { return store.Home{}, false })
 		must(t, err)
 		must(t, s.Close())
 

@@ -47,12 +47,12 @@ func Salvage(dataDir string, report func(string)) (messages int64, err error) {
 
 	queues := state.DurableQueues()
 	var failure error
-	lanes, err := files.Recover(1, func(lane store.LaneID) (int, bool) {
+	lanes, err := files.Recover(1, func(lane store.LaneID) (store.Home, bool) {
 		if q := queues[lane.Queue]; lane.Lane > math.MaxUint8 && (q == nil || q.Feeds == nil) {
 			if definitionsDamaged {
 				report("dropped delayed messages whose exchange has no definition")
 			}
-			return 0, false
+			return store.Home{}, false
 		}
 		// Otherwise a queue that is not in the catalog has been deleted.
 		if queues[lane.Queue] == nil && definitionsDamaged && failure == nil {
@@ -60,7 +60,7 @@ func Salvage(dataDir string, report func(string)) (messages int64, err error) {
 			report(fmt.Sprintf("messages of a queue with no definition go to '%s'", name))
 			queues[lane.Queue], failure = state.Adopt(lane.Queue, name)
 		}
-		return 0, queues[lane.Queue] != nil || failure != nil
+		return store.Home{}, queues[lane.Queue] != nil || failure != nil
 	})
 	for _, lane := range lanes {
 		messages += lane.Count

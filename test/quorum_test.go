@@ -160,3 +160,20 @@ func TestQuorumQueueKeepsItsMessagesUntilPurgedOrDeleted(t *testing.T) {
 	check(t, err)
 	equal(t, "deleted", deleted, 1)
 }
+
+func TestDeadLettersWithNowhereToGoHoldUpNoConsumerAndOutliveARestart(t *testing.T) {
+	t.Parallel()
+	n, morgue := startNode(t, nil), newName(t)
+	queue := n.declared(quorumKind, deadLetterTo(morgue), amqp.Table{"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"})
+	const letters = 200 // three times what a queue keeps on its way
+	for range letters {
+		n.publishMessages("", queue, amqp.Publishing{Expiration: "0", Body: make([]byte, 64<<10)})
+	}
+	n.enqueue(queue, "alive")
+	n.collect(queue, "alive")
+	n.restart()
+	check(t, durableKind.declare(n.client, morgue, nil))
+	n.awaitReady(morgue, letters)
+	diedFor, _ := n.get(morgue).Headers["x-first-death-reason"].(string)
+	equal(t, "reason", diedFor, "expired")
+}

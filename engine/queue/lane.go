@@ -44,6 +44,8 @@ type lane struct {
 	damage        error
 
 	settled    span
+	isAside    bool // it has letters that were refused, which no consumer gets
+	hasMoved   bool
 	isSettling bool // in Core.settling
 	isLogging  bool // in Core.logging
 	isHolding  bool // in Core.holding
@@ -56,7 +58,7 @@ type span struct {
 }
 
 func (q *Queue) newLane(key uint64) *lane {
-	return &lane{queue: q, id: store.LaneID{Queue: q.ID, Lane: key}, returnedDue: store.Never, pagedDue: store.Never}
+	return &lane{queue: q, id: store.LaneID{Queue: q.ID, Lane: key}, returnedDue: store.Never, pagedDue: store.Never, isAside: q.Kind == Quorum && key >= firstAside}
 }
 
 // admit numbers an entry and logs it, if it is to be.
@@ -79,7 +81,9 @@ func (l *lane) log(e *Entry, place *store.Place) {
 
 // tally counts entries into the lane's waiting messages, or out of them.
 func (l *lane) tally(e *Entry, n int) {
-	l.count += n
+	if l.count += n; l.isAside {
+		return
+	}
 	l.queue.count += n
 	l.queue.bodyBytes += int64(n) * int64(e.BodySize)
 }
@@ -180,6 +184,7 @@ func (l *lane) moveTo(to *lane, e *Entry) {
 	if e.isLogged() && e.seq >= l.spilledSeq {
 		l.queue.core.disk.Moved(l.id)
 	}
+	l.hasMoved = true
 	to.admit(e, &store.Place{})
 	to.append(e)
 }
@@ -218,7 +223,7 @@ func (l *lane) recordSettled() {
 	}
 	switch {
 	case !s.spilled:
-	case s.logged && (l.queue.Kind == Delay || l.queue.Kind == Quorum && l.queue.DeliveryLimit == None):
+	case s.logged && l.hasMoved:
 		// It may have been moved, and be nowhere else until that is synced.
 		c.whenSynced(func() { c.disk.Settle(l.id, s.from, s.count) })
 	default:

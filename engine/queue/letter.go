@@ -1,6 +1,11 @@
 package queue
 
-import "github.com/lepusmq/lepus/engine/message"
+import (
+	"time"
+
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/store"
+)
 
 // A Reason is why a message leaves a queue other than through a consumer.
 type Reason uint8
@@ -83,8 +88,63 @@ func (t Letter) Done() {
 	}
 	var e Entry
 	t.lane.unhold(t.slot, &e)
-	t.lane.end(&e)
+	if t.lane.end(&e); t.lane.isAside {
+		q.retries = 0
+	}
 	if q.throttled || q.Kind == Delay {
 		q.schedule()
 	}
+}
+
+// A quorum queue has a lane for the refused letters of each reason, after those of its two priorities.
+const (
+	firstAside = 2
+	// They are tried again after a second, and then ever more slowly: the queues
+	// that did take a letter get another copy each time.
+	mostDoublings = 7
+)
+
+// Refused has a quorum queue keep the message, to try again later. It waits in a
+// lane of its own, where it can be paged out and holds up no consumer.
+func (t Letter) Refused() {
+	q := t.Queue
+	if t.lane == nil || q.closed {
+		t.Done()
+		return
+	}
+	var e Entry
+	t.lane.unhold(t.slot, &e)
+	if q.letterBytes -= int(e.Size); t.lane.isAside {
+		t.lane.putBack(&e)
+	} else {
+		e.time = store.Never
+		t.lane.moveTo(q.lane(firstAside+uint64(t.Reason)), &e)
+	}
+	q.retryLater()
+	q.schedule()
+}
+
+func (q *Queue) retryLater() {
+	if q.retrying = false; q.retry.Fire == nil {
+		q.retry.Fire = func() {
+			q.retrying, q.retries = true, min(q.retries+1, mostDoublings)
+			q.schedule()
+		}
+	}
+	q.core.clock.By(&q.retry, q.core.clock.Now()+int64(time.Second<<q.retries))
+}
+
+func (q *Queue) retryLetters() (spent int) {
+	for _, l := range q.lanes[firstAside:] {
+		for l != nil && l.count > 0 && spent < queueTurnBytes && !q.lettersFull() {
+			head := l.head()
+			if head == nil {
+				break
+			}
+			e := l.pop(head)
+			spent += int(e.Size)
+			q.post(l, l.hold(&e), Reason(l.id.Lane-firstAside))
+		}
+	}
+	return spent
 }

@@ -80,11 +80,13 @@ type Queue struct {
 	arrivals    uint64
 	getters     []func(Delivery, error)
 
-	timer, lease clock.Timer
-	alarmed      bool // the timer has fired, and its work is not done
-	lazyDue      bool // likewise, for paging out
-	stream       *stream
-	delay        *delay
+	retries             uint8
+	retrying            bool // refused letters are to be tried again now
+	timer, lease, retry clock.Timer
+	alarmed             bool // the timer has fired, and its work is not done
+	lazyDue             bool // likewise, for paging out
+	stream              *stream
+	delay               *delay
 
 	scheduled, throttled, closed bool
 }
@@ -129,7 +131,10 @@ func (q *Queue) lane(key uint64) *lane {
 	if q.lanes[key] == nil {
 		q.lanes[key] = q.newLane(key)
 	}
-	if q.top = max(q.top, int(key)); q.Kind == Classic && q.MaxPriority == 0 {
+	if !q.lanes[key].isAside {
+		q.top = max(q.top, int(key))
+	}
+	if q.Kind == Classic && q.MaxPriority == 0 {
 		q.only = q.lanes[0]
 	}
 	return q.lanes[key]
@@ -272,7 +277,9 @@ func (q *Queue) Step() (spent int) {
 		if q.alarmed {
 			spent = q.expire()
 		}
-		spent += q.dispatch()
+		if spent += q.dispatch(); q.retrying {
+			spent += q.retryLetters()
+		}
 		if q.Lazy {
 			spent += q.pageOutLazily()
 		}
@@ -393,5 +400,6 @@ func (q *Queue) Close() []*Consumer {
 	}
 	q.core.clock.Stop(&q.timer)
 	q.core.clock.Stop(&q.lease)
+	q.core.clock.Stop(&q.retry)
 	return consumers
 }

@@ -45,7 +45,11 @@ func (q *Queue) Restore(r *store.Recovered) {
 	l.nextSeq, l.spilledSeq, l.returns, l.count = r.EndSeq, r.EndSeq, r.Returns, int(r.Count)
 	// The numbers that transient messages had beyond the end are given out again.
 	l.deliveredSeq, l.orderedSeq = min(r.Delivered, r.EndSeq), r.EndSeq
-	q.count, q.bodyBytes = q.count+l.count, q.bodyBytes+r.BodyBytes
+	if l.isAside {
+		q.retryLater()
+	} else {
+		q.count, q.bodyBytes = q.count+l.count, q.bodyBytes+r.BodyBytes
+	}
 	if q.Kind == Stream {
 		q.stream.firstSeq, q.stream.committed = r.FirstSeq, r.EndSeq
 		q.retain()

@@ -12,11 +12,11 @@ import (
 // A logbook is the model of a stream: all that was ever published, by offset.
 type logbook struct {
 	*rig
-	t                  *rapid.T
-	maxBytes, maxAge   int64
-	records            []record
-	readers            []*reader
-	dropped, recovered int // offsets: the first when last seen, and the end at the last restart
+	t                *rapid.T
+	maxBytes, maxAge int64
+	records          []record
+	readers          []*reader
+	dropped          int // the first offset when last seen
 }
 
 type record struct {
@@ -61,7 +61,7 @@ func (b *logbook) play() {
 		{"squeeze", 1, b.squeeze},
 		{"restart", 1, func() {
 			first := b.first()
-			b.readers, b.recovered = nil, len(b.records)
+			b.readers = nil
 			b.restart(rapid.IntRange(1, 3).Draw(t, "shards"), 0)
 			if b.rest(); b.first() < first {
 				t.Fatalf("a restart has brought back the messages from %d to %d", b.first(), first)
@@ -85,10 +85,10 @@ func (b *logbook) play() {
 // first returns the oldest offset that the stream says it has.
 func (b *logbook) first() int { return len(b.records) - b.find("stream").Len() }
 
-// checkRetention allows for whole segments going. What a restart finds in the log becomes one segment, however large.
+// checkRetention allows for whole segments going.
 func (b *logbook) checkRetention() {
 	before, first, bytes := b.dropped, b.first(), 0
-	if b.dropped = first; first == before || before < b.recovered && b.maxBytes != never {
+	if b.dropped = first; first == before {
 		return
 	}
 	for _, r := range b.records[first:] {

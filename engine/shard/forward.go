@@ -12,7 +12,7 @@ import (
 
 const (
 	forwardTurnBytes = 1 << 20
-	// retryInterval is how often a letter that must not be dropped is tried again.
+	// retryInterval is how often a letter that found no memory is tried again.
 	retryInterval = time.Second
 )
 
@@ -25,7 +25,7 @@ type forwarder struct {
 	plain     *Publisher
 	confirmed *Publisher
 	pending   ring.Deque[queue.Letter] // await their confirms
-	refused   []queue.Letter
+	unbuilt   []queue.Letter           // there was no memory for them
 	retry     clock.Timer
 	running   bool
 	draft     draft
@@ -37,8 +37,8 @@ func (f *forwarder) init(s *Shard) {
 	f.plain, f.confirmed = f.session.NewPublisher(), f.session.NewPublisher()
 	f.confirmed.Confirm(f.settle)
 	f.retry.Fire = func() {
-		letters := f.refused
-		f.refused = nil
+		letters := f.unbuilt
+		f.unbuilt = nil
 		for _, letter := range letters {
 			f.forward(letter)
 		}
@@ -113,14 +113,14 @@ func (f *forwarder) settle() {
 
 func (f *forwarder) finish(letter queue.Letter, taken bool) {
 	q := letter.Queue.Owner.(*meta.Queue)
-	if !taken && q.DeadLetter != nil && q.DeadLetter.Retry && !letter.Queue.Closed() {
-		f.tryAgain(letter)
+	if !taken && q.DeadLetter != nil && q.DeadLetter.Retry {
+		letter.Refused()
 	} else {
 		letter.Done()
 	}
 }
 
 func (f *forwarder) tryAgain(letter queue.Letter) {
-	f.refused = append(f.refused, letter)
+	f.unbuilt = append(f.unbuilt, letter)
 	f.shard.By(&f.retry, f.shard.Now()+int64(retryInterval))
 }

@@ -44,11 +44,11 @@ type Group struct {
 func NewGroup(options Options) (*Group, error) {
 	g := &Group{Options: options, shards: make([]*Shard, options.Shards)}
 	queues := g.State.DurableQueues()
-	lanes, err := g.Store.Recover(g.Shards, func(lane store.LaneID) (int, bool) {
+	lanes, err := g.Store.Recover(g.Shards, func(lane store.LaneID) (store.Home, bool) {
 		if q := queues[lane.Queue]; q != nil {
-			return q.Shard, true
+			return store.Home{Core: q.Shard, SegmentBytes: q.Contents.SegmentBytes}, true
 		}
-		return 0, false
+		return store.Home{}, false
 	})
 	if err != nil {
 		return nil, fmt.Errorf("recover the messages: %w", err)

@@ -26,9 +26,10 @@ type usage struct{ used, mapped int }
 
 // A gauge sums up the memory of all shards.
 type gauge struct {
-	used, mapped atomic.Int64
-	overhead     atomic.Int64
-	diskLow      atomic.Bool
+	used, mapped  atomic.Int64
+	overhead      atomic.Int64
+	heldByBlocked atomic.Int64
+	diskLow       atomic.Bool
 
 	mu       sync.Mutex // held to change what follows
 	pressure atomic.Uint32
@@ -156,16 +157,24 @@ func (s *Shard) easePressure() {
 	}
 }
 
-// MayPublish reports whether the session may start a message. If not, it waits until the alarm is over.
-func (se *Session) MayPublish() bool {
-	return se.shard.group.gauge.alarm.Load() == nil || !se.block()
+// MayPublish reports whether the session may start a message. If not, it is blocked
+// until the alarm is over, unless it holds bytes of transactions that would keep
+// the alarm from ever ending. It must then give those up.
+func (se *Session) MayPublish(heldBytes int) bool {
+	return se.shard.group.gauge.alarm.Load() == nil || !se.block(int64(heldBytes))
 }
 
-func (se *Session) block() bool {
-	s, reason := se.shard, se.shard.group.Alarm()
+func (se *Session) block(heldBytes int64) bool {
+	s, g := se.shard, se.shard.group
+	reason := g.Alarm()
 	if reason == "" {
 		return false
 	}
+	if held := g.gauge.heldByBlocked.Add(heldBytes); heldBytes > 0 && reason == lowOnMemory && held > g.WatermarkBytes/4 {
+		g.gauge.heldByBlocked.Add(-heldBytes)
+		return true
+	}
+	se.heldBytes = heldBytes
 	if s.blocked == nil {
 		s.blocked = map[*Session]struct{}{}
 	}
@@ -183,6 +192,7 @@ func (se *Session) unblock() {
 		return
 	}
 	delete(se.shard.blocked, se)
+	se.shard.group.gauge.heldByBlocked.Add(-se.heldBytes)
 	if se.blocked = false; !se.closed {
 		se.client.Blocked("")
 	}

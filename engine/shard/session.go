@@ -35,6 +35,7 @@ type Session struct {
 	unfenced  shardSet // shards that may not have handled this session's commands
 	unsynced  shardSet // those that have settled logged messages for a transaction
 	whenQuiet func()
+	heldBytes int64 // while it is blocked
 	blocked   bool
 
 	consumers  int

@@ -30,10 +30,16 @@ type Recovered struct {
 	Returns map[uint64]uint64
 }
 
+// A Home is the core that a lane is to live on, and the size of its segments as for [Core.Spill].
+type Home struct {
+	Core         int
+	SegmentBytes int64
+}
+
 // Recover replays the logs into segments, and deals the lanes out to that many
-// cores, however many there were before. place gives a lane's core, or false if
+// cores, however many there were before. place gives a lane's home, or false if
 // its queue no longer exists. A crash on the way leaves the old state in force.
-func (s *Store) Recover(cores int, place func(LaneID) (core int, exists bool)) ([]Recovered, error) {
+func (s *Store) Recover(cores int, place func(LaneID) (Home, bool)) ([]Recovered, error) {
 	names, err := s.FS.List()
 	if err != nil {
 		return nil, err
@@ -56,11 +62,11 @@ func (s *Store) Recover(cores int, place func(LaneID) (core int, exists bool)) (
 	var recovered []Recovered
 	adopt := func(r *replay) error {
 		for _, id := range slices.SortedFunc(maps.Keys(r.lanes), compareLanes) {
-			core, exists := place(id)
+			home, exists := place(id)
 			if !exists {
 				continue
 			}
-			lane, err := s.cores[core].pager.adopt(r.lanes[id], r.clean)
+			lane, err := s.cores[home.Core].pager.adopt(r.lanes[id], r.clean, home.SegmentBytes)
 			if err != nil {
 				return err
 			}
@@ -121,7 +127,7 @@ func (s *Store) replayCore(old checkpoint, core int, names []string) (*replay, e
 }
 
 // adopt moves what a lane has in the logs to its segments, and sums it up.
-func (p *pager) adopt(l *recovering, clean bool) (Recovered, error) {
+func (p *pager) adopt(l *recovering, clean bool, segmentBytes int64) (Recovered, error) {
 	defer p.reader.use(nil)
 	p.lanes[l.id] = l.backlog
 	l.takeEmptied()
@@ -136,7 +142,7 @@ func (p *pager) adopt(l *recovering, clean bool) (Recovered, error) {
 			items = append(appendItemStart(items, item.seq, item.time, true), item.message...)
 		}
 	}
-	if err := p.spillNow(l.id, items); err != nil {
+	if err := p.spillNow(l.id, items, segmentBytes); err != nil {
 		return Recovered{}, err
 	}
 	lane := Recovered{ID: l.id, EndSeq: l.endSeq, Delivered: l.endSeq, Due: Never}
@@ -159,8 +165,8 @@ func (p *pager) adopt(l *recovering, clean bool) (Recovered, error) {
 }
 
 // spillNow is a spill that cannot wait for space.
-func (p *pager) spillNow(id LaneID, items []byte) error {
-	if p.spill(id, items, 0, 0); len(p.unwritten) > 0 {
+func (p *pager) spillNow(id LaneID, items []byte, segmentBytes int64) error {
+	if p.spill(id, items, segmentBytes, 0); len(p.unwritten) > 0 {
 		return cmp.Or(p.store.Failure(), p.unwritten[0].write(p.store), ErrFull)
 	}
 	return nil

@@ -37,7 +37,7 @@ func open(t testing.TB, options store.Options) (r *rig, err error) {
 	if r.store, err = store.Open(options); err != nil {
 		return nil, err
 	}
-	if r.lanes, err = r.store.Recover(1, func(store.LaneID) (int, bool) { return 0, true }); err != nil {
+	if r.lanes, err = r.store.Recover(1, func(store.LaneID) (store.Home, bool) { return store.Home{}, true }); err != nil {
 		_ = r.store.Close()
 		return nil, err
 	}

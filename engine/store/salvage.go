@@ -21,7 +21,7 @@ func (p *pager) salvage(l *backlog) error {
 			l.segments = append(l.segments, g)
 			continue
 		}
-		if err := p.spillNow(l.id, items); err != nil {
+		if err := p.spillNow(l.id, items, 0); err != nil {
 			return err
 		}
 		if len(l.segments) > 0 {
@@ -92,7 +92,7 @@ func (s *Store) rebuild(names []string, adopt func(*replay) error) error {
 			return isNew && item.Durable
 		})
 		if err == nil {
-			err = p.spillNow(id, items)
+			err = p.spillNow(id, items, 0)
 		}
 		if err != nil {
 			return err

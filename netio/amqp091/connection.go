@@ -188,10 +188,14 @@ func (c *connection) method(number uint16, ch *channel, payload []byte) bool {
 	switch method {
 	case wire091.BasicPublish:
 		// One that has unfinished messages goes on, since only finishing them frees their memory.
-		if c.announcedBytes == 0 && !c.session.MayPublish() {
+		switch {
+		case c.announcedBytes > 0 || c.session.MayPublish(c.uncommittedBytes):
+			err = ch.publish(payload[4:])
+		case c.session.IsBlocked():
 			return false
+		default:
+			err = exceptionf(wire091.ResourceError, "the broker is low on memory, and uncommitted transactions hold too much of it")
 		}
-		err = ch.publish(payload[4:])
 	case wire091.BasicAck, wire091.BasicNack, wire091.BasicReject:
 		err = ch.acknowledge(method, payload[4:])
 	default:

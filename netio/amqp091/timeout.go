@@ -63,7 +63,10 @@ func (ch *channel) checkOverdue() {
 			// The receipt stays, so that an acknowledgement that comes after all is no error.
 			ch.settle(*r, queue.Requeued)
 			r.lapsed = true
-		} else if !r.lapsed {
+		} else if r.staged && r.due <= ch.shard.Now() {
+			r.due = ch.shard.Now() + int64(ch.ackTimeout(r.from)) // in case of a rollback
+		}
+		if !r.lapsed {
 			next = min(next, max(r.due, ch.shard.Now()+int64(10*time.Millisecond)))
 		}
 	}
