@@ -54,6 +54,7 @@ func (h *history) live(cores int) error {
 	last := 1 + h.random.Int64N([]int64{60, 500, 1000, 1 << 40}[h.random.IntN(4)])
 	shortage := 2 + h.random.Int64N(1000)
 	var serving atomic.Bool
+	h.wasFull.Store(false)
 	h.disk.Intercept(func(op storetest.Op) error {
 		n := operations.Add(1)
 		unsynced, _ := path.Match(h.unsynced, op.Name)
@@ -68,28 +69,27 @@ func (h *history) live(cores int) error {
 		case n == shortage && op.Kind == "open" && serving.Load():
 			return syscall.EMFILE
 		case n == shortage && op.Kind == "write" && serving.Load():
+			h.wasFull.Store(true)
 			return syscall.ENOSPC
 		}
 		return nil
 	})
 
 	var acked []*fate
+	var stopErr error
 	r, err := onDisk(h.disk, tinyLogBytes, withCores(cores, 32<<10))
 	if err == nil {
 		serving.Store(true)
 		acked, err = h.work(ctx, r, h.random, 60)
 		serving.Store(false)
-		// A stop does not wait for a shortage to pass.
-		for ctx.Err() == nil && r.engine.Store.Trouble() != nil && r.engine.Store.Failure() == nil {
-			time.Sleep(time.Millisecond)
-		}
-		err = errors.Join(err, r.Close())
+		stopErr = r.Close()
 	}
-	crashed := ctx.Err() != nil
-	if !crashed && err != nil && !errors.Is(err, syscall.EMFILE) {
-		return err
+	// A stop does not wait for a shortage to pass, and is then as good as a crash.
+	crashed := ctx.Err() != nil || errors.Is(stopErr, syscall.EMFILE) || errors.Is(stopErr, syscall.ENOSPC)
+	if ctx.Err() == nil && err != nil || !crashed && stopErr != nil {
+		return errors.Join(err, stopErr)
 	}
-	if crashed || err != nil {
+	if crashed {
 		h.each(func(f *fate) { f.uncertain = true })
 	} else {
 		for _, f := range acked {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -104,6 +105,7 @@ type ledger struct {
 	fates    map[string]map[int]*fate
 	declared bool            // the courses
 	extras   map[string]bool // whether a further queue and its binding must be there, or must not
+	wasFull  atomic.Bool     // the disk, in this life of the broker, so a purge may have been answered unsynced
 }
 
 func newLedger() *ledger {

@@ -211,7 +211,7 @@ func (w *workload) commit() error {
 func (w *workload) purge() error {
 	_, err := w.publisher.QueuePurge(purgedCourse.key, false)
 	for _, f := range w.fates[purgedCourse.key] {
-		f.mayBeGone, f.gone = true, f.gone || err == nil
+		f.mayBeGone, f.gone = true, f.gone || err == nil && !w.wasFull.Load()
 	}
 	return err
 }
