@@ -63,7 +63,7 @@ func (q *Queue) Configure(config Config) {
 func (q *Queue) Peek(position int, see func(m message.Ref, redelivered bool) bool, done func(shown int, err error)) {
 	for _, l := range slices.Backward(q.lanes) {
 		switch {
-		case l == nil:
+		case l == nil || l.isAside:
 		case position >= l.count:
 			position -= l.count
 		default:

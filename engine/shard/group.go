@@ -47,11 +47,11 @@ func NewGroup(options Options) (*Group, error) {
 	g := &Group{Options: options, shards: make([]*Shard, options.Shards), stopped: make(chan struct{})}
 	g.watermark.Store(g.WatermarkBytes)
 	queues := g.State.DurableQueues()
-	lanes, err := g.Store.Recover(g.Shards, func(lane store.LaneID) (int, bool) {
+	lanes, err := g.Store.Recover(g.Shards, func(lane store.LaneID) (store.Home, bool) {
 		if q := queues[lane.Queue]; q != nil {
-			return q.Shard, true
+			return store.Home{Core: q.Shard, SegmentBytes: q.Contents.SegmentBytes}, true
 		}
-		return 0, false
+		return store.Home{}, false
 	})
 	if err != nil {
 		return nil, fmt.Errorf("recover the messages: %w", err)
