@@ -85,6 +85,11 @@ func (q *Queue) Cancel(c *Consumer) bool {
 	return true
 }
 
+func (q *Queue) dismiss(c *Consumer) {
+	q.Cancel(c)
+	q.core.host.Ended(c)
+}
+
 // elect chooses the single active consumer: the first to come or, in a quorum
 // queue, the first of the highest priority.
 func (q *Queue) elect() {

@@ -312,6 +312,9 @@ func (q *Queue) dispatch() (spent int) {
 		if head == nil {
 			if l.damage != nil {
 				q.answerGetters(l.damage)
+				for len(q.consumers) > 0 {
+					q.dismiss(q.consumers[0])
+				}
 			}
 			break
 		}
@@ -365,16 +368,6 @@ func (q *Queue) answerGetters(err error) {
 	for _, then := range getters {
 		then(Delivery{}, err)
 	}
-}
-
-// Damage returns why the queue cannot read some of its messages, or nil.
-func (q *Queue) Damage() error {
-	for _, l := range q.lanes {
-		if l != nil && l.damage != nil {
-			return l.damage
-		}
-	}
-	return nil
 }
 
 // Purge drops the waiting messages. Their memory is freed over the next turns.

@@ -182,9 +182,9 @@ func (q *Queue) readFromDisk(consumer *Consumer, end uint64) {
 		if !consumer.subscribed {
 			return
 		}
-		// A consumer that has met damage stays where it is.
 		if c.loading = load.Err != nil; c.loading {
 			l.damage = load.Err
+			q.dismiss(consumer)
 			return
 		}
 		if c.items = load.Items; c.items.Size() == 0 {

@@ -23,7 +23,7 @@ type Receiver interface {
 	// Deliver sends a message to the client. Unless its consumer is NoAck, the
 	// receiver settles it exactly once, and not during this call.
 	Deliver(d queue.Delivery)
-	// Ended says that the queue was deleted. Nothing follows it.
+	// Ended says that the queue was deleted, or cannot read its next message. Nothing follows it.
 	Ended()
 }
 

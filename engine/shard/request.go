@@ -149,7 +149,6 @@ func (s *Shard) deleteQueue(q *meta.Queue) (durable bool) {
 func (s *Shard) closeQueue(q *meta.Queue) {
 	q.Contents.Open(s.queues)
 	for _, seat := range q.Contents.Close() {
-		c := seat.Owner.(*Consumer)
-		s.send(c.shard, &command{op: opEnded, party: c})
+		(*host)(s).Ended(seat)
 	}
 }

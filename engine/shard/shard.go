@@ -178,4 +178,9 @@ func (h *host) Deliver(seat *queue.Consumer, d queue.Delivery) (accepted bool) {
 
 func (h *host) Load(m *message.Stored) (message.Ref, error) { return h.heap.Load(m) }
 
+func (h *host) Ended(seat *queue.Consumer) {
+	c := seat.Owner.(*Consumer)
+	(*Shard)(h).send(c.shard, &command{op: opEnded, party: c})
+}
+
 func (h *host) Unused(q *queue.Queue) { (*Shard)(h).deleteQueue(q.Owner.(*meta.Queue)) }
