@@ -56,6 +56,9 @@ func (b *Broker) manage(cpus []int) (err error) {
 	if err := b.listenHTTP(b.settings.Management.Listeners, "", m.api.Public()); err != nil {
 		return err
 	}
+	if err := b.listenHTTP(b.settings.Prometheus.Listeners, "/prometheus", m.api.Metrics()); err != nil {
+		return err
+	}
 	listener, err := listenPrivately(m.api.DataDir)
 	if err != nil {
 		return fmt.Errorf("listen on %s in the data directory: %w", controlSocket, err)

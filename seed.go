@@ -1,14 +1,24 @@
 package lepus
 
-import "github.com/lepusmq/lepus/engine/meta"
+import (
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/httpapi"
+)
 
-// seed makes the default virtual host and user, at the first start alone.
+// seed imports the definitions, at every start. If there are none, it makes the
+// default virtual host and user, at the first start alone.
 func (b *Broker) seed() error {
+	s := &b.settings
+	if len(s.Definitions) > 0 {
+		if err := httpapi.LoadDefinitions(b.engine, s.Definitions, s.PasswordHashing, b.log); err != nil {
+			return err
+		}
+		return b.engine.Change(meta.Seeded{})
+	}
 	if b.engine.State.IsSeeded() {
 		return nil
 	}
-	s, hashing := &b.settings, meta.Hashing(b.settings.PasswordHashing)
-	rights := s.DefaultPermissions
+	hashing, rights := meta.Hashing(s.PasswordHashing), s.DefaultPermissions
 	return b.engine.Change(
 		meta.AddVHost{Name: s.DefaultVHost},
 		meta.PutUser{User: meta.User{Name: s.DefaultUser, PasswordHash: hashing.Hash(s.DefaultPass), Hashing: hashing, Tags: s.DefaultUserTags}},

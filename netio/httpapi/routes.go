@@ -28,6 +28,12 @@ var routes = []route{
 	{"POST /api/nodes/{node}/stop", owners, onNode((*call).stop)},
 	{"GET /debug/pprof/{profile...}", administrators, (*call).profile},
 
+	{"GET /metrics/{view...}", monitors, (*call).metrics},
+	{"GET /api/definitions", administrators, (*call).exportDefinitions},
+	{"POST /api/definitions", administrators, (*call).importDefinitions},
+	{"GET /api/definitions/{vhost}", administrators, (*call).exportDefinitions},
+	{"POST /api/definitions/{vhost}", administrators, (*call).importDefinitions},
+
 	{"GET /api/connections", managers, (*call).listConnections},
 	{"GET /api/connections/username/{user}", managers, (*call).listUserConnections},
 	{"DELETE /api/connections/username/{user}", managers, (*call).closeUserConnections},

@@ -74,6 +74,7 @@ type Server struct {
 	started  time.Time
 	sessions sessions
 	origins  http.CrossOriginProtection
+	scrapes  scrapes
 	latest   atomic.Pointer[history]
 	// edits is held to change part of a user or a virtual host, which commands replace whole.
 	edits sync.Mutex

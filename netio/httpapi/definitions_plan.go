@@ -1,0 +1,189 @@
+package httpapi
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"regexp"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+// A plan is the commands that definitions come to. Each has succeeded on a rehearsal of the broker's state.
+type plan struct {
+	stage        *meta.State
+	commands     []meta.Command
+	remarks      map[string]*remark // by message
+	usualHashing string
+
+	// The rest is of the object that is being read.
+	hashing string // of a password hash that names none
+	vhost   string // if set, in place of the object's own
+	at      place
+}
+
+// A remark is one line of the log, however many objects it is about.
+type remark struct {
+	first   string
+	objects int
+}
+
+// A place is an object in a section of a file.
+type place struct {
+	section string
+	index   int
+	text    json.RawMessage
+}
+
+// String gives only the names in the object, since the rest may be secret.
+func (at place) String() string {
+	where := at.section
+	if at.text != nil {
+		where += fmt.Sprintf("[%d]", at.index)
+	}
+	var values map[string]any
+	_ = json.Unmarshal(at.text, &values) // what is no object has no names
+	for _, key := range []string{"name", "user", "source", "destination", "vhost"} {
+		if name, ok := values[key].(string); ok {
+			where += fmt.Sprintf(" %s=%.255q", key, name)
+		}
+	}
+	return where
+}
+
+// A section is one list in a file.
+type section struct {
+	name string
+	// inVHost says that an import into one virtual host takes it.
+	inVHost bool
+	add     func(*plan, json.RawMessage) error
+}
+
+// sections are in an order in which each finds what it needs.
+var sections = []section{
+	{"vhosts", false, each((*plan).addVHost)},
+	{"users", false, each((*plan).addUser)},
+	{"permissions", false, each((*plan).addPermission)},
+	{"topic_permissions", false, each((*plan).addTopicPermission)},
+	{"global_parameters", false, each((*plan).addGlobalParameter)},
+	{"parameters", true, each((*plan).addParameter)},
+	{"policies", true, each((*plan).addPolicy)},
+	{"exchanges", true, each((*plan).addExchange)},
+	{"queues", true, each((*plan).addQueue)},
+	{"bindings", true, each((*plan).addBinding)},
+}
+
+func each[T any](add func(*plan, *T) error) func(*plan, json.RawMessage) error {
+	return func(p *plan, text json.RawMessage) error {
+		var one T
+		if err := unmarshal(text, &one); err != nil {
+			return err
+		}
+		return add(p, &one)
+	}
+}
+
+// unmarshal words its errors for the author of the JSON.
+func unmarshal(text []byte, into any) error {
+	err := json.Unmarshal(text, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be of type %s", cmp.Or(wrong.Field, "it"), wrong.Value)
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
+	}
+	return err
+}
+
+func newPlan(state *meta.State, passwordHashing string) *plan {
+	return &plan{stage: state.Rehearsal(), remarks: map[string]*remark{}, usualHashing: passwordHashing}
+}
+
+// md5Versions hashed passwords with MD5, and did not say so.
+var md5Versions = regexp.MustCompile(`^(2|3\.[0-5])\.`)
+
+// add takes a whole file or, if a virtual host is named, what the file has for one.
+func (p *plan) add(text []byte, vhost string) error {
+	// encoding/json would replace the bytes at fault, and so rename things.
+	if !utf8.Valid(text) {
+		return errors.New("the definitions are not UTF-8")
+	}
+	var file map[string]json.RawMessage
+	if text = bytes.TrimPrefix(text, []byte("\uFEFF")); len(bytes.TrimSpace(text)) > 0 {
+		if err := unmarshal(text, &file); err != nil {
+			return fmt.Errorf("failed_to_parse_json: %w", err)
+		}
+	}
+	var version string
+	for _, key := range []string{"rabbit_version", "rabbitmq_version"} {
+		_ = json.Unmarshal(file[key], &version) // what is no string is no version
+	}
+	if p.vhost, p.hashing = vhost, p.usualHashing; md5Versions.MatchString(version) {
+		p.hashing = "md5"
+	}
+	for _, s := range sections {
+		if list, given := file[s.name]; given {
+			if err := p.addSection(s, list); err != nil {
+				return fmt.Errorf("%s: %w", p.at, err)
+			}
+		}
+		delete(file, s.name)
+	}
+	for _, key := range slices.Sorted(maps.Keys(file)) {
+		var objects []map[string]any
+		if json.Unmarshal(file[key], &objects) == nil && len(objects) > 0 {
+			p.at = place{section: fmt.Sprintf("%.255q", key)}
+			p.remark("unknown sections of the definitions are skipped")
+		}
+	}
+	return nil
+}
+
+func (p *plan) addSection(s section, list json.RawMessage) error {
+	p.at = place{section: s.name}
+	var objects []json.RawMessage
+	if err := unmarshal(list, &objects); err != nil {
+		return err
+	}
+	for i, text := range objects {
+		if p.at = (place{s.name, i, text}); p.vhost != "" && !s.inVHost {
+			p.remark("an import into one virtual host skips what belongs to the whole broker")
+		} else if err := s.add(p, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plan) try(command meta.Command) error {
+	p.commands = append(p.commands, command)
+	_, err := p.stage.Apply(command)
+	return err
+}
+
+// remark notes that the current object will not do all that it says.
+func (p *plan) remark(message string) {
+	if p.remarks[message] == nil {
+		p.remarks[message] = &remark{first: p.at.String()}
+	}
+	p.remarks[message].objects++
+}
+
+// carryOut fails only if the disk does, or if a client has deleted something since the rehearsal.
+func (p *plan) carryOut(engine *shard.Group, log *slog.Logger) error {
+	if err := engine.Change(p.commands...); err != nil {
+		return fmt.Errorf("the definitions are imported only in part: %w", err)
+	}
+	for _, message := range slices.Sorted(maps.Keys(p.remarks)) {
+		log.Warn(message, "objects", p.remarks[message].objects, "first", p.remarks[message].first)
+	}
+	log.Info("definitions imported", "objects", len(p.commands))
+	return nil
+}

@@ -1,0 +1,222 @@
+package httpapi
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+// metricFamilies are RabbitMQ's. A query may name any, although nothing is measured for some.
+var metricFamilies = strings.Fields(`
+	connection_churn_metrics node_coarse_metrics node_metrics node_persister_metrics auth_attempt_metrics auth_attempt_detailed_metrics
+	queue_coarse_metrics queue_consumer_count queue_metrics queue_delivery_metrics queue_exchange_metrics exchange_metrics
+	channel_metrics channel_exchange_metrics channel_process_metrics channel_queue_metrics channel_queue_exchange_metrics
+	connection_coarse_metrics connection_metrics stream_consumer_metrics ra_metrics vhost_status exchange_bindings exchange_names`)
+
+type nodeFigures struct {
+	totals
+	opened, closed                         uint64
+	memory, watermark, diskFree, diskLimit int64
+	descriptors, descriptorLimit           int
+	memoryAlarm, diskAlarm                 bool
+	uptime                                 time.Duration
+}
+
+func (s *scrape) node() *nodeFigures {
+	n := &nodeFigures{totals: s.total(), opened: s.Opened, closed: s.Opened - uint64(len(s.Connections)), uptime: time.Since(s.started)}
+	n.memory, n.watermark = s.Engine.Memory()
+	n.diskFree, n.diskLimit = s.Host.Disk()
+	n.descriptors, n.descriptorLimit = descriptors()
+	n.memoryAlarm, n.diskAlarm = s.alarms()
+	return n
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+var nodeMetrics = &metricTable[*nodeFigures]{
+	key: func(*nodeFigures) any { return nil },
+	metrics: []metric[*nodeFigures]{
+		{"rabbitmq_connections", "", "Connections that are open.",
+			func(n *nodeFigures) float64 { return float64(n.connections) }},
+		{"rabbitmq_channels", "", "Channels that are open.",
+			func(n *nodeFigures) float64 { return float64(n.channels) }},
+		{"rabbitmq_consumers", "", "Consumers.",
+			func(n *nodeFigures) float64 { return float64(n.consumers) }},
+		{"rabbitmq_queues", "", "Queues.",
+			func(n *nodeFigures) float64 { return float64(n.queues) }},
+		{"rabbitmq_connections_opened_total", "connection_churn_metrics", "Connections that have opened.",
+			func(n *nodeFigures) float64 { return float64(n.opened) }},
+		{"rabbitmq_connections_closed_total", "connection_churn_metrics", "Connections that have closed.",
+			func(n *nodeFigures) float64 { return float64(n.closed) }},
+		{"rabbitmq_process_open_fds", "node_coarse_metrics", "File descriptors that are open.",
+			func(n *nodeFigures) float64 { return float64(n.descriptors) }},
+		{"rabbitmq_process_max_fds", "node_metrics", "File descriptors that may be open.",
+			func(n *nodeFigures) float64 { return float64(n.descriptorLimit) }},
+		{"rabbitmq_process_resident_memory_bytes", "node_coarse_metrics", "Memory that counts against the watermark.",
+			func(n *nodeFigures) float64 { return float64(n.memory) }},
+		{"rabbitmq_resident_memory_limit_bytes", "node_metrics", "The memory watermark.",
+			func(n *nodeFigures) float64 { return float64(n.watermark) }},
+		{"rabbitmq_disk_space_available_bytes", "node_coarse_metrics", "Free space for the data directory.",
+			func(n *nodeFigures) float64 { return float64(n.diskFree) }},
+		{"rabbitmq_disk_space_available_limit_bytes", "node_metrics", "Free space below which publishers are blocked.",
+			func(n *nodeFigures) float64 { return float64(n.diskLimit) }},
+		{"rabbitmq_erlang_uptime_seconds", "node_metrics", "Time since the broker started.",
+			func(n *nodeFigures) float64 { return n.uptime.Seconds() }},
+		{"rabbitmq_alarms_memory_used_watermark", "", "1 while memory blocks publishers.",
+			func(n *nodeFigures) float64 { return oneIf(n.memoryAlarm) }},
+		{"rabbitmq_alarms_free_disk_space_watermark", "", "1 while the disk blocks publishers.",
+			func(n *nodeFigures) float64 { return oneIf(n.diskAlarm) }},
+	},
+}
+
+// A flow is the traffic of one virtual host on one core, closed channels included.
+// It is the largest part of the traffic whose counters end all at once.
+type flow struct {
+	flowKey
+	shard.Traffic
+	publishers, consumers int
+}
+
+type flowKey struct {
+	core  int
+	vhost *meta.VHost
+}
+
+func keyOfFlow(f *flow) any { return f.flowKey }
+
+func (s *scrape) flows(vhosts []*meta.VHost) (all []*flow) {
+	first := map[string]int{}
+	for _, v := range vhosts {
+		first[v.Name] = len(all)
+		for core, retired := range s.Retired {
+			all = append(all, &flow{flowKey: flowKey{core, v}, Traffic: retired[v.Name]})
+		}
+	}
+	for _, c := range s.Connections {
+		at, known := first[c.VHost]
+		for i := 0; known && i < len(c.Channels); i++ {
+			f, ch := all[at+c.Shard], &c.Channels[i]
+			f.Add(&ch.Traffic)
+			f.publishers += int(min(ch.Published, 1))
+			f.consumers += len(ch.Consumers)
+		}
+	}
+	return all
+}
+
+const protocolLabel = "amqp091"
+
+var globalMetrics = &metricTable[*flow]{
+	labels: []string{"protocol"}, values: func(*flow) []string { return []string{protocolLabel} }, key: keyOfFlow,
+	metrics: []metric[*flow]{
+		{"rabbitmq_global_publishers", "", "Open channels that have published.",
+			func(f *flow) float64 { return float64(f.publishers) }},
+		{"rabbitmq_global_consumers", "", "Consumers.",
+			func(f *flow) float64 { return float64(f.consumers) }},
+		{"rabbitmq_global_messages_received_total", "", "Messages from publishers.",
+			func(f *flow) float64 { return float64(f.Published) }},
+		{"rabbitmq_global_messages_confirmed_total", "", "Messages confirmed to publishers.",
+			func(f *flow) float64 { return float64(f.Confirmed) }},
+		{"rabbitmq_global_messages_unroutable_dropped_total", "", "Messages that found no queue and were dropped.",
+			func(f *flow) float64 { return float64(f.Dropped) }},
+		{"rabbitmq_global_messages_unroutable_returned_total", "", "Messages that found no queue and were returned.",
+			func(f *flow) float64 { return float64(f.Returned) }},
+		{"rabbitmq_global_messages_delivered_total", "", "Messages handed to clients in any way.",
+			func(f *flow) float64 { return float64(handedOut(&f.Traffic)) }},
+		{"rabbitmq_global_messages_delivered_consume_manual_ack_total", "", "Deliveries that need an acknowledgement.",
+			func(f *flow) float64 { return float64(f.Delivered) }},
+		{"rabbitmq_global_messages_delivered_consume_auto_ack_total", "", "Deliveries that need none.",
+			func(f *flow) float64 { return float64(f.DeliveredNoAck) }},
+		{"rabbitmq_global_messages_delivered_get_manual_ack_total", "", "Gets that need an acknowledgement.",
+			func(f *flow) float64 { return float64(f.Got) }},
+		{"rabbitmq_global_messages_delivered_get_auto_ack_total", "", "Gets that need none.",
+			func(f *flow) float64 { return float64(f.GotNoAck) }},
+		{"rabbitmq_global_messages_get_empty_total", "", "Gets that found no message.",
+			func(f *flow) float64 { return float64(f.GotEmpty) }},
+		{"rabbitmq_global_messages_redelivered_total", "", "Deliveries of messages that were delivered before.",
+			func(f *flow) float64 { return float64(f.Redelivered) }},
+		{"rabbitmq_global_messages_acknowledged_total", "", "Messages that clients acknowledged.",
+			func(f *flow) float64 { return float64(f.Acknowledged) }},
+	},
+}
+
+var routingMetrics = &metricTable[queueInfo]{
+	labels: []string{"protocol"}, values: func(queueInfo) []string { return []string{protocolLabel} }, key: keyOfQueue,
+	metrics: []metric[queueInfo]{
+		{"rabbitmq_global_messages_routed_total", "", "Messages that entered a queue, once for each queue.",
+			func(q queueInfo) float64 { return float64(q.stats.Published) }},
+	},
+}
+
+func deadLetterStrategy(b *meta.Behaviour) string {
+	switch {
+	case !b.DeadLetter:
+		return "disabled"
+	case b.DeadLetters.Retry:
+		return "at_least_once"
+	}
+	return "at_most_once"
+}
+
+var deathMetrics = &metricTable[queueInfo]{
+	labels: []string{"queue_type", "dead_letter_strategy"}, key: keyOfQueue,
+	values: func(q queueInfo) []string { return []string{queueTypeLabel(q), deadLetterStrategy(q.Behaviour())} },
+	metrics: []metric[queueInfo]{
+		{"rabbitmq_global_messages_dead_lettered_expired_total", "", "Messages that expired.",
+			func(q queueInfo) float64 { return float64(q.stats.Dead[queue.Expired]) }},
+		{"rabbitmq_global_messages_dead_lettered_maxlen_total", "", "Messages that a length limit pushed out.",
+			func(q queueInfo) float64 { return float64(q.stats.Dead[queue.MaxLength]) }},
+		{"rabbitmq_global_messages_dead_lettered_rejected_total", "", "Messages that consumers rejected for good.",
+			func(q queueInfo) float64 { return float64(q.stats.Dead[queue.WasRejected]) }},
+		{"rabbitmq_global_messages_dead_lettered_delivery_limit_total", "", "Messages that passed their delivery limit.",
+			func(q queueInfo) float64 { return float64(q.stats.Dead[queue.DeliveryLimit]) }},
+	},
+}
+
+type numberedCore struct {
+	number int
+	*coreInfo
+}
+
+func (s *scrape) numberedCores() (all []numberedCore) {
+	for i := range s.cores {
+		all = append(all, numberedCore{i, &s.cores[i]})
+	}
+	return all
+}
+
+var coreMetrics = &metricTable[numberedCore]{
+	labels: []string{"core"}, values: func(c numberedCore) []string { return []string{strconv.Itoa(c.number)} },
+	key: func(c numberedCore) any { return c.number },
+	metrics: []metric[numberedCore]{
+		{"lepus_core_cpu_seconds_total", "", "CPU time of the core's thread.",
+			func(c numberedCore) float64 { return c.cpuTime.Seconds() }},
+		{"lepus_core_connections", "", "Connections on the core.",
+			func(c numberedCore) float64 { return float64(c.connections) }},
+		{"lepus_core_channels", "", "Channels on the core.",
+			func(c numberedCore) float64 { return float64(c.channels) }},
+		{"lepus_core_queues", "", "Queues on the core.",
+			func(c numberedCore) float64 { return float64(c.queues) }},
+		{"lepus_core_messages", "", "Messages in the core's queues.",
+			func(c numberedCore) float64 { return float64(c.ready + c.unacknowledged) }},
+	},
+}
+
+var coreTrafficMetrics = &metricTable[*flow]{
+	labels: []string{"core"}, values: func(f *flow) []string { return []string{strconv.Itoa(f.core)} }, key: keyOfFlow,
+	metrics: []metric[*flow]{
+		{"lepus_core_messages_received_total", "", "Messages from the core's publishers.",
+			func(f *flow) float64 { return float64(f.Published) }},
+		{"lepus_core_messages_delivered_total", "", "Messages handed to the core's clients.",
+			func(f *flow) float64 { return float64(handedOut(&f.Traffic)) }},
+	},
+}
