@@ -24,6 +24,7 @@ import (
 // A Broker is a running broker. Any goroutine may call its methods.
 type Broker struct {
 	settings tuning.Settings
+	goMemory goMemory
 	limits   tuning.Limits
 	log      *slog.Logger
 	loopLog  *slog.Logger // never waits
@@ -50,6 +51,7 @@ func start(config Config, adjust func(*store.Options)) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{settings: settings, log: config.logger(settings)}
+	b.goMemory.alone = config.Standalone
 	b.close, b.management.done = sync.OnceValue(b.stop), make(chan struct{})
 	if err := b.start(config.DataDir, adjust); err != nil {
 		if closeErr := b.Close(); closeErr != nil && !errors.Is(err, closeErr) {

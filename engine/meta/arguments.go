@@ -154,21 +154,27 @@ func checkQueue(c *DeclareQueue, of string) (queue.Kind, error) {
 }
 
 func behaviourOf(kind queue.Kind, args field.Table, g Governance) *Behaviour {
-	b := &Behaviour{Config: queue.Plain, Governance: g}
+	b := Behaviour{Config: queue.Plain, Governance: g}
 	if b.Kind = kind; kind == queue.Quorum {
 		b.DeliveryLimit = defaultDeliveryLimit
 	}
 	for i := range queueArguments {
 		if a := &queueArguments[i]; a.apply != nil {
 			if v, given := g.resolve(a, kind, args); given {
-				a.apply(b, v)
+				a.apply(&b, v)
 			}
 		}
 	}
 	// As in RabbitMQ, a queue that drops its head cannot also promise to keep it.
 	b.DeadLetters.Retry = b.DeadLetters.Retry && b.Overflow != queue.DropHead
-	return b
+	if b == plainBehaviour {
+		return &plainBehaviour
+	}
+	return &b
 }
+
+// plainBehaviour is shared by the many queues that have it.
+var plainBehaviour = Behaviour{Config: queue.Plain}
 
 func readAckTimeout(args field.Table, of string) (time.Duration, error) {
 	v, _, err := checked(args, ackTimeoutArgument, milliseconds(1), of)

@@ -168,8 +168,8 @@ func (c DeclareExchange) apply(s *State) error {
 	}
 	if c.Kind == delayedKind {
 		config := queue.Plain
-		config.ID, config.Kind, config.Durable = x.key, queue.Delay, c.Durable
-		x.delay = s.newQueue(v, QueueSpec{Name: c.Name, Durable: c.Durable}, &Behaviour{Config: config}, s.place(c.Near))
+		config.Kind = queue.Delay
+		x.delay = s.newQueue(v, x.key, QueueSpec{Name: c.Name, Durable: c.Durable}, &Behaviour{Config: config}, s.place(c.Near))
 		x.delay.Feeds = x
 	}
 	v.exchanges.Set(c.Name, x)

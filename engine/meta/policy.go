@@ -171,9 +171,8 @@ func (s *State) setPolicies(v *VHost, policies []*Policy) {
 		before := q.Behaviour()
 		if governance := v.govern(q.Name, 1<<q.Kind); governance != before.Governance && !q.Reply {
 			b := behaviourOf(q.Kind, q.Args, governance)
-			b.ID, b.Durable = before.ID, before.Durable
 			if q.behaviour.Store(b); s.restoring {
-				q.Contents.Config = b.Config // no shard has it yet
+				q.Contents.Config = q.Config() // no shard has it yet
 			} else if b.Config != before.Config {
 				s.effects.Changed = append(s.effects.Changed, q)
 			}

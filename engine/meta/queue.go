@@ -8,7 +8,6 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/queue"
-	"github.com/lepusmq/lepus/engine/ring"
 )
 
 // An Owner identifies a connection, for its exclusive queues. Zero is none.
@@ -41,9 +40,9 @@ type Queue struct {
 	key   uint64
 	vhost *VHost
 
-	_ ring.Pad // every publisher's core reads what is above
-
 	// Contents belongs to the queue's shard. This package never touches it.
+	// It starts with its configuration, which keeps what that shard writes off
+	// the cache lines above, which every publisher's core reads.
 	Contents queue.Queue
 }
 
@@ -59,6 +58,13 @@ type DeadLetter struct {
 
 // Behaviour returns what the queue's arguments and policies now come to.
 func (q *Queue) Behaviour() *Behaviour { return q.behaviour.Load() }
+
+// Config returns the configuration that the queue's contents should now have.
+func (q *Queue) Config() queue.Config {
+	config := q.Behaviour().Config
+	config.ID, config.Durable = q.key, q.Durable
+	return config
+}
 
 // Type returns the name of the queue's type.
 func (q *Queue) Type() string { return kindNames[q.Kind] }
@@ -140,11 +146,11 @@ func (c DeclareQueue) apply(s *State) error {
 	if !c.Reply {
 		governance = v.govern(c.Name, 1<<kind)
 	}
-	b := behaviourOf(kind, c.Args, governance)
-	if b.ID, b.Durable = s.newKey(), c.Durable; c.Durable {
-		s.keep(b.ID, c)
+	key := s.newKey()
+	if c.Durable {
+		s.keep(key, c)
 	}
-	q = s.newQueue(v, c.QueueSpec, b, shard)
+	q = s.newQueue(v, key, c.QueueSpec, behaviourOf(kind, c.Args, governance), shard)
 	if q.Owner != 0 {
 		if s.owned[q.Owner] == nil {
 			s.owned[q.Owner] = map[*Queue]struct{}{}
@@ -163,12 +169,11 @@ func (s *State) defaultType(v *VHost, c *DeclareQueue) string {
 	return cmp.Or(v.Spec().DefaultQueueType, s.DefaultQueueType, "classic")
 }
 
-func (s *State) newQueue(v *VHost, spec QueueSpec, b *Behaviour, shard int) *Queue {
-	config := b.Config
-	q := &Queue{Shard: shard, QueueSpec: spec, Kind: config.Kind, vhost: v, key: config.ID}
+func (s *State) newQueue(v *VHost, key uint64, spec QueueSpec, b *Behaviour, shard int) *Queue {
+	q := &Queue{Shard: shard, QueueSpec: spec, Kind: b.Kind, vhost: v, key: key}
 	s.initNode(&q.node, q, nil)
 	q.behaviour.Store(b)
-	q.Contents.Config, q.Contents.Owner = config, q
+	q.Contents.Config, q.Contents.Owner = q.Config(), q
 	if s.queuesOn[shard]++; q.Durable {
 		s.durable[q.key] = q
 	}

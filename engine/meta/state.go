@@ -101,7 +101,7 @@ func (s *State) Rehearsal() *State {
 			stage.exchanges.Set(name, r.newExchange(stage, x.ExchangeSpec, x.routing, nil))
 		}
 		for name, q := range v.queues.All() {
-			stage.queues.Set(name, r.newQueue(stage, q.QueueSpec, q.Behaviour(), 0))
+			stage.queues.Set(name, r.newQueue(stage, q.key, q.QueueSpec, q.Behaviour(), 0))
 		}
 	}
 	return r

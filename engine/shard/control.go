@@ -72,7 +72,7 @@ func (g *Group) carryOut(effects meta.Effects) {
 	g.onTheirShards(effects.Ended, (*Shard).closeQueue)
 	g.onTheirShards(effects.Changed, func(s *Shard, q *meta.Queue) {
 		q.Contents.Open(s.queues)
-		q.Contents.Configure(q.Behaviour().Config)
+		q.Contents.Configure(q.Config())
 	})
 	if effects.DeletedUser == "" && effects.DeletedVHost == nil {
 		return

@@ -115,9 +115,15 @@ func (s *Shard) account() {
 		s.reported = now
 		g.assess()
 	}
-	if s.queues.SetPressure(queue.Pressure(g.gauge.pressure.Load())); now.mapped > 0 && !s.trim.Pending() {
-		s.After(&s.trim, trimInterval)
+	if s.queues.SetPressure(queue.Pressure(g.gauge.pressure.Load())); now.mapped == 0 {
+		return
 	}
+	// Spans that have emptied are kept for a while, unless they are what brings the alarm near.
+	interval := trimInterval
+	if used, watermark := g.Memory(); used > watermark/2 && int64(now.mapped-now.used) > watermark/16 {
+		interval = tightTrimInterval
+	}
+	s.By(&s.trim, s.Now()+int64(interval))
 }
 
 // A stall is why a session has been told to wait.

@@ -21,7 +21,10 @@ import (
 	"github.com/lepusmq/lepus/engine/store"
 )
 
-const trimInterval = time.Second
+const (
+	trimInterval      = time.Second
+	tightTrimInterval = 10 * time.Millisecond
+)
 
 // A Shard is one core's share of the broker.
 type Shard struct {
