@@ -31,6 +31,7 @@ func main() {
 		kong.Name("lepus"),
 		kong.Description("A message broker that takes RabbitMQ's place."),
 		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Resolvers(kong.ResolverFunc(dataDirFromEnvironment)),
 	}
 	for _, t := range tools {
 		// They are here to be listed in the help. Each reads its own arguments.
@@ -44,18 +45,23 @@ func main() {
 	}
 	name, args := unlink(os.Args[0], os.Args[1:])
 	if len(args) == 0 || args[0] == "help" {
-		args = append(args[min(1, len(args)):], "--help")
+		name, args = unlink(name, append(args[min(1, len(args)):], "--help"))
 	}
 	if t := toolFor(args[0]); t != nil {
 		stop() // A tool has nothing to finish, and may be waiting for input.
 		env := cli.Env{Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 		os.Exit(t.Run(context.Background(), env, args[1:]))
 	}
-	if name == serverLink && detaches(args) {
-		parser.FatalIfErrorf(detach(args))
-		return
+	run := func() error {
+		command, err := parser.Parse(args)
+		if err != nil {
+			return err
+		}
+		return command.Run()
 	}
-	command, err := parser.Parse(args)
-	parser.FatalIfErrorf(err)
-	command.FatalIfErrorf(command.Run())
+	if name == serverLink {
+		parser.FatalIfErrorf(asServer(args[1:], run))
+	} else {
+		parser.FatalIfErrorf(run())
+	}
 }

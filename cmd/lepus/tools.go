@@ -9,6 +9,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/lepusmq/lepus/netio/cli"
 	"github.com/lepusmq/lepus/netio/cli/admin"
 	"github.com/lepusmq/lepus/netio/cli/ctl"
@@ -45,8 +47,18 @@ func linkNames() []string {
 	return names
 }
 
+const dataDirVariable = "LEPUS_DATA_DIR"
+
+// dataDirFromEnvironment makes the broker run where the tools look for it.
+func dataDirFromEnvironment(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+	if dir := os.Getenv(dataDirVariable); flag.Name == "data-dir" && dir != "" {
+		return dir, nil
+	}
+	return nil, nil
+}
+
 func brokerDir() (string, error) {
-	if dir := os.Getenv("LEPUS_DATA_DIR"); dir != "" {
+	if dir := os.Getenv(dataDirVariable); dir != "" {
 		return dir, nil
 	}
 	return defaultDataDir(os.Geteuid())
@@ -69,8 +81,21 @@ func unlink(program string, args []string) (name string, _ []string) {
 	return name, args
 }
 
-func isDetached(arg string) bool  { return arg == "-detached" }
-func detaches(args []string) bool { return slices.ContainsFunc(args, isDetached) }
+// asServer adds to serve what scripts expect of rabbitmq-server: -detached, and a pid file.
+func asServer(args []string, serve func() error) error {
+	if i := slices.Index(args, "-detached"); i >= 0 {
+		return detach(slices.Delete(args, i, i+1))
+	}
+	const variable = "RABBITMQ_PID_FILE"
+	if path := os.Getenv(variable); path != "" && !slices.Contains(args, "--check") {
+		// The broker would warn that the variable has no effect.
+		if err := errors.Join(os.WriteFile(path, fmt.Append(nil, os.Getpid()), 0o644), os.Unsetenv(variable)); err != nil {
+			return err
+		}
+		defer os.Remove(path)
+	}
+	return serve()
+}
 
 // detach serves in a process that outlives this one. That process has nowhere
 // to complain, so the configuration is checked first.
@@ -79,14 +104,11 @@ func detach(args []string) error {
 	if err != nil {
 		return err
 	}
-	args = slices.DeleteFunc(args, isDetached)
-	check := exec.Command(self, append(slices.Clone(args), "--check")...)
-	check.Stderr = os.Stderr
-	if err := check.Run(); err != nil {
-		return fmt.Errorf("the broker was not started: %w", err)
+	check := &exec.Cmd{Path: self, Args: slices.Concat([]string{serverLink, "--check"}, args)}
+	if out, err := check.CombinedOutput(); err != nil {
+		return fmt.Errorf("the broker was not started:\n%s", out)
 	}
-	server := exec.Command(self, args...)
-	server.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	server := &exec.Cmd{Path: self, Args: append([]string{serverLink}, args...), SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	return server.Start()
 }
 

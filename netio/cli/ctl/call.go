@@ -31,7 +31,7 @@ type call struct {
 
 	ctx      context.Context
 	client   cli.Client
-	socket   string
+	dir      string
 	overview overview // set by connect
 	answered bool
 }
@@ -128,7 +128,7 @@ func (c *call) requireUser() error {
 var errDown = errors.New("no broker answers")
 
 func (c *call) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", c.socket)
+	conn, err := dialSocket(ctx, c.dir)
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return nil, fmt.Errorf("%w; run this as root or as the broker's user", err)
@@ -138,21 +138,33 @@ func (c *call) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	return conn, err
 }
 
+// dialSocket goes by the directory's descriptor, since a socket's address is shorter than a path may be.
+func dialSocket(ctx context.Context, dataDir string) (net.Conn, error) {
+	dir, err := os.Open(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/ctl.sock", dir.Fd()))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dataDir, "ctl.sock"), errors.Unwrap(err))
+	}
+	return conn, nil
+}
+
 // connect learns the broker's name, and checks that it is the one meant.
 func (c *call) connect() (err error) {
-	dir := c.get("data-dir")
-	if dir == "" {
-		if dir, err = c.tool.dataDir(); err != nil {
+	if c.dir = c.get("data-dir"); c.dir == "" {
+		if c.dir, err = c.tool.dataDir(); err != nil {
 			return err
 		}
 	}
-	c.socket = filepath.Join(dir, "ctl.sock")
 	if err := c.fetch("GET /overview", &c.overview); err != nil {
 		return err
 	}
 	if meant := cmp.Or(c.get("node"), os.Getenv("RABBITMQ_NODENAME")); meant != "" && !sameNode(meant, c.overview.Node) {
 		return fail(exitUnavailable, "Error: unable to perform an operation on node '%s': the broker in %s is '%s'. Choose a broker with --data-dir.",
-			meant, dir, c.overview.Node)
+			meant, c.dir, c.overview.Node)
 	}
 	c.values["node"] = c.overview.Node
 	return nil

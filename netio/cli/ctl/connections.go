@@ -15,9 +15,8 @@ var connectionVerbs = []verb{{
 	banner: "Listing connections ...",
 	list: &listing{
 		route: "GET /connections", shown: "user peer_host peer_port state",
-		others: `pid name port host ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject peer_cert_issuer
-			peer_cert_validity channels protocol auth_mechanism vhost timeout frame_max channel_max client_properties
-			recv_oct recv_cnt send_oct send_cnt send_pend connected_at`,
+		others: `pid name port host ssl ssl_protocol ssl_cipher peer_cert_subject peer_cert_issuer channels protocol
+			auth_mechanism vhost timeout frame_max channel_max client_properties recv_oct send_oct connected_at`,
 		derived: map[string]derived{"pid": pid("name"), "client_properties": as[fieldTable]("client_properties")},
 	},
 }, {

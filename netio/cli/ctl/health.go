@@ -86,7 +86,7 @@ var healthVerbs = []verb{{
 }, {
 	name: "check_certificate_expiration", flags: "within unit",
 	help:   "Fail if a listener's certificate expires soon.",
-	banner: "Expired or expiring certificates on node {node} ...",
+	banner: "Checking certificate expiration for all certificates on node {node} ...",
 	run: func(c *call) error {
 		c.values["unit"] = cmp.Or(c.get("unit"), "weeks")
 		if !slices.Contains([]string{"days", "weeks", "months", "years"}, c.get("unit")) {

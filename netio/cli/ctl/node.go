@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/lepusmq/lepus/netio/cli"
@@ -114,7 +113,7 @@ var nodeVerbs = []verb{{
 	name: "list_deprecated_features", args: anyColumns,
 	help:   "List the features that RabbitMQ has deprecated.",
 	banner: "Listing deprecated features ...",
-	list:   &listing{route: "GET /deprecated-features", shown: "name deprecation_phase", others: "state provided_by desc doc_url"},
+	list:   &listing{route: "GET /deprecated-features", shown: "name deprecation_phase state", others: "provided_by desc doc_url"},
 }}
 
 // sizeUnits are rabbitmqctl's, in which a bare letter is a power of 1024.
@@ -161,7 +160,11 @@ func (c *call) up() (bool, error) {
 	return err == nil, err
 }
 
-func alive(pid int) bool { return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) }
+// alive does not count a zombie, which in a container may never be reaped.
+func alive(pid int) bool {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return err == nil && !strings.Contains(string(status), "\nState:\tZ")
+}
 
 // readPID returns 0 while the file is missing or empty.
 func (c *call) readPID() (int, error) {

@@ -15,15 +15,12 @@ var queueVerbs = []verb{{
 	banner: "Timeout: {seconds} seconds ...\nListing queues for vhost {vhost} ...",
 	list: &listing{
 		route: "GET /queues/{vhost}", shown: "name messages",
-		others: `durable auto_delete arguments policy operator_policy effective_policy_definition owner_pid exclusive
-			exclusive_consumer_tag messages_ready messages_unacknowledged messages_ready_ram messages_unacknowledged_ram
-			messages_ram messages_persistent message_bytes message_bytes_ready message_bytes_unacknowledged
-			message_bytes_ram message_bytes_persistent head_message_timestamp consumers consumer_utilisation
-			consumer_capacity memory state type leader members online`,
+		others: `durable auto_delete arguments policy operator_policy effective_policy_definition exclusive
+			messages_ready messages_unacknowledged messages_ram message_bytes message_bytes_ready
+			message_bytes_unacknowledged consumers memory state type leader members online`,
 		derived: map[string]derived{
 			"arguments":                   as[fieldTable]("arguments"),
 			"effective_policy_definition": as[definition]("effective_policy_definition"),
-			"owner_pid":                   pid("owner_pid_details.name"),
 		},
 		keep: func(c *call, queue cli.Object) bool {
 			if c.on("local") {
