@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// CompleteWord, as the first argument, asks a program for completions: it prints, one
+// CompleteWord is the first argument that asks a program for completions: it prints, one
 // to a line, the words that begin with its last argument and may follow the others.
 const CompleteWord = "__complete"
 
