@@ -14,6 +14,10 @@ import (
 // farewellTime is how long clients have to take their leave when the broker stops.
 const farewellTime = time.Second
 
+// procsForLoop covers a loop, its log writer and its pager. A loop that wakes to
+// find them holding every P would wait 10 ms for one to be preempted.
+const procsForLoop = 3
+
 // A Group is the loops of one broker. Its methods are for one goroutine, which is none of theirs.
 type Group struct {
 	engine    *shard.Group
@@ -36,7 +40,7 @@ type Group struct {
 // Start starts a loop for each shard of an engine, on the CPUs of the plan. The
 // group takes the engine over, even if it fails. epoch is when the engine's clock was set.
 func Start(engine *shard.Group, epoch time.Time, plan tuning.Plan, settings tuning.Settings, log *slog.Logger) (*Group, error) {
-	g := &Group{engine: engine, plan: plan, settings: settings, log: log, epoch: epoch, releaseProcs: tuning.ReserveProcs(len(plan.CPUs))}
+	g := &Group{engine: engine, plan: plan, settings: settings, log: log, epoch: epoch, releaseProcs: tuning.ReserveProcs(procsForLoop*len(plan.CPUs) + 1)}
 	g.computing = make(chan struct{}, len(plan.CPUs))
 	var err error
 	for i := range plan.CPUs {
