@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"encoding/json"
 	"mime"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ func (e *export) add(state *meta.State, v *meta.VHost) {
 	e.parameters = append(e.parameters, parametersOf(v)...)
 	for _, p := range v.Policies() {
 		if p.Operator {
-			value := quoted(without(showPolicy(nil, p), "vhost", "name"))
+			value := quoted(without(definePolicy(nil, p), "vhost", "name", "mirroring"))
 			e.parameters = append(e.parameters, &meta.Parameter{VHost: v.Name, Component: operatorPolicyComponent, Name: p.Name, Value: value})
 		} else {
 			e.policies = append(e.policies, p)
@@ -102,6 +103,24 @@ func (s *Server) defineVHost(o object, v *meta.VHost) object {
 	return append(o, object{{"name", v.Name}, {"description", spec.Description}, {"tags", orEmpty(spec.Tags)}, {"metadata", s.defineMetadata(spec)}}...)
 }
 
+// definePolicy moves the ha-* keys, which RabbitMQ 4 refuses, to where it does not look. What stands
+// in for them changes no queue, and likewise keeps the policy to classic ones and from being empty.
+func definePolicy(o object, p *meta.Policy) object {
+	portable, mirroring := *p, map[string]json.RawMessage{}
+	portable.Definition = map[string]json.RawMessage{"queue-version": quoted(2)}
+	for key, value := range p.Definition {
+		if strings.HasPrefix(key, "ha-") {
+			mirroring[key] = value
+		} else {
+			portable.Definition[key] = value
+		}
+	}
+	if len(mirroring) == 0 {
+		return showPolicy(o, p)
+	}
+	return append(showPolicy(o, &portable), member{"mirroring", mirroring})
+}
+
 func defineQueue(o object, q *meta.Queue) object {
 	return append(o, object{{"name", q.Name}, {"vhost", q.VHost().Name}, {"durable", q.Durable}, {"auto_delete", q.AutoDelete}, {"arguments", table(q.Args)}}...)
 }
@@ -138,7 +157,7 @@ func (c *call) exportDefinitions() (any, error) {
 			{"metadata", c.defineMetadata(spec)}, {"description", spec.Description},
 		}...)
 	} else {
-		// RabbitMQ names a cluster by one of these, and no two may share it.
+		// The internal ones identify a cluster, so another must not get them.
 		global := slices.DeleteFunc(c.state.GlobalParameters(), func(p *meta.Parameter) bool { return strings.HasPrefix(p.Name, "internal") })
 		o = append(o, object{
 			{"rabbitmq_definition_format", "cluster"}, {"original_cluster_name", c.clusterName()},
@@ -151,7 +170,7 @@ func (c *call) exportDefinitions() (any, error) {
 	}
 	return append(o, object{
 		{"parameters", sectionOf(e.parameters, showParameter, omitted...)},
-		{"policies", sectionOf(e.policies, showPolicy, omitted...)},
+		{"policies", sectionOf(e.policies, definePolicy, omitted...)},
 		{"queues", sectionOf(e.queues, defineQueue, omitted...)},
 		{"exchanges", sectionOf(e.exchanges, defineExchange, omitted...)},
 		{"bindings", sectionOf(e.bindings, showBinding, omitted...)},

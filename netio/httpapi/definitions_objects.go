@@ -175,14 +175,17 @@ type policyDefinition struct {
 	ApplyTo     string `json:"apply-to"`
 	Priority    integer
 	Definition  map[string]json.RawMessage
-	operator    bool
+	// Mirroring is the rest of the definition, as [definePolicy] writes it.
+	Mirroring map[string]json.RawMessage
+	operator  bool
 }
 
 func (p *plan) addPolicy(d *policyDefinition) error {
 	vhost, err := p.home(d.VHost)
-	if err = cmp.Or(err, need("pattern", d.Pattern != nil)); err != nil {
+	if err = cmp.Or(err, need("pattern", d.Pattern != nil), need("definition", d.Definition != nil)); err != nil {
 		return err
 	}
+	maps.Copy(d.Definition, d.Mirroring)
 	return p.try(meta.Policy{
 		VHost: vhost, Name: d.Name, Operator: d.operator,
 		Pattern: *d.Pattern, ApplyTo: d.ApplyTo, Priority: int64(d.Priority), Definition: d.Definition,

@@ -121,6 +121,9 @@ func (p *plan) add(text []byte, vhost string) error {
 			return fmt.Errorf("failed_to_parse_json: %w", err)
 		}
 	}
+	if p.at = (place{section: "the file"}); len(file) == 0 {
+		p.remark("the definitions are empty")
+	}
 	var version string
 	for _, key := range []string{"rabbit_version", "rabbitmq_version"} {
 		_ = json.Unmarshal(file[key], &version) // what is no string is no version

@@ -37,6 +37,8 @@ func (m *metric[T]) nameIn(s *scrape) string {
 type metricTable[T any] struct {
 	labels []string
 	values func(T) []string // of the labels
+	// constant are labels that every series has.
+	constant map[string]string
 	// ofObjects says that the labels name the subject, and that the aggregated view has none.
 	ofObjects bool
 	// key is the same for as long as the subject's counters go on from where they were.
@@ -142,7 +144,7 @@ func (t *metricTable[T]) report(s *scrape, subjects ...T) {
 		} else if m.isCounter() {
 			kind = prometheus.CounterValue
 		}
-		description := prometheus.NewDesc(name, m.help, labels, nil)
+		description := prometheus.NewDesc(name, m.help, labels, t.constant)
 		for _, sum := range l.sums {
 			s.found = append(s.found, prometheus.MustNewConstMetric(description, kind, sum.figures[i], sum.labels...))
 		}

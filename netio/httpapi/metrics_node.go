@@ -113,10 +113,10 @@ func (s *scrape) flows(vhosts []*meta.VHost) (all []*flow) {
 	return all
 }
 
-const protocolLabel = "amqp091"
+var overAMQP = map[string]string{"protocol": "amqp091"}
 
 var globalMetrics = &metricTable[*flow]{
-	labels: []string{"protocol"}, values: func(*flow) []string { return []string{protocolLabel} }, key: keyOfFlow,
+	constant: overAMQP, key: keyOfFlow,
 	metrics: []metric[*flow]{
 		{"rabbitmq_global_publishers", "", "Open channels that have published.",
 			func(f *flow) float64 { return float64(f.publishers) }},
@@ -150,7 +150,7 @@ var globalMetrics = &metricTable[*flow]{
 }
 
 var routingMetrics = &metricTable[queueInfo]{
-	labels: []string{"protocol"}, values: func(queueInfo) []string { return []string{protocolLabel} }, key: keyOfQueue,
+	constant: overAMQP, key: keyOfQueue,
 	metrics: []metric[queueInfo]{
 		{"rabbitmq_global_messages_routed_total", "", "Messages that entered a queue, once for each queue.",
 			func(q queueInfo) float64 { return float64(q.stats.Published) }},
