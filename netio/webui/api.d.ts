@@ -24,8 +24,6 @@ interface Named { vhost: string; name: string }
 
 interface Overview {
   cluster_name: string;
-  product_name: string;
-  product_version: string;
   message_stats?: MessageStats;
   queue_totals?: Depth;
   object_totals?: Record<string, number>;

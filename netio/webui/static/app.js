@@ -34,7 +34,7 @@ function leave(reason = "") {
   unwatchAll();
   refresh();
   fill(main);
-  fill(document.body, login(reason, enter));
+  fill(document.body, login(reason, enter), notices);
   document.querySelector("input")?.focus();
 }
 

@@ -2,6 +2,13 @@
 
 const timeoutMs = 60_000;
 
+/** Plain words for the reasons that the API gives tersely, as RabbitMQ does. */
+const plainReasons = new Map([
+  ["Not_Authorized", "The username or password is wrong, or this user may not log in from here."],
+  ["Not management user", "This user has no tag that allows the console."],
+  ["Not Found", "This does not exist, or no longer does."],
+]);
+
 export class ApiError extends Error {
   /** @param {number} status 0 if there was no answer @param {string} message */
   constructor(status, message) {
@@ -62,7 +69,7 @@ export async function send(method, target, body, signal) {
   }
   const { reason } = await response.json().catch(() => ({}));
   const fallback = `The broker answered ${response.status} ${response.statusText}.`;
-  throw new ApiError(response.status, typeof reason === "string" && reason ? reason : fallback);
+  throw new ApiError(response.status, plainReasons.get(reason) ?? String(reason || fallback));
 }
 
 /**

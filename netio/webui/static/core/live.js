@@ -53,8 +53,7 @@ export function watch(target, show, refused) {
     } catch (error) {
       if (!signal.aborted && error instanceof ApiError) refused?.(error);
       if (signal.aborted) return;
-      const missing = error instanceof ApiError && error.status === 404;
-      self.error = missing ? "This does not exist, or no longer does." : describe(error);
+      self.error = describe(error);
     }
     report();
     const restMs = Math.min(restFactor * (performance.now() - start), maxIntervalMs);

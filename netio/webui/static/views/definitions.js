@@ -4,7 +4,7 @@ import { path, send } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { refresh } from "../core/live.js";
 import { loadVhosts, session } from "../core/session.js";
-import { form } from "../widgets/dialog.js";
+import { form, notify } from "../widgets/dialog.js";
 import * as field from "../widgets/fields.js";
 import { card, columns, heading } from "../widgets/panels.js";
 
@@ -40,9 +40,10 @@ function importForm() {
     fields: { vhost: scopeField(), file: { node, read: () => input.files?.[0] } },
     async submit({ vhost, file }) {
       await send("POST", definitionsPath(vhost), file);
-      await loadVhosts();
+      // Said at once: a file that replaces this user's password has ended the session.
+      notify(`Imported “${file?.name}”.`);
       refresh();
-      return `Imported “${file?.name}”.`;
+      await loadVhosts();
     },
   });
 }

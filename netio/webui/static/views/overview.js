@@ -15,7 +15,7 @@ export function overview() {
 
   watch(() => sampled("overview", "lengths", "msg_rates"), (/** @type {Overview} */ broker) => {
     const objects = broker.object_totals ?? {};
-    patch(about, `${broker.cluster_name} · ${broker.product_name} ${broker.product_version}`);
+    patch(about, broker.cluster_name);
     patch(totals,
       stat("Messages", count(broker.queue_totals?.messages), "queues?sort=messages_ready&reverse=true"),
       stat("Queues", count(objects.queues), "queues"),
