@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 	if err := errors.Join(broker.Close(), os.RemoveAll(dataDir)); err != nil {
 		log.Fatal(err)
 	}
-	if err := goleak.Find(); passed && err != nil {
+	// The clock that times patterns stops by itself, a second after the last match.
+	if err := goleak.Find(goleak.IgnoreAnyFunction("github.com/dlclark/regexp2.runClock")); passed && err != nil {
 		log.Fatal(err)
 	}
 }
@@ -45,13 +46,17 @@ func TestMain(m *testing.M) {
 type settings = map[string]string
 
 func startLepus(dataDir string, overrides settings) (*lepus.Broker, error) {
+	return lepus.Start(brokerConfig(dataDir, overrides))
+}
+
+func brokerConfig(dataDir string, overrides settings) lepus.Config {
 	all := settings{
 		"listeners.tcp.1": "127.0.0.1:0",
 		"tuning.cores":    cmp.Or(os.Getenv("LEPUS_TEST_CORES"), "2"),
 		"tuning.steering": "hash",
 	}
 	maps.Copy(all, overrides)
-	return lepus.Start(lepus.Config{DataDir: dataDir, Settings: all, Logger: slog.New(slog.DiscardHandler)})
+	return lepus.Config{DataDir: dataDir, Settings: all, Logger: slog.New(slog.DiscardHandler)}
 }
 
 // An ownBroker serves one test that needs other settings, or stops it.

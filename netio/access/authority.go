@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/tuning"
@@ -40,6 +41,7 @@ type Authority struct {
 	chain    []link
 	throttle throttle
 	census   census
+	slow     sync.Map // from the name of one of the broker's own users to the end of their slowSpell
 }
 
 // New returns the authority that the settings describe.
@@ -80,10 +82,15 @@ func (a *Authority) IsPrompt(attempt Attempt) bool {
 
 // LogIn returns who has logged in. The error is for the log, not for the client.
 func (a *Authority) LogIn(ctx context.Context, attempt Attempt) (*Principal, error) {
-	if err := a.throttle.wait(ctx, attempt); err != nil {
+	refund, err := a.throttle.wait(ctx, attempt)
+	if err != nil {
 		return nil, fmt.Errorf("user '%.255s': %w", attempt.User, err)
 	}
-	return a.LogInNow(ctx, attempt)
+	p, err := a.LogInNow(ctx, attempt)
+	if err == nil {
+		refund()
+	}
+	return p, err
 }
 
 // LogInNow is [Authority.LogIn] for an attempt that [Authority.IsPrompt] has just passed. It never waits.
@@ -102,18 +109,30 @@ func (a *Authority) LogInNow(ctx context.Context, attempt Attempt) (*Principal, 
 func (a *Authority) identify(ctx context.Context, attempt Attempt) (*Principal, error) {
 	failure := errUnknown
 	for _, l := range a.chain {
-		tags, err := l.authn.logIn(ctx, attempt)
-		if err == nil && l.authz != l.authn {
-			tags, err = l.authz.logIn(ctx, Attempt{User: attempt.User, Certified: true})
-		}
+		p, err := a.try(ctx, l, attempt)
 		if err == nil {
-			return &Principal{Name: attempt.User, authority: a, backend: l.authz, tags: tags, peer: attempt.Peer}, nil
+			return p, nil
 		}
 		if !errors.Is(err, errUnknown) {
 			failure = err
 		}
 	}
 	return nil, failure
+}
+
+func (a *Authority) try(ctx context.Context, l link, attempt Attempt) (*Principal, error) {
+	p := &Principal{Name: attempt.User, authority: a, backend: l.authz, peer: attempt.Peer}
+	for _, b := range slices.Compact([]backend{l.authn, l.authz}) {
+		tags, err := b.logIn(ctx, attempt)
+		if err != nil {
+			return nil, err
+		}
+		if b != a.own || !p.IsOwn() { // else they are looked up each time
+			p.tags = append(p.tags, tags...)
+		}
+		attempt = Attempt{User: attempt.User, Certified: true}
+	}
+	return p, nil
 }
 
 // Root returns a principal that may do anything, for those who hold the data directory.
@@ -134,7 +153,8 @@ func (b internal) logIn(_ context.Context, attempt Attempt) ([]string, error) {
 	if !attempt.Certified {
 		user = b.state.Authenticate(attempt.User, attempt.Password)
 	}
-	if user == nil {
+	// A blank password is never right, even if it is the one that was hashed.
+	if user == nil || !attempt.Certified && len(attempt.Password) == 0 {
 		return nil, errUnknown
 	}
 	return user.Tags, nil

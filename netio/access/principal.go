@@ -4,8 +4,15 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/lepusmq/lepus/engine/meta"
+)
+
+// A user whose patterns took slowMatch over one name is checked off the loops for slowSpell.
+const (
+	slowMatch = 50 * time.Millisecond
+	slowSpell = 10 * time.Second
 )
 
 // A Principal is a user who has logged in.
@@ -17,23 +24,30 @@ type Principal struct {
 	peer      netip.Addr
 }
 
-// IsPrompt reports whether the principal's checks never wait.
-func (p *Principal) IsPrompt() bool { return p.backend == p.authority.own || p.backend == root{} }
+// IsOwn reports whether the user's permissions are in the broker's metadata.
+func (p *Principal) IsOwn() bool { return p.backend == p.authority.own }
 
-// Exists reports whether the user has not been deleted since, as far as the broker can know.
-func (p *Principal) Exists() bool {
-	return p.backend != p.authority.own || p.authority.state.User(p.Name) != nil
+// IsPrompt reports whether the principal's checks may be made on a loop.
+func (p *Principal) IsPrompt() bool {
+	until, slow := p.authority.slow.Load(p.Name)
+	if slow && time.Now().After(until.(time.Time)) {
+		slow = !p.authority.slow.CompareAndDelete(p.Name, until)
+	}
+	return p.IsOwn() && !slow
 }
 
-// Tags returns the user's tags. Those of the broker's own users are always current.
+// Tags returns the tags from both back ends. Those of a user who [Principal.IsOwn] are always current.
 func (p *Principal) Tags() []string {
-	if p.backend != p.authority.own {
+	user := p.authority.state.User(p.Name)
+	switch {
+	case !p.IsOwn():
 		return p.tags
-	}
-	if user := p.authority.state.User(p.Name); user != nil {
+	case user == nil:
+		return nil
+	case len(p.tags) == 0:
 		return user.Tags
 	}
-	return nil
+	return slices.Concat(p.tags, user.Tags)
 }
 
 // HasTag reports whether the user has that very tag.
@@ -49,7 +63,7 @@ func (p *Principal) CheckUserID(claimed string) error {
 
 // LimitsKeys reports whether any routing key may be refused to the user on an exchange. It never waits.
 func (p *Principal) LimitsKeys(x *meta.Exchange) bool {
-	return x.IsTopic() && (p.backend != p.authority.own || x.VHost().TopicPermission(p.Name, x.Name) != nil)
+	return x.IsTopic() && (!p.IsOwn() || x.VHost().TopicPermission(p.Name, x.Name) != nil)
 }
 
 // IsMoot reports, without waiting, whether a question is about the keys of an exchange that has no limits on them.
@@ -70,7 +84,13 @@ func (p *Principal) Check(ctx context.Context, q Question) error {
 	if p.IsMoot(q) {
 		return nil
 	}
+	start := time.Now()
 	allowed, err := p.backend.allows(ctx, p, q)
+	if p.IsOwn() && time.Since(start) >= slowMatch {
+		if _, known := p.authority.slow.Swap(p.Name, time.Now().Add(slowSpell)); !known {
+			p.authority.log.Warn("a permission's pattern is slow", "user", p.Name, "vhost", q.vhost)
+		}
+	}
 	if err != nil && ctx.Err() == nil {
 		p.authority.log.Warn("cannot check a permission", "user", p.Name, "error", err)
 	}

@@ -57,7 +57,10 @@ func (s *service) ask(ctx context.Context, address string, form url.Values) ([]s
 		response, err = s.client.Do(request)
 	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err // without the URL, which may hold a password
+		// The URL may hold a password, and so may what is quoted of an answer that repeats it.
+		if err = failure.Err; strings.Contains(err.Error(), "password=") {
+			err = errors.New("the answer is not well formed")
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the HTTP back end: %w", err)

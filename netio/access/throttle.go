@@ -59,15 +59,22 @@ func (t *throttle) exhausted(attempt Attempt) (limiters []*rate.Limiter) {
 
 func (t *throttle) isSlowed(attempt Attempt) bool { return len(t.exhausted(attempt)) > 0 }
 
-func (t *throttle) wait(ctx context.Context, attempt Attempt) error {
-	for _, limiter := range t.exhausted(attempt) {
+// wait takes a turn, which costs as much as a failure. A login that succeeds must have
+// that refunded, or a busy client would stay slowed for ever after its password is mended.
+func (t *throttle) wait(ctx context.Context, attempt Attempt) (refund func(), err error) {
+	limiters := t.exhausted(attempt)
+	for _, limiter := range limiters {
 		ctx, cancel := context.WithTimeout(ctx, longestWait)
 		err := limiter.Wait(ctx)
 		if cancel(); err != nil {
-			return errTooManyFailures
+			return nil, errTooManyFailures
 		}
 	}
-	return nil
+	return func() {
+		for _, limiter := range limiters {
+			limiter.ReserveN(time.Now(), -1)
+		}
+	}, nil
 }
 
 func (t *throttle) fail(attempt Attempt) {

@@ -20,7 +20,8 @@ const (
 // errAsking ends a method that has had no effect yet, and will be given again when an answer has come.
 var errAsking = errors.New("a back end is being asked")
 
-// permits are the answers that a connection has had.
+// permits are the answers that a connection has had. A refusal stays only until it
+// has been given, since its cause may be a back end that was down for a moment.
 type permits struct {
 	answers map[access.Question]error
 	version uint64 // of the broker's permissions
@@ -51,44 +52,50 @@ func (c *connection) permit(questions ...access.Question) error {
 		case c.user.IsMoot(q):
 		case c.user.IsPrompt():
 			answer = c.user.Check(context.Background(), q)
-			p.note(q, answer, 1)
+			p.makeRoom()
+			p.answers[q] = answer
 		default:
 			c.askAll(slices.Clone(questions))
 			return errAsking
 		}
 		if answer != nil {
+			delete(p.answers, q)
 			return answer
 		}
 	}
 	return nil
 }
 
-// note keeps an answer, which is the first of that many that must be kept together.
-func (p *permits) note(q access.Question, answer error, together int) {
-	if p.answers == nil || together > 0 && len(p.answers)+together > mostAnswers {
+func (p *permits) makeRoom() {
+	if p.answers == nil || len(p.answers) >= mostAnswers {
 		p.answers = map[access.Question]error{}
 	}
-	p.answers[q] = answer
 }
 
+// askAll gets the missing answers. It makes room first, so that all are there when the method comes again.
 func (c *connection) askAll(questions []access.Question) {
-	user, answers, known := c.user, make([]error, 0, len(questions)), maps.Clone(c.permits.answers)
+	p, user, version := &c.permits, c.user, c.permits.version
+	p.makeRoom()
+	// What is moot gets no answer to keep: the exchange may yet be declared as a topic exchange.
+	questions = slices.DeleteFunc(questions, func(q access.Question) bool {
+		answer, known := p.answers[q]
+		return known && answer == nil || user.IsMoot(q)
+	})
+	answers := map[access.Question]error{}
 	c.askElsewhere(func(ctx context.Context) {
 		for _, q := range questions {
-			answer, ok := known[q]
-			if !ok {
-				answer = user.Check(ctx, q)
-			}
-			if answers = append(answers, answer); answer != nil {
+			if answers[q] = user.Check(ctx, q); answers[q] != nil {
 				return
 			}
 		}
 	}, func() {
-		c.refresh()
-		together := len(answers)
-		for i, answer := range answers {
-			c.permits.note(questions[i], answer, together)
-			together = 0
+		if c.refresh(); p.version != version && user.IsOwn() {
+			return // they may be from before a revocation
+		}
+		if p.answers == nil {
+			p.answers = answers
+		} else {
+			maps.Copy(p.answers, answers)
 		}
 	})
 }
