@@ -40,6 +40,9 @@ func (q *Queue) Stats() Stats {
 			s.PagedOut, s.MemoryBytes, s.Damage = s.PagedOut+l.paged, s.MemoryBytes+int64(l.residentBytes), cmp.Or(s.Damage, l.damage)
 		}
 	}
+	if q.stream != nil && len(q.lanes) > 0 {
+		s.PagedOut = max(0, s.Ready-q.lanes[0].back.len())
+	}
 	if q.active != nil {
 		s.Active = q.active.Owner
 	}
