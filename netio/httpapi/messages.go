@@ -80,7 +80,7 @@ func (c *call) publish(x *meta.Exchange) (any, error) {
 	case err != nil:
 		return nil, err
 	case x.Internal:
-		return nil, meta.Errorf(meta.AccessRefused, "cannot publish to internal %s", x)
+		return nil, badRequest("403 ACCESS_REFUSED - cannot publish to internal %s", x)
 	case len(payload) > c.Settings.MaxMessageSize:
 		return nil, badRequest("message size %d is larger than configured max size %d", len(payload), c.Settings.MaxMessageSize)
 	}
