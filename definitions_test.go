@@ -138,6 +138,8 @@ func TestBadDefinitionsNameTheObjectAndChangeNothing(t *testing.T) {
 		{`"read":"^paid$"`, `"read":"("`, `permissions[0] user="till" vhost="shop": invalid pattern`},
 		{`"password_hash":""`, `"password_hash":"secret!"`, `users[0] name="till": not_base64`},
 		{`"policies": [`, `"policies": [,`, "line 7 is not JSON"},
+		{`"policies": [`, `"policies": {}, "other": [`, "policies: it must be an array"},
+		{`"policies": [`, `"policies": [7, `, "policies[0]: it cannot be of type number"},
 		{"é", "\xe9", "not UTF-8"},
 	} {
 		var answer struct{ Reason string }
@@ -180,7 +182,7 @@ func TestDefinitionsLeaveQueuesAndExchangesThatExist(t *testing.T) {
 	_, guest := overHTTP(t, overTCP(nil))
 	guest.define(shop)
 	before := guest.export()
-	guest.define(`{"vhosts":[{"name":"shop"}],"queues":[{"vhost":"shop","name":"paid","durable":false},{"vhost":"shop","name":"amq.gen-1"}],
+	guest.define(`{"users":null,"vhosts":[{"name":"shop"}],"queues":[{"vhost":"shop","name":"paid","durable":false},{"vhost":"shop","name":"amq.gen-1"}],
 		"exchanges":[{"vhost":"shop","name":"orders","type":"fanout"},{"vhost":"shop","name":"amq.own","type":"topic"}],
 		"bindings":[{"vhost":"shop","source":"orders","destination":"amq.gen-1","destination_type":"queue"}]}`)
 	if after := guest.export(); after != before {

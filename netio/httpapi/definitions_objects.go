@@ -248,7 +248,18 @@ type bindingDefinition struct {
 	Source             *string
 	Kind               string `json:"destination_type"`
 	Key                string `json:"routing_key"`
-	Arguments          table
+	Arguments          mostlyEmpty
+}
+
+// A mostlyEmpty table spares each of many bindings a decoder of its own.
+type mostlyEmpty table
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (t *mostlyEmpty) UnmarshalJSON(text []byte) error {
+	if string(text) == "{}" {
+		return nil
+	}
+	return (*table)(t).UnmarshalJSON(text)
 }
 
 func (p *plan) addBinding(d *bindingDefinition) error {

@@ -39,17 +39,18 @@ type remark struct {
 type place struct {
 	section string
 	index   int
-	text    json.RawMessage
+	list    json.RawMessage // nil for the section as a whole
 }
 
 // String gives only the names in the object, since the rest may be secret.
 func (at place) String() string {
-	where := at.section
-	if at.text != nil {
-		where += fmt.Sprintf("[%d]", at.index)
+	var objects []json.RawMessage
+	if json.Unmarshal(at.list, &objects) != nil {
+		return at.section
 	}
+	where := fmt.Sprintf("%s[%d]", at.section, at.index)
 	var values map[string]any
-	_ = json.Unmarshal(at.text, &values) // what is no object has no names
+	_ = json.Unmarshal(objects[at.index], &values) // what is no object has no names
 	for _, key := range []string{"name", "user", "source", "destination", "vhost"} {
 		if name, ok := values[key].(string); ok {
 			where += fmt.Sprintf(" %s=%.255q", key, name)
@@ -63,7 +64,7 @@ type section struct {
 	name string
 	// inVHost says that an import into one virtual host takes it.
 	inVHost bool
-	add     func(*plan, json.RawMessage) error
+	add     func(*plan, *json.Decoder) error
 }
 
 // sections are in an order in which each finds what it needs.
@@ -80,26 +81,30 @@ var sections = []section{
 	{"bindings", true, each((*plan).addBinding)},
 }
 
-func each[T any](add func(*plan, *T) error) func(*plan, json.RawMessage) error {
-	return func(p *plan, text json.RawMessage) error {
+func each[T any](add func(*plan, *T) error) func(*plan, *json.Decoder) error {
+	return func(p *plan, objects *json.Decoder) error {
 		var one T
-		if err := unmarshal(text, &one); err != nil {
-			return err
+		if err := objects.Decode(&one); err != nil {
+			return reword(err)
 		}
 		return add(p, &one)
 	}
 }
 
-// unmarshal words its errors for the author of the JSON.
-func unmarshal(text []byte, into any) error {
-	err := json.Unmarshal(text, into)
+// reword leaves Go's types out of an error.
+func reword(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s cannot be of type %s", cmp.Or(wrong.Field, "it"), wrong.Value)
 	}
+	return err
+}
+
+func unmarshal(text []byte, into any) error {
+	err := json.Unmarshal(text, into)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
 	}
-	return err
+	return reword(err)
 }
 
 func newPlan(state *meta.State, passwordHashing string) *plan {
@@ -151,17 +156,24 @@ func (p *plan) add(text []byte, vhost string) error {
 
 func (p *plan) addSection(s section, list json.RawMessage) error {
 	p.at = place{section: s.name}
-	var objects []json.RawMessage
-	if err := unmarshal(list, &objects); err != nil {
-		return err
+	objects := json.NewDecoder(bytes.NewReader(list))
+	if first, _ := objects.Token(); first != nil && first != json.Delim('[') { // the file's syntax has been checked
+		return errors.New("it must be an array")
 	}
-	for i, text := range objects {
-		if p.at = (place{s.name, i, text}); p.vhost != "" && !s.inVHost {
-			p.remark("an import into one virtual host skips what belongs to the whole broker")
-		} else if err := s.add(p, text); err != nil {
+	add := s.add
+	if p.vhost != "" && !s.inVHost {
+		add = each((*plan).skip)
+	}
+	for p.at.list = list; objects.More(); p.at.index++ {
+		if err := add(p, objects); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+func (p *plan) skip(*json.RawMessage) error {
+	p.remark("an import into one virtual host skips what belongs to the whole broker")
 	return nil
 }
 
