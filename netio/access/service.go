@@ -43,7 +43,7 @@ func (s *service) ask(ctx context.Context, address string, form url.Values) ([]s
 		return nil, errors.New("the HTTP back end has no URL for this question")
 	}
 	method, body := http.MethodPost, io.Reader(strings.NewReader(form.Encode()))
-	if s.settings.AuthHTTP.Method == "get" {
+	if strings.EqualFold(s.settings.AuthHTTP.Method, http.MethodGet) {
 		method, body = http.MethodGet, nil
 	}
 	request, err := http.NewRequestWithContext(ctx, method, address, body)
