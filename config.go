@@ -2,13 +2,13 @@ package lepus
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/certs"
+	"github.com/lepusmq/lepus/netio/httpapi"
 	"github.com/lepusmq/lepus/tuning"
 )
 
@@ -63,13 +63,10 @@ func checkCertificates(s tuning.Settings) (faults error) {
 	return faults
 }
 
-func checkDefinitions(s tuning.Settings) (faults error) {
-	for _, path := range s.Definitions {
-		if _, err := os.Stat(path); err != nil {
-			faults = errors.Join(faults, fmt.Errorf("find the definitions: %w", err))
-		}
-	}
-	return faults
+func checkDefinitions(s tuning.Settings) error {
+	state := meta.New(1)
+	state.DefaultQueueType = s.DefaultQueueType
+	return httpapi.CheckDefinitions(state, s.Definitions, s.PasswordHashing)
 }
 
 func (c Config) settings() (tuning.Settings, error) {

@@ -124,6 +124,10 @@ func (c DeclareQueue) apply(s *State) error {
 	}
 	// An exclusive queue ends with its connection, so it cannot outlive a restart.
 	c.Durable = c.Durable && c.Owner == 0
+	counted := !c.Reply && !s.restoring
+	if counted {
+		s.Churn.Declared.Add(1)
+	}
 	q, exists := v.queues.GetString(c.Name)
 	if exists && c.IfAbsent {
 		return nil
@@ -157,7 +161,9 @@ func (c DeclareQueue) apply(s *State) error {
 		}
 		s.owned[q.Owner][q] = struct{}{}
 	}
-	v.queues.Set(q.Name, q)
+	if v.queues.Set(q.Name, q); counted {
+		s.Churn.Created.Add(1)
+	}
 	return nil
 }
 
@@ -242,7 +248,9 @@ func (c DeleteQueue) apply(s *State) error {
 }
 
 func (s *State) removeQueue(q *Queue) {
-	q.vhost.queues.Delete(q.Name)
+	if q.vhost.queues.Delete(q.Name); !q.Reply {
+		s.Churn.Deleted.Add(1)
+	}
 	s.forgetQueue(q)
 	if s.unbindAll(&q.node); q.Durable {
 		s.drop(q.key)

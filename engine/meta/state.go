@@ -21,7 +21,9 @@ type State struct {
 	// DefaultQueueType is for virtual hosts that have none. It is set before any command.
 	DefaultQueueType string
 
-	parameters    route.Map[*Parameter]
+	parameters route.Map[*Parameter]
+	// Churn counts what has happened to the queues of clients.
+	Churn         struct{ Declared, Created, Deleted atomic.Uint64 }
 	accessVersion atomic.Uint64
 	vhosts        route.Map[*VHost]
 	users         route.Map[*User]

@@ -42,6 +42,9 @@ func (t *Traffic) Add(other *Traffic) {
 	t.Acknowledged += other.Acknowledged
 }
 
+// CountChannel notes that the connection has opened a channel.
+func (se *Session) CountChannel() { se.shard.channelsOpened++ }
+
 // Retire moves the counts of a channel that is closing to those of its virtual host.
 func (se *Session) Retire(t *Traffic) {
 	if *t == (Traffic{}) {
@@ -107,6 +110,8 @@ type Census struct {
 	Retired []map[string]Traffic
 	// Opened counts the connections that there have ever been.
 	Opened uint64
+	// ChannelsOpened does the same for channels.
+	ChannelsOpened uint64
 }
 
 // Census describes every connection.
@@ -120,7 +125,6 @@ func (g *Group) Census() (census Census, err error) {
 			for v, t := range s.retired {
 				retired[v.Name] = *t
 			}
-			census.Opened += s.connected
 		}); err != nil {
 			return Census{}, err
 		}
@@ -129,6 +133,12 @@ func (g *Group) Census() (census Census, err error) {
 			if !se.closed {
 				census.Connections = append(census.Connections, se.describe())
 			}
+		}); err != nil {
+			return Census{}, err
+		}
+		// Last, so that all that was seen open is among these.
+		if err := g.Do(id, func() {
+			census.Opened, census.ChannelsOpened = census.Opened+s.connected, census.ChannelsOpened+s.channelsOpened
 		}); err != nil {
 			return Census{}, err
 		}

@@ -55,9 +55,9 @@ type Shard struct {
 	unsynced  ring.Deque[syncWaiter]
 	sessions  uint64
 
-	connected   uint64
-	connections map[*Session]struct{}
-	retired     map[*meta.VHost]*Traffic // of channels that have closed
+	connected, channelsOpened uint64
+	connections               map[*Session]struct{}
+	retired                   map[*meta.VHost]*Traffic // of channels that have closed
 
 	reported usage
 	stalls   map[*Session]stall

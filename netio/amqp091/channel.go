@@ -53,6 +53,7 @@ func (c *connection) openChannel(number uint16, method wire091.Method, args *wir
 	if err := c.user.OpenChannel(); err != nil {
 		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
+	c.session.CountChannel()
 	c.channels[number] = &channel{connection: c, number: number}
 	c.send(c.begin(number, wire091.ChannelOpenOK).LongStr(""))
 	return nil

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
@@ -21,17 +22,31 @@ const mostDefinitionBytes = 1 << 30
 // LoadDefinitions imports files, and the files of directories in order of name.
 // A fault in any of them changes nothing. It is for before a [Server] is made.
 func LoadDefinitions(engine *shard.Group, paths []string, passwordHashing string, log *slog.Logger) error {
+	p, err := planFiles(engine.State, paths, passwordHashing)
+	if err != nil {
+		return err
+	}
+	return p.carryOut(engine, log.With("paths", paths))
+}
+
+// CheckDefinitions reports the fault that [LoadDefinitions] would find at a first start.
+func CheckDefinitions(state *meta.State, paths []string, passwordHashing string) error {
+	_, err := planFiles(state, paths, passwordHashing)
+	return err
+}
+
+func planFiles(state *meta.State, paths []string, passwordHashing string) (*plan, error) {
 	files, err := definitionFiles(paths)
 	if err != nil {
-		return fmt.Errorf("find the definitions: %w", err)
+		return nil, fmt.Errorf("find the definitions: %w", err)
 	}
-	p := newPlan(engine.State, passwordHashing)
+	p := newPlan(state, passwordHashing)
 	for _, path := range files {
 		if err := p.addFile(path); err != nil {
-			return fmt.Errorf("import the definitions in %s: %w", path, err)
+			return nil, fmt.Errorf("import the definitions in %s: %w", path, err)
 		}
 	}
-	return p.carryOut(engine, log.With("files", files))
+	return p, nil
 }
 
 // definitionFiles passes over hidden files and inner directories, which a mounted ConfigMap has.

@@ -20,6 +20,8 @@ var metricFamilies = strings.Fields(`
 type nodeFigures struct {
 	totals
 	opened, closed                         uint64
+	channelsOpened                         uint64
+	declared, created, deleted             uint64 // queues
 	memory, watermark, diskFree, diskLimit int64
 	descriptors, descriptorLimit           int
 	memoryAlarm, diskAlarm                 bool
@@ -28,6 +30,8 @@ type nodeFigures struct {
 
 func (s *scrape) node() *nodeFigures {
 	n := &nodeFigures{totals: s.total(), opened: s.Opened, closed: s.Opened - uint64(len(s.Connections)), uptime: time.Since(s.started)}
+	queues := &s.Engine.State.Churn
+	n.channelsOpened, n.declared, n.created, n.deleted = s.ChannelsOpened, queues.Declared.Load(), queues.Created.Load(), queues.Deleted.Load()
 	n.memory, n.watermark = s.Engine.Memory()
 	n.diskFree, n.diskLimit = s.Host.Disk()
 	n.descriptors, n.descriptorLimit = descriptors()
@@ -57,6 +61,16 @@ var nodeMetrics = &metricTable[*nodeFigures]{
 			func(n *nodeFigures) float64 { return float64(n.opened) }},
 		{"rabbitmq_connections_closed_total", "connection_churn_metrics", "Connections that have closed.",
 			func(n *nodeFigures) float64 { return float64(n.closed) }},
+		{"rabbitmq_channels_opened_total", "connection_churn_metrics", "Channels that have opened.",
+			func(n *nodeFigures) float64 { return float64(n.channelsOpened) }},
+		{"rabbitmq_channels_closed_total", "connection_churn_metrics", "Channels that have closed.",
+			func(n *nodeFigures) float64 { return float64(n.channelsOpened) - float64(n.channels) }},
+		{"rabbitmq_queues_declared_total", "connection_churn_metrics", "Declarations of queues, new or not.",
+			func(n *nodeFigures) float64 { return float64(n.declared) }},
+		{"rabbitmq_queues_created_total", "connection_churn_metrics", "Queues that have been made.",
+			func(n *nodeFigures) float64 { return float64(n.created) }},
+		{"rabbitmq_queues_deleted_total", "connection_churn_metrics", "Queues that have been deleted.",
+			func(n *nodeFigures) float64 { return float64(n.deleted) }},
 		{"rabbitmq_process_open_fds", "node_coarse_metrics", "File descriptors that are open.",
 			func(n *nodeFigures) float64 { return float64(n.descriptors) }},
 		{"rabbitmq_process_max_fds", "node_metrics", "File descriptors that may be open.",
