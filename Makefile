@@ -9,8 +9,9 @@ CLIENT_CPU ?= 1
 
 golangci_version = v2.15.0
 golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
+typescript_version = 7.1.2
 
-.PHONY: build run test race lint compat bench install
+.PHONY: build run test race lint browser compat bench install
 
 build:
 	go build -trimpath -o bin/lepus ./cmd/lepus
@@ -30,13 +31,18 @@ race:
 	LEPUS_TEST_CORES=8 go test -race -count=1 ./test
 
 lint:
-	go vet ./...
+	go vet -tags browser ./...
 	GOARCH=arm64 go build ./...
 	unformatted="$$(gofmt -l .)" && test -z "$$unformatted" || { gofmt -d .; exit 1; }
 	go mod tidy -diff
 	test -x "$(golangci_dir)/golangci-lint" || GOBIN="$(golangci_dir)" \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(golangci_version)
-	"$(golangci_dir)/golangci-lint" run
+	"$(golangci_dir)/golangci-lint" run --build-tags browser
+
+# The web console's checks, which need Node.js and Chromium.
+browser:
+	npx --yes --package typescript@$(typescript_version) tsc -p netio/webui
+	go test -tags browser -count=1 ./test/browser $(ARGS)
 
 compat: build
 	test/compat/run $(ARGS)
