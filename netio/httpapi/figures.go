@@ -165,7 +165,8 @@ func (r *rates) samples(details object, past pasts, figure int, span span) objec
 	var values []int64
 	oldest, sum := max(r.taken-span.age, past.knownSince(r.since)), 0.0
 	for at := r.taken; at >= oldest; at -= span.step {
-		values = append(values, past.at(at, figure))
+		// A sample is taken a little before or after its time.
+		values = append(values, past.at(at+sampleInterval.Milliseconds()/2, figure))
 		sum += float64(values[len(values)-1])
 	}
 	seconds := float64(max(1, len(values)-1)) * float64(span.step) / 1000
