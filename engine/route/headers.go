@@ -34,8 +34,10 @@ type headerTerms struct {
 
 type termNode[T any] struct {
 	next trie[termNode[T]] // a term is its own hash, and the keys are empty
-	all  set[T]
-	any  set[alternative[T]]
+	// sieve has a bit for each term that is in next or has been, so that most that are not need no lookup.
+	sieve uint64
+	all   set[T]
+	any   set[alternative[T]]
 }
 
 // An alternative is one condition of a binding that needs any. It yields the
@@ -103,6 +105,7 @@ func (n *termNode[T]) change(path []slot, edit func(*termNode[T])) *termNode[T] 
 		edit(&changed)
 	} else {
 		term := uint64(path[0])
+		changed.sieve |= 1 << (term % 64)
 		changed.next = changed.next.put(term, "", find(changed.next, term, "").change(path[1:], edit))
 	}
 	if changed.next.empty() && changed.all.empty() && changed.any.empty() {
@@ -166,6 +169,9 @@ func (n *termNode[T]) match(dst []T, s *Scratch) []T {
 	}
 	if n.next.branch != nil {
 		for _, term := range s.terms {
+			if n.sieve&(1<<(term%64)) == 0 {
+				continue
+			}
 			if e := n.next.entries(uint64(term)); e != nil {
 				dst = e.value.match(dst, s)
 			}

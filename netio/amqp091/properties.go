@@ -122,6 +122,9 @@ func parseExpiration(text []byte) (ms int64, err error) {
 // readCopies notes the further routing keys in CC and BCC, and reports whether
 // there is a BCC. Its keys are added to the route, as blind keys.
 func (in *incoming) readCopies(headers field.Table) (blind bool, err error) {
+	if !bytes.Contains(headers, []byte("CC")) {
+		return false, nil
+	}
 	keys, routeSize := in.envelope.Keys, len(in.route)
 	for len(headers) > 0 {
 		var name []byte

@@ -60,16 +60,17 @@ type Conn struct {
 	readBytes      int
 	writtenBytes   int
 
-	watched  interest
-	paused   bool
-	resuming bool // in loop.resumed
-	dirty    bool // in loop.dirty
-	blocked  bool // the kernel took less than all the output
-	mute     bool // nothing more can be written
-	closing  bool // the handler is done, and only the output is left
-	closed   bool
-	deadline clock.Timer
-	closesAt int64 // when the deadline is due
+	watched      interest
+	paused       bool
+	resuming     bool // in loop.resumed
+	dirty        bool // in loop.dirty
+	blocked      bool // the kernel took less than all the output
+	wasCongested bool // before a write in the midst of this turn
+	mute         bool // nothing more can be written
+	closing      bool // the handler is done, and only the output is left
+	closed       bool
+	deadline     clock.Timer
+	closesAt     int64 // when the deadline is due
 }
 
 func (c *Conn) start() {

@@ -12,6 +12,8 @@ import (
 const (
 	// congestedBytes of unwritten output stop a connection's deliveries.
 	congestedBytes = 512 << 10
+	// earlyBytes of output are written when their buffer is full, without waiting for the turn to end.
+	earlyBytes = 96 << 10
 	// iovecsInWrite is below the kernel's limit of 1024.
 	iovecsInWrite = 512
 )
@@ -38,9 +40,21 @@ func (o *output) size() int { return len(o.own) - o.written + o.shared }
 // and pass to [Conn.Commit].
 func (c *Conn) Buffer(room int) []byte {
 	if o := &c.output; cap(o.own)-len(o.own) < room {
-		o.grow(c.loop, room, c.lastFlushBytes)
+		c.makeRoom(room)
 	}
 	return c.output.own
+}
+
+// makeRoom writes a large output before the turn ends, and so keeps a turn's
+// buffers within the pool and the cache however wide a fan-out is.
+func (c *Conn) makeRoom(room int) {
+	if c.output.size() >= earlyBytes && !c.blocked {
+		c.wasCongested = c.wasCongested || c.Congested()
+		c.flushOutput(false)
+	}
+	if o := &c.output; cap(o.own)-len(o.own) < room {
+		o.grow(c.loop, room, c.lastFlushBytes)
+	}
 }
 
 func (o *output) grow(l *loop, room, usual int) {
@@ -81,7 +95,8 @@ func (c *Conn) flush() {
 		c.handler.Flushing()
 	}
 	c.dirty = false
-	congested := c.Congested()
+	congested := c.wasCongested || c.Congested()
+	c.wasCongested = false
 	c.flushOutput(c.closing)
 	if c.closed {
 		return
@@ -102,7 +117,7 @@ func (c *Conn) flush() {
 
 func (c *Conn) flushOutput(last bool) {
 	o := &c.output
-	c.lastFlushBytes = min(len(o.own)-o.written, congestedBytes)
+	c.lastFlushBytes = min(len(o.own)-o.written, earlyBytes)
 	if c.records == nil {
 		c.writtenBytes += c.send(o)
 		return
