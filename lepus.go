@@ -23,16 +23,17 @@ import (
 
 // A Broker is a running broker. Any goroutine may call its methods.
 type Broker struct {
-	settings tuning.Settings
-	goMemory goMemory
-	limits   tuning.Limits
-	log      *slog.Logger
-	loopLog  *slog.Logger // never waits
-	dir      *store.Dir
-	access   *access.Authority
-	engine   *shard.Group
-	loops    *loop.Group
-	addrs    []net.Addr
+	settings  tuning.Settings
+	reporting sync.Mutex // guards goMemory, and keeps reports in order
+	goMemory  goMemory
+	limits    tuning.Limits
+	log       *slog.Logger
+	loopLog   *slog.Logger // never waits
+	dir       *store.Dir
+	access    *access.Authority
+	engine    *shard.Group
+	loops     *loop.Group
+	addrs     []net.Addr
 
 	certificates certificates
 	management   management

@@ -52,6 +52,8 @@ func (m *goMemory) measure(tight bool, mostSlack int64) int64 {
 // report tells the engine how the disk and the rest of the process's memory
 // stand, and returns how soon it should be told again.
 func (b *Broker) report() time.Duration {
+	b.reporting.Lock()
+	defer b.reporting.Unlock()
 	used, watermark := b.engine.Memory()
 	overhead := b.goMemory.measure(used > watermark/2 && watermark > 0, watermark/16)
 

@@ -1,7 +1,6 @@
 package meta
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -19,10 +18,10 @@ const (
 )
 
 // Seat checks that q can have such a consumer, and completes it from its
-// arguments. It returns the consumer's ack timeout, or zero for the broker's.
+// arguments. It returns the consumer's own ack timeout, or zero.
 func (q *Queue) Seat(c *queue.Consumer, noAck bool, args field.Table) (time.Duration, error) {
 	if len(args) == 0 && q.Kind == queue.Classic {
-		return q.Behaviour().AckTimeout, nil
+		return 0, nil
 	}
 	of, foreign := q.String(), []string{offsetArgument, filterArgument, matchArgument}
 	if q.Kind == queue.Stream {
@@ -47,8 +46,7 @@ func (q *Queue) Seat(c *queue.Consumer, noAck bool, args field.Table) (time.Dura
 	case q.Kind != queue.Classic && c.Shared != nil && c.Shared.Active():
 		return 0, Errorf(NotImplemented, "%s does not support global qos", of)
 	}
-	timeout, err := readAckTimeout(args, of)
-	return cmp.Or(timeout, q.Behaviour().AckTimeout), err
+	return readAckTimeout(args, of)
 }
 
 func readCursor(args field.Table, of string) (*queue.Cursor, error) {

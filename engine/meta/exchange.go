@@ -197,8 +197,14 @@ func checkHashArguments(args field.Table) error {
 	return nil
 }
 
+// IsReserved reports whether only the broker may declare something of that name.
+func IsReserved(name string) bool { return strings.HasPrefix(name, reservedPrefix) }
+
+// CleanName drops line ends from the name of a queue or an exchange, as RabbitMQ does.
+var CleanName = strings.NewReplacer("\r", "", "\n", "").Replace
+
 func checkUnreserved(kind, name string) error {
-	if strings.HasPrefix(name, reservedPrefix) {
+	if IsReserved(name) {
 		return Errorf(AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", kind, name)
 	}
 	return nil
@@ -240,7 +246,7 @@ func (c DeleteExchange) apply(s *State) error {
 	if c.Name == "" {
 		return errDefaultExchange
 	}
-	if strings.HasPrefix(c.Name, reservedPrefix) {
+	if IsReserved(c.Name) {
 		return Errorf(AccessRefused, "deletion of system %s not allowed", v.describe("exchange", c.Name))
 	}
 	x, exists := v.exchanges.GetString(c.Name)

@@ -100,15 +100,12 @@ func (s *State) Explain(r *Router, first *Exchange, e *Envelope) (way Explanatio
 // matching returns those of an exchange's bindings that a message matches.
 func (r *Router) matching(x *Exchange, bindings []*binding, e *Envelope) []*binding {
 	keys := r.keysFor(x, e)
-	matches := func(table route.Table[*node]) (targets []*node) {
-		for _, key := range keys {
-			targets = table.Match(targets, key, e.Headers, &r.scratch)
-		}
-		return targets
-	}
 	reached := map[*node]bool{}
-	for _, n := range matches(x.table) {
-		reached[n] = true
+	for _, key := range keys {
+		r.matched = x.table.Match(r.matched[:0], key, e.Headers, &r.scratch)
+		for _, n := range r.matched {
+			reached[n] = true
+		}
 	}
 	return slices.DeleteFunc(bindings, func(b *binding) bool {
 		if !reached[b.Target] || x.routing == hashKind {
@@ -116,7 +113,7 @@ func (r *Router) matching(x *Exchange, bindings []*binding, e *Envelope) []*bind
 		}
 		alone, _ := route.New[*node](x.routing)
 		alone.Add(b.Binding)
-		return len(matches(alone)) == 0
+		return !slices.ContainsFunc(keys, func(key []byte) bool { return len(alone.Match(nil, key, e.Headers, &r.scratch)) > 0 })
 	})
 }
 
@@ -124,7 +121,7 @@ func (r *Router) keysFor(x *Exchange, e *Envelope) [][]byte {
 	switch {
 	case x.hashHeader != "" || x.hashProperty != "":
 		return [][]byte{r.hashed(x, e)}
-	case x.routing == hashKind:
+	case x.routing != "direct" && x.routing != "topic":
 		return e.Keys[:1]
 	default:
 		return e.Keys

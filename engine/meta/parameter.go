@@ -21,6 +21,17 @@ func (v *VHost) Parameters() []*Parameter { return sortedValues(&v.parameters) }
 // GlobalParameters returns those of no virtual host, in order of name.
 func (s *State) GlobalParameters() []*Parameter { return sortedValues(&s.parameters) }
 
+// ClusterNameParameter is the global parameter that renames the cluster.
+const ClusterNameParameter = "cluster_name"
+
+// ClusterName returns the name that the cluster has been given, or else the configured one.
+func (s *State) ClusterName(configured string) string {
+	if p, set := s.parameters.GetString(parameterKey("", ClusterNameParameter)); set {
+		_ = json.Unmarshal(p.Value, &configured) // if it is no string, it is no name
+	}
+	return configured
+}
+
 func (s *State) parametersOf(vhost string) (*route.Map[*Parameter], error) {
 	if vhost == "" {
 		return &s.parameters, nil

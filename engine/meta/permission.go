@@ -35,8 +35,8 @@ type Permission struct {
 	patterns [3]pattern
 }
 
-// compileRight reads an empty pattern as RabbitMQ does, which allows no name.
-func compileRight(source string) (pattern, error) { return compile(cmp.Or(source, "^$")) }
+// compileRight reads an empty pattern as one that allows no name.
+func compileRight(source string) (pattern, error) { return compile(cmp.Or(source, "(?!)")) }
 
 // Allows reports whether the user has a right to a name. The default exchange's is "amq.default".
 func (p *Permission) Allows(right Right, name string) bool { return p.patterns[right].matches(name) }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -117,8 +118,15 @@ func policyDocument(vhost, name string, operator bool) document {
 	return document{"policy", vhost, name, ""}
 }
 
-func (v *VHost) policiesWithout(name string, operator bool) []*Policy {
-	return slices.DeleteFunc(slices.Clone(v.Policies()), func(p *Policy) bool { return p.Name == name && p.Operator == operator })
+func (v *VHost) policiesWithout(name string, operator bool) (rest []*Policy, left *Policy) {
+	for _, p := range v.Policies() {
+		if p.Name == name && p.Operator == operator {
+			left = p
+		} else {
+			rest = append(rest, p)
+		}
+	}
+	return rest, left
 }
 
 func (c Policy) apply(s *State) error {
@@ -134,9 +142,48 @@ func (c Policy) apply(s *State) error {
 	if err = cmp.Or(checkName("policy", c.Name), err, c.readDefinition()); err != nil {
 		return err
 	}
+	rest, old := v.policiesWithout(c.Name, c.Operator)
+	if old != nil && old.Pattern == c.Pattern && old.ApplyTo == c.ApplyTo && old.Priority == c.Priority &&
+		maps.EqualFunc(old.Definition, c.Definition, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }) {
+		s.effects.Durable = true
+		return nil
+	}
+	matched, err := c.namesIn(v, !s.restoring)
+	if err != nil {
+		return err
+	}
 	s.put(policyDocument(c.VHost, c.Name, c.Operator), c)
-	s.setPolicies(v, append(v.policiesWithout(c.Name, c.Operator), &c))
+	s.setPolicies(v, append(rest, &c), old, matched)
 	return nil
+}
+
+// policyTime is how long one policy's pattern may keep all other commands waiting.
+const policyTime = 2 * time.Second
+
+// namesIn returns the names of the queues and exchanges that the pattern matches.
+func (c *Policy) namesIn(v *VHost, timed bool) (matched map[string]bool, err error) {
+	matched = map[string]bool{}
+	deadline := time.Now().Add(policyTime)
+	try := func(name string) bool {
+		if c.pattern.matches(name) {
+			matched[name] = true
+		}
+		if timed && time.Now().After(deadline) {
+			err = Errorf(PreconditionFailed, "the pattern of policy '%s' takes too long to match", c.Name)
+		}
+		return err == nil
+	}
+	for name := range v.exchanges.All() {
+		if !try(name) {
+			return nil, err
+		}
+	}
+	for name := range v.queues.All() {
+		if !try(name) {
+			return nil, err
+		}
+	}
+	return matched, nil
 }
 
 // DeletePolicy removes a policy.
@@ -150,25 +197,34 @@ func (c DeletePolicy) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	rest := v.policiesWithout(c.Name, c.Operator)
-	if len(rest) == len(v.Policies()) {
+	rest, old := v.policiesWithout(c.Name, c.Operator)
+	if old == nil {
 		return Errorf(NotFound, "no policy '%s' in vhost '%s'", c.Name, c.VHost)
 	}
 	s.remove(policyDocument(c.VHost, c.Name, c.Operator))
-	s.setPolicies(v, rest)
+	s.setPolicies(v, rest, old, nil)
 	return nil
 }
 
-func (s *State) setPolicies(v *VHost, policies []*Policy) {
+// setPolicies looks again only at what the old policy governed and the new one matches.
+func (s *State) setPolicies(v *VHost, policies []*Policy, old *Policy, matched map[string]bool) {
+	affects := func(name string, g Governance) bool {
+		return matched[name] || old != nil && (g.Policy == old || g.OperatorPolicy == old)
+	}
 	slices.SortFunc(policies, func(a, b *Policy) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 	})
 	v.policies.Store(&policies)
 	for _, x := range v.exchanges.All() {
-		x.govern()
+		if affects(x.Name, x.Governance()) {
+			x.govern()
+		}
 	}
 	for _, q := range v.queues.All() {
 		before := q.Behaviour()
+		if !affects(q.Name, before.Governance) {
+			continue
+		}
 		if governance := v.govern(q.Name, 1<<q.Kind); governance != before.Governance && !q.Reply {
 			b := behaviourOf(q.Kind, q.Args, governance)
 			if q.behaviour.Store(b); s.restoring {

@@ -140,7 +140,7 @@ func (c DeclareQueue) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	if limit, reached := v.Spec().Limits.Reached(MaxQueues, int64(v.queues.Len())); reached && !s.restoring && !c.Reply {
+	if limit, reached := v.Spec().Limits.Reached(MaxQueues, int64(v.queues.Len()-s.replies[v])); reached && !s.restoring && !c.Reply {
 		return Errorf(PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", c.Name, v.Name, limit)
 	}
 	shard, governance := c.Near, Governance{}
@@ -160,6 +160,9 @@ func (c DeclareQueue) apply(s *State) error {
 			s.owned[q.Owner] = map[*Queue]struct{}{}
 		}
 		s.owned[q.Owner][q] = struct{}{}
+	}
+	if q.Reply {
+		s.replies[v]++
 	}
 	if v.queues.Set(q.Name, q); counted {
 		s.Churn.Created.Add(1)
@@ -250,6 +253,8 @@ func (c DeleteQueue) apply(s *State) error {
 func (s *State) removeQueue(q *Queue) {
 	if q.vhost.queues.Delete(q.Name); !q.Reply {
 		s.Churn.Deleted.Add(1)
+	} else if s.replies[q.vhost]--; s.replies[q.vhost] == 0 {
+		delete(s.replies, q.vhost)
 	}
 	s.forgetQueue(q)
 	if s.unbindAll(&q.node); q.Durable {

@@ -36,6 +36,7 @@ type State struct {
 	effects               Effects        // likewise
 	queuesOn              []int          // by shard
 	durable               map[uint64]*Queue
+	replies               map[*VHost]int      // queues for direct reply-to, which no limit counts
 	documents             map[document]uint64 // their keys
 	restoring, rehearsing bool
 	owned                 map[Owner]map[*Queue]struct{}
@@ -43,7 +44,7 @@ type State struct {
 
 // New returns the empty state of a broker with that many shards.
 func New(shards int) *State {
-	return &State{queuesOn: make([]int, shards), documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{}}
+	return &State{queuesOn: make([]int, shards), replies: map[*VHost]int{}, documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{}}
 }
 
 // A Command is one change. It either takes effect whole or returns an [*Error].

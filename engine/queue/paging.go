@@ -49,6 +49,9 @@ const (
 // SetPressure tells the core how memory stands.
 func (c *Core) SetPressure(p Pressure) { c.memory.Pressure = p }
 
+// SetHeldBytes changes [Memory.HeldBytes].
+func (c *Core) SetHeldBytes(bytes int) { c.memory.HeldBytes = bytes }
+
 // EntryBytes returns the memory that waiting entries take beside their messages.
 func (c *Core) EntryBytes() int { return c.pool.Lent() * entryBytes }
 

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
@@ -46,8 +47,7 @@ type Consumer struct {
 	seat queue.Consumer // the queue's shard's
 	_    ring.Pad
 
-	// AckTimeout is how long it may keep a delivery, or zero for the broker's setting.
-	AckTimeout  time.Duration
+	ackTimeout  time.Duration // its own
 	session     *Session
 	receiver    Receiver // nil when it wants no more
 	windowBytes int
@@ -70,8 +70,13 @@ func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer,
 	se.consumers++
 	c := &Consumer{shard: se.shard.id, queue: q, session: se, receiver: receiver, noAck: spec.NoAck, windowBytes: min(se.window(), firstWindowBytes)}
 	seat.Owner, seat.WindowBytes = c, c.windowBytes
-	c.seat, c.AckTimeout = seat, ackTimeout
+	c.seat, c.ackTimeout = seat, ackTimeout
 	return c, nil
+}
+
+// AckTimeout returns how long the consumer may keep a delivery from now on, or zero for the broker's setting.
+func (c *Consumer) AckTimeout() time.Duration {
+	return cmp.Or(c.ackTimeout, c.queue.Behaviour().AckTimeout)
 }
 
 func (se *Session) window() int { return max(sessionWindowBytes/se.consumers, smallestWindowBytes) }
@@ -178,7 +183,7 @@ func (se *Session) Get(name string, then func(*Consumer, queue.Delivery, Status,
 	}
 	// One stand-in serves a run of gets from the same queue.
 	if se.getter == nil || se.getter.queue != q {
-		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se, AckTimeout: q.Behaviour().AckTimeout}
+		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se}
 	}
 	se.ask(opGet, q, &request{consumer: se.getter, then: func(r *request) { then(r.consumer, r.delivery, r.status, r.err) }})
 }

@@ -1,10 +1,13 @@
 package shard
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/store"
 )
 
 // The methods of a Group in this file, census.go and operate.go are for
@@ -46,11 +49,15 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 		effects, err = g.State.Apply(commands[i])
 		durable = durable || effects.Durable
 		g.carryOut(effects)
-		// A queue's lease starts when its shard first hears of it.
+		// A queue's lease starts when its shard first hears of it, and again at each declaration.
 		if c, ok := commands[i].(meta.DeclareQueue); ok && err == nil {
 			if v := g.State.VHost(c.VHost); v != nil {
 				if q, exists := v.FindQueue(c.Name); exists {
-					g.onTheirShards([]*meta.Queue{q}, func(s *Shard, q *meta.Queue) { q.Contents.Open(s.queues) })
+					g.onTheirShards([]*meta.Queue{q}, func(s *Shard, q *meta.Queue) {
+						if q.Contents.Open(s.queues); !c.IfAbsent {
+							q.Contents.Renew()
+						}
+					})
 				}
 			}
 		}
@@ -59,11 +66,18 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 	if !durable || g.Store.Catalog.WhenSynced(func(err error) { synced <- failure(err) }) || err != nil {
 		return err
 	}
-	select {
-	case err = <-synced:
-		return err
-	case <-g.stopped:
-		return ErrStopped
+	for {
+		select {
+		case err = <-synced:
+			return err
+		case <-g.stopped:
+			return ErrStopped
+		case <-time.After(time.Second):
+			// Or one change would hold up the next, which may be the one that makes room.
+			if errors.Is(g.Store.Trouble(), store.ErrFull) {
+				return meta.Errorf(meta.Exhausted, "the change is in force, but cannot be saved until the disk has room")
+			}
+		}
 	}
 }
 

@@ -81,7 +81,7 @@ func (g *Group) newShard(id int) *Shard {
 	s.disk = g.Store.Start(id, s.Post)
 	s.queues = queue.NewCore((*host)(s), &s.Clock, s.disk, g.Dialect, queue.Memory{
 		ResidentBytes: int(g.BudgetBytes) / (4 * g.Shards),
-		HeldBytes:     int(max(g.WatermarkBytes/4, g.BudgetBytes)) / g.Shards,
+		HeldBytes:     g.heldBytes(),
 		ImminentBytes: int(g.BudgetBytes) / 2,
 	})
 	s.forwarder.init(s)

@@ -17,7 +17,8 @@ const accountingBytes = 64 << 10
 
 // The reasons for an alarm, in RabbitMQ's words where it has them.
 const (
-	lowOnMemory   = "low on memory"
+	// LowOnMemory is the one that is not about the disk.
+	LowOnMemory   = "low on memory"
 	lowOnDisk     = "low on disk"
 	storageFailed = "storage has failed"
 )
@@ -53,8 +54,14 @@ func (g *Group) Memory() (used, watermark int64) {
 // SetWatermark moves the watermark, from any goroutine.
 func (g *Group) SetWatermark(bytes int64) {
 	g.watermark.Store(bytes)
+	for _, s := range g.shards {
+		s.Post(func() { s.queues.SetHeldBytes(g.heldBytes()) })
+	}
 	g.assess()
 }
+
+// heldBytes is a shard's share of the memory for unsettled deliveries.
+func (g *Group) heldBytes() int { return int(max(g.watermark.Load()/4, g.BudgetBytes)) / g.Shards }
 
 // Alarm returns why publishers are blocked, or nothing.
 func (g *Group) Alarm() string {
@@ -77,7 +84,7 @@ func (g *Group) measure() (pressure queue.Pressure, alarm string) {
 	case g.gauge.diskLow.Load() || g.Store.Trouble() != nil:
 		return pressure, lowOnDisk
 	case g.gauge.mapped.Load()+g.gauge.overhead.Load() >= g.watermark.Load():
-		return max(pressure, queue.OverBudget), lowOnMemory
+		return max(pressure, queue.OverBudget), LowOnMemory
 	}
 	return pressure, ""
 }
@@ -187,7 +194,7 @@ func (se *Session) block(heldBytes int64) bool {
 	if reason == "" {
 		return false
 	}
-	if held := g.gauge.heldByBlocked.Add(heldBytes); heldBytes > 0 && reason == lowOnMemory && held > g.WatermarkBytes/4 {
+	if held := g.gauge.heldByBlocked.Add(heldBytes); heldBytes > 0 && reason == LowOnMemory && held > g.watermark.Load()/4 {
 		g.gauge.heldByBlocked.Add(-heldBytes)
 		return true
 	}
@@ -218,4 +225,4 @@ func (se *Session) unblock() {
 
 // UnfinishedBytes returns the most that one client may hold in messages that have
 // reached no queue yet, and so can be neither paged out nor consumed.
-func (se *Session) UnfinishedBytes() int { return int(min(se.shard.group.WatermarkBytes/4, 1<<30)) }
+func (se *Session) UnfinishedBytes() int { return int(min(se.shard.group.watermark.Load()/4, 1<<30)) }

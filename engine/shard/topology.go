@@ -60,7 +60,7 @@ func (se *Session) DeclareQueue(spec meta.QueueSpec, serverNamed bool, then func
 			return
 		}
 		se.askQueue(opInspect, spec.Name, &request{}, func(status Status, err error) {
-			if meta.Refused(err, meta.NotFound) {
+			if meta.Refused(err, meta.NotFound) && se.shard.State().VHost(se.vhost.Name) == se.vhost {
 				// Another client deleted it in between.
 				se.DeclareQueue(spec, serverNamed, then)
 			} else {

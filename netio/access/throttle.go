@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -42,7 +43,7 @@ func suspectsOf(attempt Attempt) [2]suspect {
 		bits = 64 // a host has at least that to choose from
 	}
 	network, _ := peer.Prefix(bits)
-	return [2]suspect{{network, attempt.User[:min(len(attempt.User), 255)], false}, {network: network, anyone: true}}
+	return [2]suspect{{network, strings.Clone(attempt.User[:min(len(attempt.User), 255)]), false}, {network: network, anyone: true}}
 }
 
 // exhausted returns the limiters of an attempt that have no failure to spare.

@@ -32,10 +32,9 @@ const unreadReplyBytes = 4 << 20
 const consumerReplyBytes = 64 << 10
 
 type server struct {
-	authority    *access.Authority
-	introduction field.Table // what the broker says of itself
-	settings     tuning.Settings
-	log          *slog.Logger
+	authority *access.Authority
+	settings  tuning.Settings
+	log       *slog.Logger
 }
 
 // A scratch is working memory that the connections of one loop share.
@@ -47,7 +46,7 @@ type scratch struct {
 
 // Protocol returns AMQP 0-9-1 for a listener.
 func Protocol(authority *access.Authority, settings tuning.Settings, log *slog.Logger) loop.Protocol {
-	s, scratches := &server{authority, serverProperties(settings), settings, log}, new([shard.MaxShards]*scratch)
+	s, scratches := &server{authority, settings, log}, new([shard.MaxShards]*scratch)
 	return func(conn *loop.Conn) loop.Handler {
 		own := &scratches[conn.Shard().ID()]
 		if *own == nil {

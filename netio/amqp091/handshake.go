@@ -11,22 +11,18 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/netio/access"
-	"github.com/lepusmq/lepus/tuning"
 )
 
 // serverProperties give RabbitMQ's product and version, because clients choose
 // behaviour by them: kombu, for one, its kind of prefetch.
-func serverProperties(settings tuning.Settings) field.Table {
-	return field.Table{}.
-		With("capabilities", field.Nested(capabilities(
-			"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-			"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
-		With("cluster_name", field.String(cmp.Or(settings.ClusterName, settings.NodeName))).
-		With("information", field.String("lepus, a broker compatible with RabbitMQ")).
-		With("platform", field.String("lepus on "+runtime.Version())).
-		With("product", field.String("RabbitMQ")).
-		With("version", field.String("4.2.5"))
-}
+var serverProperties = field.Table{}.
+	With("capabilities", field.Nested(capabilities(
+		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
+	With("information", field.String("lepus, a broker compatible with RabbitMQ")).
+	With("platform", field.String("lepus on "+runtime.Version())).
+	With("product", field.String("RabbitMQ")).
+	With("version", field.String("4.2.5"))
 
 func capabilities(names ...string) (t field.Table) {
 	for _, name := range names {
@@ -45,7 +41,9 @@ func (c *connection) protocolHeader(b []byte) int {
 		c.finish()
 		return len(b)
 	}
-	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(c.introduction).LongStr(strings.Join(c.mechanisms(), " ")).LongStr("en_US"))
+	cluster := c.shard.State().ClusterName(cmp.Or(c.settings.ClusterName, c.settings.NodeName))
+	c.headers = field.Table(append(c.headers[:0], serverProperties...)).With("cluster_name", field.String(cluster))
+	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(c.headers).LongStr(strings.Join(c.mechanisms(), " ")).LongStr("en_US"))
 	c.phase = awaitingStartOK
 	return len(wire091.ProtocolHeader)
 }

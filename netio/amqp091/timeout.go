@@ -26,7 +26,7 @@ func (ch *channel) await(from *shard.Consumer, d queue.Delivery, pushed bool) {
 }
 
 func (ch *channel) ackTimeout(c *shard.Consumer) time.Duration {
-	return cmp.Or(c.AckTimeout, ch.settings.ConsumerTimeout)
+	return cmp.Or(c.AckTimeout(), ch.settings.ConsumerTimeout)
 }
 
 // checkOverdue takes back the messages of consumers that have kept one too long.

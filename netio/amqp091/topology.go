@@ -11,10 +11,7 @@ import (
 	"github.com/lepusmq/lepus/netio/access"
 )
 
-// RabbitMQ drops line ends from the names of queues and exchanges.
-var lineEnds = strings.NewReplacer("\r", "", "\n", "")
-
-func readName(args *wire091.Reader) string { return lineEnds.Replace(string(args.ShortStr())) }
+func readName(args *wire091.Reader) string { return meta.CleanName(string(args.ShortStr())) }
 
 // orLastQueue applies the rule that an empty name means the queue that the channel last declared.
 func (ch *channel) orLastQueue(name string) (string, error) {

@@ -52,13 +52,13 @@ func (e *export) add(state *meta.State, v *meta.VHost) {
 	}
 	seen := map[end]bool{}
 	for _, q := range v.Queues() {
-		if q.Owner == 0 && !isReserved(q.Name) && e.canWrite(q.Name) {
+		if q.Owner == 0 && !meta.IsReserved(q.Name) && e.canWrite(q.Name) {
 			e.queues, seen[end{q.Name, false}] = append(e.queues, q), true
 		}
 	}
 	sources := slices.DeleteFunc(v.Exchanges(), func(x *meta.Exchange) bool { return x.Name == "" || !e.canWrite(x.Name) })
 	for _, x := range sources {
-		if seen[end{x.Name, true}] = true; !isReserved(x.Name) {
+		if seen[end{x.Name, true}] = true; !meta.IsReserved(x.Name) {
 			e.exchanges = append(e.exchanges, x)
 		}
 	}

@@ -42,9 +42,6 @@ func (p *plan) home(own string) (string, error) {
 	return cmp.Or(p.vhost, own), nil
 }
 
-// isReserved reports whether only the broker may declare something of that name.
-func isReserved(name string) bool { return strings.HasPrefix(name, "amq.") }
-
 type vhostMetadata struct {
 	Description *string
 	Tags        tagList
@@ -55,8 +52,8 @@ type vhostMetadata struct {
 func (m *vhostMetadata) applyTo(spec *meta.VHostSpec) {
 	spec.Description = *cmp.Or(m.Description, &spec.Description)
 	spec.Protected = bool(*cmp.Or(m.Protected, new(flag(spec.Protected))))
-	if m.QueueType != nil && *m.QueueType != "undefined" {
-		spec.DefaultQueueType = *m.QueueType
+	if spec.DefaultQueueType = *cmp.Or(m.QueueType, &spec.DefaultQueueType); spec.DefaultQueueType == "undefined" {
+		spec.DefaultQueueType = ""
 	}
 	if m.Tags != nil {
 		spec.Tags = m.Tags
@@ -209,7 +206,7 @@ func (p *plan) addExchange(d *declaration) error {
 	switch err = cmp.Or(err, need("name", d.Name != nil)); {
 	case err != nil:
 		return err
-	case *d.Name == "" || isReserved(*d.Name):
+	case *d.Name == "" || meta.IsReserved(*d.Name):
 		p.remark("exchanges with reserved names are skipped")
 		return nil
 	}
@@ -227,7 +224,7 @@ func (p *plan) addQueue(d *declaration) error {
 	switch err = cmp.Or(err, need("name", d.Name != nil && *d.Name != "")); {
 	case err != nil:
 		return err
-	case isReserved(*d.Name):
+	case meta.IsReserved(*d.Name):
 		p.remark(reservedQueueRemark)
 		return nil
 	}
@@ -271,7 +268,7 @@ func (p *plan) addBinding(d *bindingDefinition) error {
 		return errors.New("destination_type must be queue or exchange")
 	case d.Kind == "queue" && *d.Source == "" && d.Key == d.Destination: // the default exchange acts as if it had it
 		return nil
-	case d.Kind == "queue" && isReserved(d.Destination):
+	case d.Kind == "queue" && meta.IsReserved(d.Destination):
 		p.remark(reservedQueueRemark)
 		return nil
 	}

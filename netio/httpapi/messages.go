@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"math"
@@ -102,9 +103,32 @@ func (c *call) explain(x *meta.Exchange) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(publication.Envelope.Keys) > mostExplainedKeys {
+		return nil, badRequest("CC and BCC have more than %d keys", mostExplainedKeys)
+	}
 	way := c.state.Explain(&meta.Router{Dialect: c.Engine.Dialect}, x, &publication.Envelope)
 	alternates := objectsOf(way.Alternates, func(_ object, pair [2]string) object { return object{{"source", pair[0]}, {"destination", pair[1]}} })
 	return object{{"bindings", objectsOf(way.Bindings, showBinding)}, {"alternates", alternates}, {"queues", orEmpty(way.Queues)}}, nil
+}
+
+const (
+	mostExplainedKeys = 256
+	// copiesAtOnce bounds the memory of answers with messages in them, which slow readers have yet to take.
+	copiesAtOnce = 4
+)
+
+// copying has an item for each such answer in the process.
+var copying = make(chan struct{}, copiesAtOnce)
+
+// awaitRoomForCopies takes one of the places for such an answer, until the request ends.
+func (c *call) awaitRoomForCopies() error {
+	select {
+	case copying <- struct{}{}:
+		context.AfterFunc(c.r.Context(), func() { <-copying })
+		return nil
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
 }
 
 func checkEncoding(encoding string) error {
@@ -156,6 +180,9 @@ func (c *call) getMessages(q *meta.Queue) (any, error) {
 	case body.Count == 0:
 		return []object{}, nil
 	}
+	if err := c.awaitRoomForCopies(); err != nil {
+		return nil, err
+	}
 	copies, err := c.Engine.Get(q, int(body.Count), bodyBytes, outcome)
 	return stream(func(yield func(object) bool) {
 		for i := 0; i < len(copies) && yield(showMessage(&copies[i], body.Encoding)); {
@@ -170,6 +197,9 @@ func (c *call) peekMessages(q *meta.Queue) (any, error) {
 	bodyBytes, truncateErr := c.count("truncate", usualPeekBytes)
 	encoding := cmp.Or(c.query.Get("encoding"), "auto")
 	if err := cmp.Or(c.permitOn(q, meta.Read), fromErr, countErr, truncateErr, checkEncoding(encoding)); err != nil {
+		return nil, err
+	}
+	if err := c.awaitRoomForCopies(); err != nil {
 		return nil, err
 	}
 	copies, err := c.Engine.Peek(q, from, count, bodyBytes)
@@ -198,6 +228,8 @@ func (c *call) moveMessages(from *meta.Queue) (any, error) {
 	switch err = cmp.Or(err, statsErr); {
 	case err != nil:
 		return nil, err
+	case to.Behaviour().Overflow == queue.RejectPublishDeadLetter && to.Behaviour().DeadLetter:
+		return nil, badRequest("the destination dead-letters what it refuses, which would double those messages")
 	case to == from:
 		return nil, badRequest("the destination is the queue itself")
 	case body.Count == nil:

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/tuning"
+
+	"github.com/lepusmq/lepus/engine/shard"
 )
 
 // onNode serves a route whose path must name this node.
@@ -27,7 +29,7 @@ func onNode(serve func(*call) (any, error)) func(*call) (any, error) {
 func (s *Server) alarms() (memory, disk bool) {
 	used, watermark := s.Engine.Memory()
 	alarm := s.Engine.Alarm()
-	return alarm != "" && used >= watermark, alarm != "" && alarm != "low on memory"
+	return alarm != "" && used >= watermark, alarm != "" && alarm != shard.LowOnMemory
 }
 
 // descriptors returns how many the process has open, and may have.

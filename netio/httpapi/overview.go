@@ -105,5 +105,5 @@ func (c *call) putClusterName() (any, error) {
 	if err := c.decode(&body, "name"); err != nil {
 		return nil, err
 	}
-	return noContent, c.setParameter(meta.Parameter{Name: clusterNameParameter, Value: quoted(body.Name)})
+	return noContent, c.setParameter(meta.Parameter{Name: meta.ClusterNameParameter, Value: quoted(body.Name)})
 }

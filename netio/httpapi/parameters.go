@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	clusterNameParameter = "cluster_name"
 	// The limits of a virtual host can also be reached as this parameter.
 	limitsComponent, limitsParameter = "vhost-limits", "limits"
 )
@@ -34,19 +33,14 @@ func showParameter(o object, p *meta.Parameter) object {
 // globalParameters adds those that RabbitMQ always has.
 func (s *Server) globalParameters() []*meta.Parameter {
 	all := append(s.Engine.State.GlobalParameters(),
-		&meta.Parameter{Name: clusterNameParameter, Value: quoted(cmp.Or(s.Settings.ClusterName, s.Settings.NodeName))},
+		&meta.Parameter{Name: meta.ClusterNameParameter, Value: quoted(cmp.Or(s.Settings.ClusterName, s.Settings.NodeName))},
 		&meta.Parameter{Name: "cluster_tags", Value: json.RawMessage("[]")})
 	slices.SortStableFunc(all, func(a, b *meta.Parameter) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(all, func(a, b *meta.Parameter) bool { return a.Name == b.Name })
 }
 
-func (s *Server) clusterName() (name string) {
-	for _, p := range s.globalParameters() {
-		if p.Name == clusterNameParameter {
-			_ = json.Unmarshal(p.Value, &name) // if it is no string, there is no name
-		}
-	}
-	return name
+func (s *Server) clusterName() string {
+	return s.Engine.State.ClusterName(cmp.Or(s.Settings.ClusterName, s.Settings.NodeName))
 }
 
 func parametersOf(v *meta.VHost) []*meta.Parameter {
@@ -95,7 +89,7 @@ func checkParameter(p meta.Parameter) error {
 	if p.VHost != "" && !known {
 		return meta.Errorf(meta.PreconditionFailed, "component %s not found", p.Component)
 	}
-	if name := ""; p.VHost == "" && p.Name == clusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "") {
+	if name := ""; p.VHost == "" && p.Name == meta.ClusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "") {
 		return meta.Errorf(meta.PreconditionFailed, "the name of a cluster must be a string that is not empty")
 	}
 	var value map[string]any

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	"net/http"
-	"strings"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -11,11 +10,9 @@ import (
 	"github.com/lepusmq/lepus/netio/access"
 )
 
-var lineEnds = strings.NewReplacer("\r", "", "\n", "")
-
 // declaredName returns the name in the path as AMQP would take it.
 func (c *call) declaredName() (string, error) {
-	name := lineEnds.Replace(c.arg("name"))
+	name := meta.CleanName(c.arg("name"))
 	if name == "" {
 		return "", badRequest("the name is empty")
 	}

@@ -12,10 +12,7 @@ func (c *call) vhostShower(vhosts []*meta.VHost) (func(object, *meta.VHost) obje
 	now, err := c.survey(vhosts)
 	return func(o object, v *meta.VHost) object {
 		spec, sum := v.Spec(), now.vhosts[v.Name]
-		metadata := object{
-			{"description", spec.Description}, {"tags", orEmpty(spec.Tags)},
-			{"default_queue_type", cmp.Or(spec.DefaultQueueType, c.Settings.DefaultQueueType)},
-		}
+		metadata := c.defineMetadata(spec)
 		o = append(append(o, object{
 			{"name", v.Name}, {"metadata", metadata}, {"protected_from_deletion", spec.Protected},
 			{"tracing", false}, {"cluster_state", object{{c.Settings.NodeName, "running"}}},
@@ -44,12 +41,9 @@ func (c *call) getVHost() (any, error) {
 // putVHost keeps what the body does not mention.
 func (c *call) putVHost() (any, error) {
 	var body struct {
-		Description *string
-		Tags        tagList
-		Type        *string `json:"default_queue_type"`
-		OldType     *string `json:"defaultqueuetype"`
-		Protected   *flag   `json:"protected_from_deletion"`
-		Tracing     flag
+		vhostMetadata
+		OldType *string `json:"defaultqueuetype"`
+		Tracing flag
 	}
 	if err := c.decode(&body); err != nil {
 		return nil, err
@@ -63,14 +57,8 @@ func (c *call) putVHost() (any, error) {
 	if v != nil {
 		spec = *v.Spec()
 	}
-	spec.Description = *cmp.Or(body.Description, &spec.Description)
-	spec.Protected = bool(*cmp.Or(body.Protected, new(flag(spec.Protected))))
-	if spec.DefaultQueueType = *cmp.Or(body.Type, body.OldType, &spec.DefaultQueueType); spec.DefaultQueueType == "undefined" {
-		spec.DefaultQueueType = ""
-	}
-	if body.Tags != nil {
-		spec.Tags = body.Tags
-	}
+	body.QueueType = cmp.Or(body.QueueType, body.OldType)
+	body.applyTo(&spec)
 	commands := []meta.Command{spec}
 	// As in RabbitMQ, whoever makes a virtual host may do anything in it.
 	if v == nil && !c.private && c.state.User(c.user.Name) != nil {
