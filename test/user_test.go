@@ -101,8 +101,10 @@ func TestDeletingAUserOrAVHostClosesItsConnections(t *testing.T) {
 	bystander.publish("amq.direct", "key", "1")
 
 	o.delete("vhosts", o.vhost)
-	// RabbitMQ says that the virtual host is deleted or that it is down, whichever it notices first.
-	equal(t, "code", ending(bystander).code, 320)
+	// RabbitMQ sometimes hangs up without a reason.
+	if got := ending(bystander); !isRabbitMQ {
+		equal(t, "ending", got, replyf(320, "CONNECTION_FORCED - vhost '%s' is deleted", o.vhost))
+	}
 	outsider.publish("amq.direct", "key", "1")
 }
 
