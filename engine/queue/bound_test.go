@@ -69,7 +69,7 @@ func TestAFullRingStallsOnlyItsPublisherAndDrainsInOrder(t *testing.T) {
 
 func TestUnsettledBytesAreBoundedAndOtherQueuesGoOn(t *testing.T) {
 	const messages, size, bound = 80, 100 << 10, 2 << 20
-	withRig(t, sizes{1, 1 << 20, 2 * bound, ample}, func(t *testing.T, r *rig) {
+	withRig(t, sizes{1, 1 << 20, 4 * bound, ample}, func(t *testing.T, r *rig) {
 		c := r.clients[0]
 		k := c.consume("q", 0, nil)
 		for id := range messages {
