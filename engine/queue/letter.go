@@ -31,7 +31,9 @@ func (r Reason) String() string {
 type Letter struct {
 	Queue   *Queue
 	Message message.Ref
-	Reason  Reason
+	// Size is the message's.
+	Size   int
+	Reason Reason
 	// Logged says that the queue has the message on disk.
 	Logged bool
 
@@ -64,7 +66,7 @@ func (q *Queue) post(l *lane, slot uint32, reason Reason) {
 	e := &l.held.entries[slot]
 	q.letterCount++
 	q.letterBytes += int(e.Size)
-	q.core.letters.Push(Letter{q, e.Message, reason, e.isLogged(), l, slot})
+	q.core.letters.Push(Letter{q, e.Message, int(e.Size), reason, e.isLogged(), l, slot})
 }
 
 // refuse disposes of an arriving entry that there is no room for.
@@ -74,7 +76,7 @@ func (q *Queue) refuse(e *Entry) {
 		return
 	}
 	q.letterBytes += int(e.Size)
-	q.core.letters.Push(Letter{Queue: q, Message: e.Message, Reason: MaxLength})
+	q.core.letters.Push(Letter{Queue: q, Message: e.Message, Size: int(e.Size), Reason: MaxLength})
 }
 
 // Done lets the queue forget the message.
@@ -83,7 +85,7 @@ func (t Letter) Done() {
 	if q.lettersFull() {
 		q.schedule()
 	}
-	if q.letterBytes -= t.Message.Size(); t.lane == nil {
+	if q.letterBytes -= t.Size; t.lane == nil {
 		q.core.host.Release(t.Message, t.Message.Home())
 		return
 	}

@@ -13,16 +13,16 @@ import (
 
 // A draft is the route and the properties that a letter goes on with.
 //
-// Letters come in runs, from one queue for one reason, so the route and the
-// headers are kept for as long as all that they were made from stays the same.
+// Letters come in runs, from one queue for one reason, so each part is
+// kept for as long as all that it was made from stays the same.
 type draft struct {
 	route    []byte // with any blind keys
 	past     message.Past
 	envelope meta.Envelope
 	obituary obituary
 
-	source                       source
-	oldRoute, oldBlind, oldTable []byte
+	source                            source
+	oldRoute, oldBlind, oldProperties []byte
 }
 
 type source struct {
@@ -38,11 +38,15 @@ type source struct {
 func (d *draft) write(s *Shard, q *meta.Queue, b *meta.Behaviour, reason queue.Reason, m message.Ref) {
 	dialect, e, traits := s.group.Dialect, &d.envelope, m.Traits()
 	route, properties, _ := m.Parts()
-	headers, blind := dialect.Headers(properties), m.BlindKeys()
+	blind := m.BlindKeys()
 	from := source{q, b, s.Now() / int64(time.Second), traits.TTL, reason, traits.HasTTL, m.Past()}
-	if from != d.source || !bytes.Equal(route, d.oldRoute) || !bytes.Equal(headers, d.oldTable) || !bytes.Equal(blind, d.oldBlind) {
-		d.source, d.past, d.oldRoute = from, from.past, append(d.oldRoute[:0], route...)
-		d.oldTable, d.oldBlind = append(d.oldTable[:0], headers...), append(d.oldBlind[:0], blind...)
+	alike := from == d.source && bytes.Equal(route, d.oldRoute) && len(blind)+len(d.oldBlind) == 0
+	if alike && bytes.Equal(properties, d.oldProperties) {
+		return
+	}
+	headers := dialect.Headers(properties)
+	if !alike || !bytes.Equal(headers, dialect.Headers(d.oldProperties)) {
+		d.source, d.past, d.oldRoute, d.oldBlind = from, from.past, append(d.oldRoute[:0], route...), append(d.oldBlind[:0], blind...)
 		if reason == queue.Due {
 			d.route, e.Headers = append(append(d.route[:0], route...), blind...), appendNegated(e.Headers[:0], headers)
 		} else {
@@ -50,6 +54,7 @@ func (d *draft) write(s *Shard, q *meta.Queue, b *meta.Behaviour, reason queue.R
 		}
 		e.Keys, e.Accepted = appendKeys(e.Keys[:0], d.route, e.Headers, d.past), true
 	}
+	d.oldProperties = append(d.oldProperties[:0], properties...)
 	e.Properties = dialect.Rewrite(e.Properties[:0], properties, e.Headers, reason == queue.Due || !traits.HasTTL)
 }
 
@@ -57,13 +62,22 @@ func (d *draft) write(s *Shard, q *meta.Queue, b *meta.Behaviour, reason queue.R
 // is negated, as RabbitMQ's plugin does, which also takes the message past the
 // delay when it is routed. A signed integer keeps its width, since clients cast it.
 func appendNegated(dst, headers field.Table) field.Table {
-	var number [8]byte
-	binary.BigEndian.PutUint64(number[:], uint64(-queue.DelayOf(headers)))
-	negated := field.Value{Kind: field.KindInt64, Data: number[:]}
-	if v, _ := headers.Get(queue.DelayHeader); v.Kind == field.KindInt8 || v.Kind == field.KindInt16 || v.Kind == field.KindInt32 {
-		negated = field.Value{Kind: v.Kind, Data: number[8-len(v.Data):]}
+	for len(headers) > 0 {
+		name, v, rest := headers.Next()
+		entry := headers[:len(headers)-len(rest)]
+		if headers = rest; string(name) != queue.DelayHeader {
+			dst = append(dst, entry...)
+			continue
+		}
+		var number [8]byte
+		binary.BigEndian.PutUint64(number[:], uint64(-queue.DelayOf(entry)))
+		negated := field.Value{Kind: field.KindInt64, Data: number[:]}
+		if v.Kind == field.KindInt8 || v.Kind == field.KindInt16 || v.Kind == field.KindInt32 {
+			negated = field.Value{Kind: v.Kind, Data: number[8-len(v.Data):]}
+		}
+		dst = dst.With(queue.DelayHeader, negated)
 	}
-	return headers.AppendWithout(dst, queue.DelayHeader).With(queue.DelayHeader, negated)
+	return dst
 }
 
 func (d *draft) bury(death death, headers field.Table) {

@@ -20,15 +20,16 @@ const (
 // delayed ones that are due. It publishes as a client would, with confirms for
 // what must not be lost, and is held back as one would be.
 type forwarder struct {
-	shard     *Shard
-	session   *Session
-	plain     *Publisher
-	confirmed *Publisher
-	pending   ring.Deque[queue.Letter] // await their confirms
-	unbuilt   []queue.Letter           // there was no memory for them
-	retry     clock.Timer
-	running   bool
-	draft     draft
+	shard        *Shard
+	session      *Session
+	plain        *Publisher
+	confirmed    *Publisher
+	pending      ring.Deque[queue.Letter] // await their confirms
+	unbuilt      []queue.Letter           // there was no memory for them
+	retry        clock.Timer
+	lastExchange *meta.Exchange
+	running      bool
+	draft        draft
 }
 
 func (f *forwarder) init(s *Shard) {
@@ -55,7 +56,7 @@ func (f *forwarder) run() {
 	f.running = true
 	for budget := forwardTurnBytes; budget > 0 && f.busy(); {
 		letter, _ := f.shard.queues.NextLetter()
-		budget -= letter.Message.Size()
+		budget -= letter.Size
 		f.forward(letter)
 	}
 	f.running = false
@@ -65,7 +66,10 @@ func (f *forwarder) forward(letter queue.Letter) {
 	q, old := letter.Queue.Owner.(*meta.Queue), letter.Message
 	x, b, traits := q.Feeds, q.Behaviour(), old.Traits()
 	if b.DeadLetter {
-		x, _ = q.VHost().FindExchange(b.DeadLetters.Exchange)
+		if x = f.lastExchange; x == nil || x.VHost() != q.VHost() || x.Name != b.DeadLetters.Exchange || x.Deleted() {
+			x, _ = q.VHost().FindExchange(b.DeadLetters.Exchange)
+			f.lastExchange = x
+		}
 		traits.TTL, traits.HasTTL = 0, false
 	}
 	if x == nil || x.Deleted() {
