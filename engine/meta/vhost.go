@@ -53,6 +53,17 @@ func (v *VHost) Queues() []*Queue {
 	return slices.DeleteFunc(sortedValues(&v.queues), func(q *Queue) bool { return q.Reply })
 }
 
+// AppendQueues appends the same in no order, which costs much less.
+func (v *VHost) AppendQueues(queues []*Queue) []*Queue {
+	queues = slices.Grow(queues, v.queues.Len())
+	for _, q := range v.queues.All() {
+		if !q.Reply {
+			queues = append(queues, q)
+		}
+	}
+	return queues
+}
+
 // FindQueue returns the queue of that name, whoever owns it.
 func (v *VHost) FindQueue(name string) (*Queue, bool) {
 	if q, ok := v.queues.GetString(name); ok && !q.Reply {

@@ -8,10 +8,10 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
-const sampleInterval = 5 * time.Second
-
 // A retention says how the past thins out: up to each age, one point in each step is kept.
-type retention []struct{ age, step time.Duration }
+type retention []tier
+
+type tier struct{ age, step time.Duration }
 
 var (
 	// globalRetention is for the node, its cores and its virtual hosts.
@@ -23,9 +23,8 @@ var (
 
 const crowd = 2000
 
-// A history is the latest survey and what came before it. It never changes. Times are Unix milliseconds.
+// A history is all samples up to one. It never changes. Times are Unix milliseconds.
 type history struct {
-	*survey
 	// since and taken are when the first and the latest sample were taken, and previous the one before that.
 	since, previous, taken int64
 	series                 map[seriesKey]series
@@ -70,10 +69,10 @@ func (s series) then(p point, keep retention) series {
 	for i, old := range all[:len(all)-1] {
 		// A point stands for all the time until its successor, so it is as old as that.
 		end := all[i+1].at
-		tier := slices.IndexFunc(keep, func(t struct{ age, step time.Duration }) bool { return p.at-end <= t.age.Milliseconds() })
-		if tier < 0 {
+		within := slices.IndexFunc(keep, func(t tier) bool { return p.at-end <= t.age.Milliseconds() })
+		if within < 0 {
 			next.cut = true
-		} else if step := keep[tier].step.Milliseconds(); step == 0 || old.at/step != end/step {
+		} else if step := keep[within].step.Milliseconds(); step == 0 || old.at/step != end/step {
 			next.points = append(next.points, old)
 		}
 	}
@@ -124,8 +123,8 @@ type recorder struct {
 	changed      int
 }
 
-func (h *history) record(now *survey, at int64) *recorder {
-	next := &history{survey: now, since: at, previous: at, taken: at, series: make(map[seriesKey]series, len(h.series))}
+func (h *history) record(at int64) *recorder {
+	next := &history{since: at, previous: at, taken: at, series: make(map[seriesKey]series, len(h.series))}
 	if h.series != nil {
 		next.since, next.previous, next.taken = h.since, h.taken, max(at, h.taken+1)
 	}
@@ -145,58 +144,4 @@ func (r *recorder) add(subject any, now reading, keep retention) {
 		s = s.then(point{r.next.taken, slices.Clone(values)}, keep)
 	}
 	r.next.series[key] = s
-}
-
-// sample takes the next sample. Only one goroutine at a time may.
-func (s *Server) sample() error {
-	vhosts := s.Engine.State.VHosts()
-	now, err := s.survey(vhosts)
-	if err != nil {
-		return err
-	}
-	// The monotonic clock keeps the points in order when the wall clock is set back.
-	r := s.latest.Load().record(now, s.started.UnixMilli()+time.Since(s.started).Milliseconds())
-	r.add(nil, s.readResources(), globalRetention)
-	r.add(nil, readChurn(&now.Census), globalRetention)
-	for i, core := range now.cores {
-		r.add(i, read(coreLoad, uint64(core.cpuTime), core.Published, handedOut(&core.Traffic)), crowdedRetention)
-	}
-	for _, v := range vhosts {
-		sum := now.vhosts[v.Name]
-		r.add(v, readLengths(sum.ready, sum.unacknowledged), globalRetention)
-		r.add(v, readTraffic(&sum.Traffic), globalRetention)
-	}
-	for _, q := range now.queues {
-		r.add(q.Queue, readLengths(q.stats.Ready, q.stats.Unacknowledged), basicRetention)
-		r.add(q.Queue, readQueueTraffic(q.stats), basicRetention)
-	}
-	for _, v := range vhosts {
-		for _, x := range v.Exchanges() {
-			r.add(x, readExchangeTraffic(x), basicRetention)
-		}
-	}
-	for i := range now.Connections {
-		c := &now.Connections[i]
-		r.add(c.ID, readOctets(c), basicRetention)
-		for j := range c.Channels {
-			r.add(channelKey{c.ID, c.Channels[j].Number}, readTraffic(&c.Channels[j].Traffic), basicRetention)
-		}
-	}
-	s.latest.Store(r.next)
-	return nil
-}
-
-func (s *Server) keepSampling() {
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if s.sample() != nil { // the engine has stopped
-			return
-		}
-	}
 }

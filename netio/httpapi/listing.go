@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,12 +29,16 @@ func list[T any](c *call, items []T, show func(object, T) object) (any, error) {
 		return scratch
 	}
 	total := len(items)
-	items, err := filterByName(c, items, describe)
-	if err != nil {
-		return nil, err
-	}
-	if path := c.query.Get("sort"); path != "" {
-		sortBy(items, func(item T) any { return describe(item).find(path) })
+	if c.query.Get("name") != "" || c.query.Get("sort") != "" {
+		chosen, err := c.choose(total, func(i int) object { return describe(items[i]) })
+		if err != nil {
+			return nil, err
+		}
+		all := items
+		items = make([]T, len(chosen))
+		for i, key := range chosen {
+			items[i] = all[key.position]
+		}
 	}
 	if c.isSet("sort_reverse") {
 		slices.Reverse(items)
@@ -86,63 +91,73 @@ func (c *call) page(length int) (page, size int, err error) {
 	return page, size, err
 }
 
-func filterByName[T any](c *call, items []T, describe func(T) object) (kept []T, err error) {
+// nameFilter returns a test that fails once it has taken too long.
+func (c *call) nameFilter() (func(name string) (bool, error), error) {
 	wanted := c.query.Get("name")
-	if wanted == "" {
-		return items, nil
+	if !c.isSet("use_regex") {
+		wanted = strings.ToLower(wanted)
+		return func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), wanted), nil }, nil
 	}
-	lower := strings.ToLower(wanted)
-	matches := func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), lower), nil }
-	if c.isSet("use_regex") {
-		pattern, err := regexp2.Compile(wanted, regexp2.RE2|regexp2.IgnoreCase)
-		if err != nil {
-			return nil, badRequest("invalid name pattern: %s", err)
+	pattern, err := regexp2.Compile(wanted, regexp2.RE2|regexp2.IgnoreCase)
+	if err != nil {
+		return nil, badRequest("invalid name pattern: %s", err)
+	}
+	pattern.MatchTimeout = filterTime / 4
+	var spent time.Duration
+	return func(name string) (bool, error) {
+		start := time.Now()
+		matched, err := pattern.MatchString(name)
+		if spent += time.Since(start); err != nil || spent > filterTime {
+			return false, badRequest("the name pattern takes too long to match")
 		}
-		pattern.MatchTimeout, matches = filterTime/4, pattern.MatchString
-	}
-	deadline := time.Now().Add(filterTime)
-	for _, item := range items {
-		name, _ := describe(item).find("name").(string)
-		if matched, err := matches(name); err != nil || c.isSet("use_regex") && time.Now().After(deadline) {
-			return nil, badRequest("the name pattern takes too long to match")
-		} else if matched {
-			kept = append(kept, item)
-		}
-	}
-	return kept, nil
+		return matched, nil
+	}, nil
 }
 
-// sortBy keeps the order of equals, and counts what is absent as zero.
-func sortBy[T any](items []T, valueOf func(T) any) {
-	type keyed struct {
-		text     string
-		number   float64
-		position int
+// A sortKey counts what is absent as zero.
+type sortKey struct {
+	text     string
+	number   float64
+	position int
+}
+
+func sortKeyOf(value any, position int) sortKey {
+	key := sortKey{position: position}
+	switch v := value.(type) {
+	case string:
+		key.text = v
+	case bool:
+		key.text = strconv.FormatBool(v)
+	case int:
+		key.number = float64(v)
+	case int64:
+		key.number = float64(v)
+	case rate:
+		key.number = float64(v)
 	}
-	keys := make([]keyed, len(items))
-	for i, item := range items {
-		key := keyed{position: i}
-		switch v := valueOf(item).(type) {
-		case string:
-			key.text = v
-		case int:
-			key.number = float64(v)
-		case int64:
-			key.number = float64(v)
-		case rate:
-			key.number = float64(v)
-		case bool:
-			key.text = fmt.Sprint(v)
+	return key
+}
+
+// choose returns the items that the query wants, in its order. Equals keep their own.
+func (c *call) choose(count int, describe func(position int) object) (chosen []sortKey, err error) {
+	matches, err := c.nameFilter()
+	if err != nil {
+		return nil, err
+	}
+	path := c.query.Get("sort")
+	for i := range count {
+		o := describe(i)
+		name, _ := o.find("name").(string)
+		if matched, err := matches(name); err != nil {
+			return nil, err
+		} else if matched {
+			chosen = append(chosen, sortKeyOf(o.find(path), i))
 		}
-		keys[i] = key
 	}
-	slices.SortFunc(keys, func(a, b keyed) int {
+	slices.SortFunc(chosen, func(a, b sortKey) int {
 		return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.number, b.number), a.position-b.position)
 	})
-	before := slices.Clone(items)
-	for i, key := range keys {
-		items[i] = before[key.position]
-	}
+	return chosen, nil
 }
 
 // columns are the keys to keep, each with those to keep within it. Nil keeps all.

@@ -39,6 +39,7 @@ func TestArgumentsWinForDeadLettersAndAlternates(t *testing.T) {
 		`PUT /api/queues/%2F/q-own {"arguments":{"x-dead-letter-exchange":"amq.match"}}`,
 		"PUT /api/exchanges/%2F/qx-plain", `PUT /api/exchanges/%2F/qx-own {"arguments":{"alternate-exchange":"amq.match"}}`,
 		policy("policies", "p", 0, `{"dead-letter-exchange":"amq.fanout","message-ttl":0,"alternate-exchange":"amq.fanout"}`))
+	c.want("GET /api/queues?name=q-", 200, `[{"policy":"p"},{"policy":"p"}]`)
 	c.publish("q-own", "own")
 	c.publish("q-plain", "plain")
 	c.await("/api/queues/%2F/by-argument/peek", `[{"payload":"own"}]`)
@@ -57,6 +58,7 @@ func TestOverflowGoesByArgumentOnClassicAndByPolicyOnQuorumQueues(t *testing.T) 
 		c.ok(fmt.Sprintf(`PUT /api/queues/%%2F/q-%s {"durable":true,"arguments":{"x-queue-type":%[1]q,"x-overflow":"reject-publish"}}`, kind))
 	}
 	c.ok(policy("policies", "p", 0, `{"max-length":1,"overflow":"drop-head"}`))
+	c.want("GET /api/queues", 200, `[{"policy":"p"},{"policy":"p"}]`)
 	c.publish("q-quorum", "old", "new")
 	c.wantPayloads("GET /api/queues/%2F/q-quorum/peek", "new")
 	c.publish("q-classic", "old")

@@ -89,11 +89,12 @@ type Server struct {
 func New(options Options) (*Server, error) {
 	s := &Server{Options: options, started: time.Now()}
 	s.latest.Store(new(history))
-	if err := s.sample(); err != nil {
+	sampler := &sampler{Server: s}
+	if err := sampler.sample(); err != nil {
 		return nil, err
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.running.Go(s.keepSampling)
+	s.running.Go(sampler.run)
 	return s, nil
 }
 

@@ -10,10 +10,10 @@ import (
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
-// A survey is the broker at about one moment. It never changes.
+// A survey is the broker at about one moment.
 type survey struct {
 	shard.Census
-	queues []queueInfo
+	queues []queueInfo // in no order
 	vhosts map[string]*totals
 	cores  []coreInfo
 }
@@ -69,12 +69,30 @@ func (s *Server) inspectQueues(queues ...*meta.Queue) ([]queueInfo, error) {
 }
 
 // survey looks at every connection, and at the queues of some virtual hosts. Its totals are of those alone.
-func (s *Server) survey(vhosts []*meta.VHost) (_ *survey, err error) {
-	now := &survey{vhosts: map[string]*totals{}, cores: make([]coreInfo, s.Engine.Shards)}
-	if now.Census, err = s.Engine.Census(); err != nil {
+func (s *Server) survey(vhosts []*meta.VHost) (*survey, error) {
+	now, err := s.surveyClients(vhosts)
+	if err != nil {
 		return nil, err
 	}
-	if now.queues, err = s.inspect(vhosts); err != nil {
+	return now, s.addQueues(now, vhosts)
+}
+
+func (s *Server) addQueues(now *survey, vhosts []*meta.VHost) (err error) {
+	var queues []*meta.Queue
+	for _, v := range vhosts {
+		queues = v.AppendQueues(queues)
+	}
+	now.queues, err = s.inspectQueues(queues...)
+	for _, q := range now.queues {
+		now.count(q.VHost().Name, q.Shard, &totals{queues: 1, ready: q.stats.Ready, unacknowledged: q.stats.Unacknowledged, consumers: q.stats.Consumers})
+	}
+	return err
+}
+
+// surveyClients is a survey without the queues.
+func (s *Server) surveyClients(vhosts []*meta.VHost) (_ *survey, err error) {
+	now := &survey{vhosts: map[string]*totals{}, cores: make([]coreInfo, s.Engine.Shards)}
+	if now.Census, err = s.Engine.Census(); err != nil {
 		return nil, err
 	}
 	for _, v := range vhosts {
@@ -92,9 +110,6 @@ func (s *Server) survey(vhosts []*meta.VHost) (_ *survey, err error) {
 			own.Add(&connection.Channels[j].Traffic)
 		}
 		now.count(connection.VHost, connection.Shard, &own)
-	}
-	for _, q := range now.queues {
-		now.count(q.VHost().Name, q.Shard, &totals{queues: 1, ready: q.stats.Ready, unacknowledged: q.stats.Unacknowledged, consumers: q.stats.Consumers})
 	}
 	for core := range now.cores {
 		var used unix.Timespec
