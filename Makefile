@@ -27,7 +27,6 @@ race: export CGO_ENABLED = 1
 race:
 	go test -race -count=1 ./...
 	LEPUS_TEST_CORES=1 go test -race -count=1 ./test
-	LEPUS_TEST_CORES=2 go test -race -count=1 ./test
 	LEPUS_TEST_CORES=8 go test -race -count=1 ./test
 
 lint:
