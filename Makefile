@@ -3,6 +3,8 @@ PREFIX ?= /usr/local
 # Tools and reference software live here, outside the tree and outside go.mod.
 export LEPUS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lepus
 export CGO_ENABLED = 0
+# Only the product is built with cmd/lepus/default.pgo, since that compiles every package again.
+export GOFLAGS := $(shell go env GOFLAGS) -pgo=off
 
 BROKER_CPU ?= 0
 CLIENT_CPU ?= 1
@@ -14,7 +16,7 @@ typescript_version = 7.1.2
 .PHONY: build run test race lint browser compat bench install
 
 build:
-	go build -trimpath -o bin/lepus ./cmd/lepus
+	go build -pgo=auto -trimpath -o bin/lepus ./cmd/lepus
 
 run: build
 	bin/lepus serve --data-dir .cache/data $(ARGS)
@@ -50,7 +52,7 @@ compat: build
 bench: build
 	taskset -c $(BROKER_CPU) test/compat/sandbox rabbitmq=5673 lepus=5672 -- \
 		taskset -c $(CLIENT_CPU) bin/lepus bench $(ARGS) \
-		rabbitmq=amqp://guest:guest@127.0.0.1:5673/ lepus=amqp://guest:guest@127.0.0.1:5672/
+		lepus=amqp://guest:guest@127.0.0.1:5672/ rabbitmq=amqp://guest:guest@127.0.0.1:5673/
 
 install: build
 	install -D -m 755 bin/lepus "$(DESTDIR)$(PREFIX)/bin/lepus"

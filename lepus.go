@@ -80,7 +80,7 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	}
 
 	troubled := make(chan struct{}, 1)
-	options := store.Options{FS: b.dir, Log: b.loopLog, NoSync: !b.settings.StoreSync, Troubled: func() {
+	options := store.Options{FS: b.dir, Log: b.loopLog, OnPager: tuning.Yield, NoSync: !b.settings.StoreSync, Troubled: func() {
 		select {
 		case troubled <- struct{}{}:
 		default:

@@ -55,7 +55,7 @@ func (b *Broker) report() time.Duration {
 	b.reporting.Lock()
 	defer b.reporting.Unlock()
 	used, watermark := b.engine.Memory()
-	overhead := b.goMemory.measure(used > watermark/2 && watermark > 0, watermark/16)
+	overhead := b.goMemory.measure(used > watermark/4*3 && watermark > 0, watermark/16)
 
 	// If the free space cannot be read, a write that fails still raises the alarm.
 	free, err := b.dir.FreeBytes()

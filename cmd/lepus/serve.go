@@ -15,7 +15,7 @@ import (
 
 type serveCommand struct {
 	Config  string   `placeholder:"FILE" help:"Read this rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/rabbitmq)."`
-	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, a temporary one (default: /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
+	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, a temporary one (default: $$LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
 	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over files and variables. Repeat for more."`
 	Check   bool     `help:"Check the configuration and the certificates that it names, and exit."`
 }

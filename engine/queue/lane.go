@@ -26,6 +26,7 @@ type lane struct {
 
 	nextSeq      uint64
 	deliveredSeq uint64 // messages below it have been delivered
+	heldSeq      uint64 // no message from it on has ever been held
 	spilledSeq   uint64
 	returns      map[uint64]uint64 // how often a message has come back, where that is counted
 	returnedDue  int64             // no later than the earliest time in returned
@@ -153,6 +154,7 @@ func (l *lane) unload(e *Entry) {
 
 // hold keeps an entry that has left the lane until it is settled.
 func (l *lane) hold(e *Entry) (slot uint32) {
+	l.heldSeq = max(l.heldSeq, e.seq+1)
 	l.queue.heldCount++
 	l.queue.heldBodyBytes += int64(e.BodySize)
 	l.queue.heldBytes += int(e.Size)

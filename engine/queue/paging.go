@@ -10,14 +10,14 @@ import (
 
 const (
 	// spillBytes is the most that a lane writes out in one step.
-	spillBytes = 512 << 10
+	spillBytes = 256 << 10
 	// pagingTurnBytes is the most that a core writes out in one turn.
-	pagingTurnBytes = 2 << 20
+	pagingTurnBytes = 512 << 10
 	// readAheadBytes is how much a lane that is being consumed loads at a time, if memory allows.
 	readAheadBytes = 512 << 10
 	loadsAtOnce    = 8
 	// strayWindow bounds the held and returned entries that one spill has to sort.
-	strayWindow = 1 << 14
+	strayWindow = 1 << 12
 	// strayCost is the work of looking at one of them, in bytes spilled.
 	strayCost = 2
 )
@@ -124,8 +124,8 @@ func (l *lane) spill(end uint64) (bytes int) {
 // strays returns in order the first held and returned entries that are not
 // spilled, and a number, at most end, below which that is all of them.
 func (l *lane) strays(end uint64) ([]*Entry, uint64) {
-	if l.queue.Kind == Stream {
-		return nil, end // what it holds are copies
+	if l.queue.Kind == Stream || l.heldSeq <= l.spilledSeq {
+		return nil, end // what a stream holds are copies
 	}
 	each := func(visit func(*Entry)) {
 		for _, entries := range [][]Entry{l.held.entries, l.returned} {

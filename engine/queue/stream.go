@@ -223,7 +223,7 @@ func (q *Queue) retain() {
 	if q.MaxAge != None {
 		limits.Age = time.Duration(after(0, q.MaxAge))
 	}
-	q.core.disk.Retain(l.id, limits, q.core.clock.Now(), func(first uint64, again int64) {
+	q.core.disk.Retain(l.id, limits, q.core.clock.Now(), func(first uint64, droppedBytes, again int64) {
 		if s.retaining = false; q.closed {
 			return
 		}
@@ -233,7 +233,7 @@ func (q *Queue) retain() {
 			q.core.disk.LogPurge(l.id, first, nil)
 		}
 		l.count = int(l.nextSeq - s.firstSeq)
-		q.count = l.count
+		q.count, q.bodyBytes = l.count, q.bodyBytes-droppedBytes
 		if q.wakeBy(again); s.retainAgain {
 			q.retain()
 		}

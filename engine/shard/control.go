@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,10 +45,12 @@ func (g *Group) Do(id int, task func()) error {
 // they are durable. [meta.State.Rehearsal] can tell beforehand whether one would fail.
 func (g *Group) Change(commands ...meta.Command) (err error) {
 	durable := false
+	var changed []*meta.Queue
 	for i := 0; i < len(commands) && err == nil; i++ {
 		var effects meta.Effects
 		effects, err = g.State.Apply(commands[i])
 		durable = durable || effects.Durable
+		changed = append(changed, effects.Changed...)
 		g.carryOut(effects)
 		// A queue's lease starts when its shard first hears of it, and again at each declaration.
 		if c, ok := commands[i].(meta.DeclareQueue); ok && err == nil {
@@ -61,6 +64,13 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 				}
 			}
 		}
+	}
+	for id, positions := range byShard(changed) {
+		err = cmp.Or(err, inChunks(g, id, positions, func(i int) {
+			q := changed[i]
+			q.Contents.Open(g.shards[id].queues)
+			q.Contents.Configure(q.Config())
+		}))
 	}
 	synced := make(chan error, 1)
 	if !durable || g.Store.Catalog.WhenSynced(func(err error) { synced <- failure(err) }) || err != nil {
@@ -81,13 +91,9 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 	}
 }
 
-// carryOut tells the shards of a command's effects. Any goroutine may call it.
+// carryOut tells the shards of what a command has ended. Any goroutine may call it.
 func (g *Group) carryOut(effects meta.Effects) {
 	g.onTheirShards(effects.Ended, (*Shard).closeQueue)
-	g.onTheirShards(effects.Changed, func(s *Shard, q *meta.Queue) {
-		q.Contents.Open(s.queues)
-		q.Contents.Configure(q.Config())
-	})
 	if effects.DeletedUser == "" && effects.DeletedVHost == nil {
 		return
 	}

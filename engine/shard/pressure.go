@@ -127,7 +127,7 @@ func (s *Shard) account() {
 	}
 	// Spans that have emptied are kept for a while, unless they are what brings the alarm near.
 	interval := trimInterval
-	if used, watermark := g.Memory(); used > watermark/2 && int64(now.mapped-now.used) > watermark/16 {
+	if used, watermark := g.Memory(); used > watermark/4*3 && int64(now.mapped-now.used) > watermark/16 {
 		interval = tightTrimInterval
 	}
 	s.By(&s.trim, s.Now()+int64(interval))

@@ -78,7 +78,7 @@ func (l *backlog) remove(from, end uint64, kept []uint64) {
 	}
 }
 
-func (l *backlog) retain(limits Retention, now int64) (first uint64, again int64) {
+func (l *backlog) retain(limits Retention, now int64) (first uint64, droppedBytes, again int64) {
 	var bytes int64
 	for _, g := range l.segments {
 		bytes += g.all.size
@@ -96,10 +96,10 @@ func (l *backlog) retain(limits Retention, now int64) (first uint64, again int64
 			again = expires
 			break
 		}
-		bytes -= g.all.size
+		bytes, droppedBytes = bytes-g.all.size, droppedBytes+int64(g.all.bodyBytes)
 	}
 	l.remove(0, first, nil)
-	return first, again
+	return first, droppedBytes, again
 }
 
 // takeEmptied removes and returns the segments with nothing alive.

@@ -33,6 +33,9 @@ type pager struct {
 }
 
 func (p *pager) run() {
+	if p.store.OnPager != nil {
+		p.store.OnPager()
+	}
 	for !p.stopping || p.checkpointing {
 		var retry <-chan time.Time
 		if (p.full || len(p.unwritten) > 0) && p.store.Failure() == nil {

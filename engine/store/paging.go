@@ -80,11 +80,12 @@ type Retention struct {
 }
 
 // Retain drops a lane's oldest segments, never the newest, until the rest are
-// within the limits. It gives then the first number left, and when to ask again.
-func (c *Core) Retain(lane LaneID, limits Retention, now int64, then func(first uint64, again int64)) {
+// within the limits. It gives then the first number left, the bytes of the
+// bodies that were dropped, and when to ask again.
+func (c *Core) Retain(lane LaneID, limits Retention, now int64, then func(first uint64, droppedBytes, again int64)) {
 	c.ask(func() {
-		first, again := uint64(0), int64(Never)
-		c.pager.update(lane, func(l *backlog) { first, again = l.retain(limits, now) })
-		c.post(func() { then(first, again) })
+		first, droppedBytes, again := uint64(0), int64(0), int64(Never)
+		c.pager.update(lane, func(l *backlog) { first, droppedBytes, again = l.retain(limits, now) })
+		c.post(func() { then(first, droppedBytes, again) })
 	})
 }

@@ -34,6 +34,8 @@ type Options struct {
 	LogBytes int64
 	// Troubled is called, on any goroutine, when [Store.Trouble] may have changed.
 	Troubled func()
+	// OnPager, if set, is called on each pager's goroutine as it starts.
+	OnPager func()
 	// Salvage, if set, is told of damage, which is then left out instead of
 	// being an error. It also has every segment read.
 	Salvage func(*Damage)

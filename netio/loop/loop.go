@@ -89,6 +89,7 @@ func (l *loop) close() {
 func (l *loop) run(cpu int, pin bool, started chan<- error) {
 	// Never unlocked, so that the thread and its affinity end with the loop.
 	runtime.LockOSThread()
+	tuning.Hasten()
 	var err error
 	if pin {
 		err = tuning.PinThread(cpu)
