@@ -12,7 +12,7 @@ import (
 func recorded(samples int, keep retention, length func(sample int) int) *history {
 	h := new(history)
 	for i := range samples {
-		r := h.record(int64(i)*5000)
+		r := h.record(int64(i) * 5000)
 		r.add("subject", readLengths(length(i), 0), keep)
 		h = r.next
 	}
@@ -68,7 +68,7 @@ func TestHistoryIsBoundedAndCheapForWhatIsIdle(t *testing.T) {
 			t.Errorf("the sample from %v ago is off by %v", tier.age, stale)
 		}
 	}
-	if next := h.record(h.taken+5000).next; len(next.series) != 0 {
+	if next := h.record(h.taken + 5000).next; len(next.series) != 0 {
 		t.Error("a series outlives its subject")
 	}
 }
