@@ -102,19 +102,20 @@ func withQueueType(args field.Table, fallback string) field.Table {
 	return args.AppendWithout(nil, queueTypeArgument).With(queueTypeArgument, field.String(fallback))
 }
 
-// checked returns an argument's value, if it is given and passes the check.
-func checked(args field.Table, name string, check check, of string) (v field.Value, given bool, err error) {
-	if v, given = args.Get(name); given {
+// checked returns an argument's value, which is the zero Value if it is absent, and an error if it fails the check.
+func checked(args field.Table, name string, check check, of string) (field.Value, error) {
+	v, given := args.Get(name)
+	if given {
 		if problem := check(v, args); problem != "" {
-			return v, false, Errorf(PreconditionFailed, "invalid arg '%s' for %s: %s", name, of, problem)
+			return v, Errorf(PreconditionFailed, "invalid arg '%s' for %s: %s", name, of, problem)
 		}
 	}
-	return v, given, nil
+	return v, nil
 }
 
 // checkQueue returns the type of a queue whose arguments, which name it, are valid.
 func checkQueue(c *DeclareQueue, of string) (queue.Kind, error) {
-	name, _, err := checked(c.Args, queueTypeArgument, queueType, of)
+	name, err := checked(c.Args, queueTypeArgument, queueType, of)
 	if err != nil {
 		return 0, err
 	}
@@ -126,7 +127,7 @@ func checkQueue(c *DeclareQueue, of string) (queue.Kind, error) {
 	for _, argument := range queueArguments {
 		if _, given := c.Args.Get(argument.name); given && !argument.kinds.has(kind) {
 			misplaced = cmp.Or(misplaced, argument.name)
-		} else if _, _, err := checked(c.Args, argument.name, argument.check, of); err != nil {
+		} else if _, err := checked(c.Args, argument.name, argument.check, of); err != nil {
 			return 0, err
 		}
 	}
@@ -177,6 +178,6 @@ func behaviourOf(kind queue.Kind, args field.Table, g Governance) *Behaviour {
 var plainBehaviour = Behaviour{Config: queue.Plain}
 
 func readAckTimeout(args field.Table, of string) (time.Duration, error) {
-	v, _, err := checked(args, ackTimeoutArgument, milliseconds(1), of)
+	v, err := checked(args, ackTimeoutArgument, milliseconds(1), of)
 	return time.Duration(number(v)) * time.Millisecond, err
 }

@@ -67,7 +67,7 @@ func (s *State) remove(d document) {
 // Seeded notes that the first start has made its default user, or been told not to.
 type Seeded struct{}
 
-func (c Seeded) apply(s *State) error { //nolint:unparam // it is a Command
+func (c Seeded) apply(s *State) error {
 	s.put(document{kind: "seeded"}, c)
 	return nil
 }

@@ -32,7 +32,7 @@ func (q *Queue) Seat(c *queue.Consumer, noAck bool, args field.Table) (time.Dura
 			return 0, Errorf(PreconditionFailed, "invalid arg '%s' for %s of queue type %s", name, of, kindModules[q.Kind])
 		}
 	}
-	priority, _, err := checked(args, priorityArgument, integer, of)
+	priority, err := checked(args, priorityArgument, integer, of)
 	if c.Priority = number(priority); err == nil && q.Kind == queue.Stream {
 		c.Cursor, err = readCursor(args, of)
 	}
@@ -51,7 +51,7 @@ func (q *Queue) Seat(c *queue.Consumer, noAck bool, args field.Table) (time.Dura
 
 func readCursor(args field.Table, of string) (*queue.Cursor, error) {
 	c := new(queue.Cursor)
-	_, _, err := checked(args, offsetArgument, func(v field.Value, _ field.Table) string {
+	_, err := checked(args, offsetArgument, func(v field.Value, _ field.Table) string {
 		if !readOffset(c, v) {
 			return fmt.Sprintf(`{invalid_stream_offset_arg,{%s,<<"%s">>}}`, v.Kind, plain(v))
 		}

@@ -39,7 +39,7 @@ type Permission struct {
 func compileRight(source string) (pattern, error) { return compile(cmp.Or(source, "(?!)")) }
 
 // Allows reports whether the user has a right to a name. The default exchange's is "amq.default".
-func (p *Permission) Allows(right Right, name string) bool { return p.patterns[right].matches(name) }
+func (c *Permission) Allows(right Right, name string) bool { return c.patterns[right].matches(name) }
 
 // Permission returns a user's permission, or nil.
 func (v *VHost) Permission(user string) *Permission {
@@ -105,7 +105,7 @@ type TopicPermission struct {
 }
 
 // Allows reports whether the user has the right, Write or Read, to a routing key.
-func (p *TopicPermission) Allows(right Right, key string) bool { return p.patterns[right].matches(key) }
+func (c *TopicPermission) Allows(right Right, key string) bool { return c.patterns[right].matches(key) }
 
 // TopicPermission returns a user's limits on an exchange, or nil if there are none.
 func (v *VHost) TopicPermission(user, exchange string) *TopicPermission {

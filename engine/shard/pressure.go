@@ -98,9 +98,9 @@ func (g *Group) assess() {
 	defer g.gauge.mu.Unlock()
 	pressure, alarm := g.measure()
 	g.gauge.pressure.Store(uint32(pressure))
-	switch before := g.Alarm(); {
-	case alarm == before:
-	case alarm == "":
+	switch before := g.Alarm(); alarm {
+	case before:
+	case "":
 		g.gauge.alarm.Store(nil)
 		g.Log.Info("publishers are no longer blocked", "cause", before)
 	default:

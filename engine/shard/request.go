@@ -50,12 +50,12 @@ func (s *Shard) replyWhenSynced(r *request) {
 
 // serve runs a request on the queue's shard, and replies to it, now or later.
 func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
-	switch {
-	case verb == opFence:
+	switch verb {
+	case opFence:
 		s.forwarder.run()
 		s.reply(r, nil)
 		return
-	case verb == opSync:
+	case opSync:
 		s.replyWhenSynced(r)
 		return
 	}
