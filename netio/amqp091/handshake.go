@@ -10,6 +10,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/access"
 )
 
@@ -22,7 +23,7 @@ var serverProperties = field.Table{}.
 	With("information", field.String("lepus, a broker compatible with RabbitMQ")).
 	With("platform", field.String("lepus on "+runtime.Version())).
 	With("product", field.String("RabbitMQ")).
-	With("version", field.String("4.2.5"))
+	With("version", field.String(meta.RabbitMQVersion))
 
 func capabilities(names ...string) (t field.Table) {
 	for _, name := range names {

@@ -18,9 +18,6 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// Version is the release of RabbitMQ whose tools these follow.
-const Version = "4.2.5"
-
 // A Tool is a command line, such as rabbitmqctl's.
 type Tool interface {
 	// Run carries out args and returns the exit code.

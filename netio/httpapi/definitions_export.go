@@ -148,7 +148,7 @@ func (c *call) exportDefinitions() (any, error) {
 		c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	}
 
-	o := object{{"rabbit_version", rabbitMQVersion}, {"rabbitmq_version", rabbitMQVersion}, {"product_name", "lepus"}, {"product_version", rabbitMQVersion}}
+	o := object{{"rabbit_version", meta.RabbitMQVersion}, {"rabbitmq_version", meta.RabbitMQVersion}, {"product_name", "lepus"}, {"product_version", meta.RabbitMQVersion}}
 	omitted := []string{"properties_key"}
 	if c.vhost != nil {
 		spec := c.vhost.Spec()

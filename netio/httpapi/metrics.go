@@ -160,7 +160,7 @@ func (s *scrape) identify() {
 		s.found = append(s.found, prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.UntypedValue, 1))
 	}
 	info("rabbitmq_build_info", "The version of RabbitMQ that the broker stands in for.",
-		prometheus.Labels{"rabbitmq_version": rabbitMQVersion, "prometheus_plugin_version": rabbitMQVersion, "product": "lepus"})
+		prometheus.Labels{"rabbitmq_version": meta.RabbitMQVersion, "prometheus_plugin_version": meta.RabbitMQVersion, "product": "lepus"})
 	info("rabbitmq_identity_info", "The names of the node and its cluster.",
 		prometheus.Labels{"rabbitmq_node": s.Settings.NodeName, "rabbitmq_cluster": s.clusterName(), "rabbitmq_endpoint": string(s.view)})
 }

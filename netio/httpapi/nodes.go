@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/tuning"
 
 	"github.com/lepusmq/lepus/engine/shard"
@@ -54,11 +55,11 @@ func (c *call) node() (object, error) {
 		{"name", c.Settings.NodeName}, {"type", "disc"}, {"running", true}, {"being_drained", false},
 		{"partitions", []string{}}, {"cluster_links", []object{}}, {"os_pid", strconv.Itoa(os.Getpid())},
 		{"uptime", time.Since(c.started).Milliseconds()}, {"processors", runtime.NumCPU()}, {"rates_mode", "basic"},
-		{"rabbitmq_version", rabbitMQVersion}, {"db_dir", c.DataDir}, {"total_memory", c.TotalMemory},
+		{"rabbitmq_version", meta.RabbitMQVersion}, {"db_dir", c.DataDir}, {"total_memory", c.TotalMemory},
 		{"mem_limit", watermark}, {"mem_alarm", memoryAlarm}, {"disk_free_limit", diskLimit}, {"disk_free_alarm", diskAlarm},
 		{"fd_used", used}, {"fd_total", limit}, {"sockets_used", len(census.Connections)}, {"sockets_total", limit},
 		{"exchange_types", exchangeTypes}, {"auth_mechanisms", mechanisms}, {"enabled_plugins", tuning.BuiltInPlugins()},
-		{"applications", []object{{{"name", "rabbit"}, {"description", "lepus"}, {"version", rabbitMQVersion}}}}, {"contexts", c.contexts()},
+		{"applications", []object{{{"name", "rabbit"}, {"description", "lepus"}, {"version", meta.RabbitMQVersion}}}}, {"contexts", c.contexts()},
 	}
 	if c.isSet("memory") {
 		o = append(o, member{"memory", c.memory()})

@@ -7,9 +7,6 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
-// rabbitMQVersion is the one whose API this is. Clients choose their behaviour by it.
-const rabbitMQVersion = "4.2.5"
-
 func enabled(name, description string) object {
 	return object{{"name", name}, {"description", description}, {"enabled", true}}
 }
@@ -42,8 +39,8 @@ func (c *call) overview() (any, error) {
 	}
 	connections := c.visibleConnections(&now.Census)
 	o := object{
-		{"management_version", rabbitMQVersion}, {"rabbitmq_version", rabbitMQVersion},
-		{"product_name", "lepus"}, {"product_version", rabbitMQVersion},
+		{"management_version", meta.RabbitMQVersion}, {"rabbitmq_version", meta.RabbitMQVersion},
+		{"product_name", "lepus"}, {"product_version", meta.RabbitMQVersion},
 		{"erlang_version", ""}, {"erlang_full_version", ""}, {"go_version", runtime.Version()},
 		{"cluster_name", c.clusterName()}, {"node", c.Settings.NodeName}, {"cluster_tags", object{}}, {"node_tags", object{}},
 		{"rates_mode", "basic"}, {"disable_stats", false}, {"enable_queue_totals", false}, {"is_op_policy_updating_enabled", true},

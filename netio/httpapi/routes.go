@@ -1,5 +1,7 @@
 package httpapi
 
+import "github.com/lepusmq/lepus/engine/meta"
+
 // routes is the whole API. Where two patterns match a path, the first wins.
 var routes = []route{
 	{"POST /api/login", anybody, (*call).logIn},
@@ -9,7 +11,7 @@ var routes = []route{
 	{"GET /api/whoami", managers, (*call).whoami},
 
 	{"GET /api/overview", managers, (*call).overview},
-	{"GET /api/version", managers, constant(rabbitMQVersion)},
+	{"GET /api/version", managers, constant(meta.RabbitMQVersion)},
 	{"GET /api/cluster-name", managers, (*call).getClusterName},
 	{"PUT /api/cluster-name", administrators, (*call).putClusterName},
 	{"GET /api/extensions", managers, constant([]object{})},

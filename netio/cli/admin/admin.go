@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/cli"
 )
 
@@ -77,7 +78,7 @@ func explain(err error) string {
 func (c *call) run(args []string) (err error) {
 	switch {
 	case c.version:
-		fmt.Fprintln(c.env.Stdout, "rabbitmqadmin", cli.Version)
+		fmt.Fprintln(c.env.Stdout, "rabbitmqadmin", meta.RabbitMQVersion)
 		return nil
 	case c.bashCompletion:
 		fmt.Fprint(c.env.Stdout, cli.CompletionScript("bash", "rabbitmqadmin"))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/cli"
 	"github.com/lepusmq/lepus/tuning"
 )
@@ -92,12 +93,12 @@ func listPlugins(c *call) error {
 	lines := names
 	if !c.on("minimal") {
 		c.inform(" Configured: E = enabled, as all that is built in is\n | Status: * = running\n |/")
-		lines = each(names, func(name string) string { return fmt.Sprintf("[E%s] %-34s %s", mark, name, cli.Version) })
+		lines = each(names, func(name string) string { return fmt.Sprintf("[E%s] %-34s %s", mark, name, meta.RabbitMQVersion) })
 	}
 	c.answerWith(strings.Join(lines, "\n"), cli.Object{
 		"status": map[bool]string{true: "running", false: "node_down"}[running],
 		"plugins": each(names, func(name string) cli.Object {
-			return cli.Object{"name": name, "enabled": "enabled", "running": running, "version": cli.Version}
+			return cli.Object{"name": name, "enabled": "enabled", "running": running, "version": meta.RabbitMQVersion}
 		}),
 	})
 	return nil

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/cli"
 )
 
@@ -26,7 +27,7 @@ var statusVerbs = []verb{{
 	name: "version", needs: needsNoNode,
 	help: "Print the version of RabbitMQ that this tool stands in for.",
 	run: func(c *call) error {
-		c.answerWith(cli.Version, cli.Object{"version": cli.Version})
+		c.answerWith(meta.RabbitMQVersion, cli.Object{"version": meta.RabbitMQVersion})
 		return nil
 	},
 }, {
