@@ -70,14 +70,18 @@ func (q *Queue) Peek(position int, see func(m message.Ref, redelivered bool) boo
 		case position >= l.count:
 			position -= l.count
 		default:
-			l.peek(position, see, done)
+			l.peek(position, peekRetries, see, done)
 			return
 		}
 	}
 	done(0, nil)
 }
 
-func (l *lane) peek(position int, see func(message.Ref, bool) bool, done func(int, error)) {
+// peekRetries is how often a peek starts again because read-ahead has moved the
+// place that it counted from. Only a queue that is being consumed outlasts them.
+const peekRetries = 8
+
+func (l *lane) peek(position, retries int, see func(message.Ref, bool) bool, done func(int, error)) {
 	shown := 0
 	show := func(e *Entry) bool {
 		shown++
@@ -100,8 +104,13 @@ func (l *lane) peek(position int, see func(message.Ref, bool) bool, done func(in
 			i++
 		}
 	case position < len(older)+onDisk:
-		c := l.queue.core
+		c, overtaken := l.queue.core, l.loading
 		c.load(load, func() bool { return true }, func() {
+			if overtaken && retries > 0 && !l.queue.closed {
+				load.Items.Free()
+				l.peek(position, retries-1, see, done)
+				return
+			}
 			var item store.Item
 			for more := true; more && load.Err == nil && load.Items.Next(&item); {
 				var e Entry
