@@ -10,8 +10,11 @@ import (
 )
 
 const (
-	// A stream keeps about tailBytes of its newest messages in memory, for the consumers that keep up.
-	tailBytes = 4 << 20
+	// A stream keeps about tailBytes of its newest messages in memory. While it has
+	// consumers it keeps followedTailBytes: one that keeps up is still behind by
+	// all that was published during a sync.
+	tailBytes         = 4 << 20
+	followedTailBytes = 16 << 20
 	// cursorBytes is how much a consumer that is further back reads at a time.
 	cursorBytes = 256 << 10
 	filterValue = "x-stream-filter-value"
@@ -132,8 +135,16 @@ func (q *Queue) stepStream() (spent int) {
 		}
 		q.alarmed = true
 	}
-	if l.residentBytes > tailBytes && !q.core.disk.PagerCongested() {
-		spent += l.pageOut(tailBytes)
+	tail := tailBytes
+	if len(q.consumers) > 0 {
+		tail = followedTailBytes
+	}
+	if l.residentBytes > tail && !q.core.disk.PagerCongested() {
+		spent += l.pageOut(tail)
+	}
+	// No publish may follow to finish this, and retention sees only what is spilled.
+	if q.mustSpill() || l.residentBytes > tail {
+		q.wakeBy(q.core.clock.Now() + int64(sweepInterval))
 	}
 	if q.alarmed {
 		q.alarmed = false
