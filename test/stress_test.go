@@ -51,7 +51,8 @@ func TestRacingClientsLoseDoubleAndReorderNothing(t *testing.T) {
 			})
 		}
 	}
-	for range stressShortQueues {
+	// RabbitMQ may nack a publish to a queue that is being deleted.
+	for range (departure[int]{lepus: stressShortQueues, rabbitMQ: 0}).want() {
 		queue := newName(t)
 		start(&others, "deleter", func(t *testing.T, random *rand.Rand) {
 			for publishing.Err() == nil {
