@@ -298,12 +298,11 @@ func (c *client) refused(err error, want reply) {
 	}
 }
 
+// refusal sends nothing more. The library can write a call after its own close-ok,
+// for which any broker ends the connection.
 func (c *client) refusal(err error) reply {
 	c.t.Helper()
-	if err == nil && c.Qos(0, 0, false) == nil {
-		c.t.Fatal("the broker accepted what it should refuse")
-	}
-	closed := receive(c.t, "a refusal", c.closed)
+	closed := receive(c.t, fmt.Sprintf("a refusal (the call returned %v)", err), c.closed)
 	return reply{closed.Code, closed.Reason}
 }
 
