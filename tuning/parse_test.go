@@ -26,7 +26,7 @@ func layer(text string) []Assignment {
 
 func defaults() Settings {
 	s := Settings{
-		Listeners: []Listener{{"tcp", ":5672", false}}, Pin: "auto", Steering: "auto",
+		Listeners: []Listener{{"tcp", ":5672", false}}, Pin: "auto", Spin: "auto", Steering: "auto",
 		FrameMax: 131072, ChannelMax: 2047, MaxMessageSize: 16 << 20,
 		Heartbeat: time.Minute, HandshakeTimeout: 10 * time.Second,
 		DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", LoopbackUsers: []string{"guest"},
@@ -78,6 +78,7 @@ var accepted = map[string]func(*Settings){
 	"tuning.cores=256":                   func(s *Settings) { s.Cores = 256 },
 	"tuning.cores=2 | tuning.cores=auto": func(*Settings) {},
 	"Tuning.Pin=FALSE":                   func(s *Settings) { s.Pin = "false" },
+	"tuning.spin=Always":                 func(s *Settings) { s.Spin = "always" },
 	"tuning.steering=cbpf":               func(s *Settings) { s.Steering = "cbpf" },
 	"frame_max=4096":                     func(s *Settings) { s.FrameMax = 4096 },
 	"frame_max=8KB":                      func(s *Settings) { s.FrameMax = 8192 },

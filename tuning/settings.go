@@ -29,6 +29,7 @@ type Settings struct {
 
 	Cores    int    // 0 leaves the number to PlanCores
 	Pin      string // "auto", "true" or "false"
+	Spin     string // "auto", "always" or "never"
 	Steering string // "auto", "ebpf", "cbpf" or "hash"
 
 	FrameMax              int           // bytes
@@ -146,6 +147,8 @@ func (d *draft) brokerRows() []setting {
 			meaning: "The number of loops."},
 		{key: "tuning.pin", preset: "auto", form: word(&d.Pin, "auto", "true", "false"),
 			meaning: "Whether each loop's thread is bound to its CPU."},
+		{key: "tuning.spin", preset: "auto", form: word(&d.Spin, "auto", "always", "never"),
+			meaning: "Whether a loop without work keeps polling. With `auto`, a pinned loop does so for up to 200 µs while work comes that often."},
 		{key: "tuning.steering", preset: "auto", form: word(&d.Steering, "auto", "ebpf", "cbpf", "hash"),
 			meaning: "How the kernel picks the loop for a new TCP connection."},
 

@@ -34,8 +34,9 @@ type source interface {
 //
 // gnet's poller does not say where a batch of events ends. So an awake loop
 // leaves its bell, an eventfd, unread: the poller then reports it once in every
-// batch, and that report is the end of a turn. A turn that finds nothing done
-// reads the bell, and the poller sleeps. Other threads wake it by ringing the bell.
+// batch, and that report is the end of a turn. When turns have found nothing
+// to do for as long as the [spinner] allows, the loop reads the bell, and the poller sleeps.
+// Other threads wake it by ringing the bell.
 type loop struct {
 	group  *Group
 	shard  *shard.Shard
@@ -54,7 +55,8 @@ type loop struct {
 	iovecs  []unix.Iovec
 	dirty   []*Conn // have output to flush
 	resumed []*Conn // may have input that they were paused on
-	worked  bool    // since the last turn ended
+	spinner spinner
+	worked  bool // since the last turn ended
 	halted  bool
 }
 
@@ -90,6 +92,8 @@ func (l *loop) run(cpu int, pin bool, started chan<- error) {
 	// Never unlocked, so that the thread and its affinity end with the loop.
 	runtime.LockOSThread()
 	tuning.Hasten()
+	spin := l.group.settings.Spin
+	l.spinner = spinner{always: spin == "always", adaptive: spin == "auto" && pin, displaced: tuning.WatchDisplacement()}
 	var err error
 	if pin {
 		err = tuning.PinThread(cpu)
@@ -103,25 +107,25 @@ func (l *loop) run(cpu int, pin bool, started chan<- error) {
 func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error {
 	l.shard.SetTime(l.group.now())
 	if fd == l.bell {
-		if l.endTurn(); !l.worked && !l.busy() {
-			l.sleep()
-		}
-		l.worked = false
+		l.endTurn()
+		l.afterTurn()
 	} else {
+		lone := l.spinner.idle()
+		l.spinner.worked(l.shard.Now())
 		if fd == l.alarm {
 			drainCounter(l.alarm)
 			l.alarms = 0
 		} else if s := l.sources[fd]; s != nil {
 			s.ready(events)
 		}
-		// The event that ends a sleep is likely to be alone, so its answer does
+		// The event that ends an idle time is likely to be alone, so its answer does
 		// not wait for the rest of a batch.
-		if l.shard.Asleep() {
+		if lone {
 			l.endTurn()
-			l.shard.Wake()
 		} else {
 			l.worked = true
 		}
+		l.shard.Wake()
 	}
 	if l.halted {
 		return gneterrors.ErrEngineShutdown
@@ -157,7 +161,16 @@ func (l *loop) busy() bool {
 	return len(l.dirty) > 0 || len(l.resumed) > 0 || l.shard.Busy()
 }
 
-func (l *loop) sleep() {
-	drainCounter(l.bell)
-	l.shard.Sleep()
+// afterTurn lets the poller go on or sleep.
+func (l *loop) afterTurn() {
+	switch now := l.shard.Now(); {
+	case l.worked || l.busy():
+		l.worked = false
+		l.spinner.worked(now)
+	case l.spinner.keepPolling(now):
+		giveWay()
+	default:
+		drainCounter(l.bell)
+		l.shard.Sleep()
+	}
 }

@@ -41,3 +41,6 @@ func ringBell(fd int) {
 	count := uint64(1)
 	_, _ = rawCall(unix.SYS_WRITE, fd, unsafe.Pointer(&count), 8)
 }
+
+// giveWay lets any other thread that wants this CPU have it.
+func giveWay() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

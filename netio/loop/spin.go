@@ -1,0 +1,73 @@
+package loop
+
+import "time"
+
+const (
+	// longestSpin is a few times what it costs to sleep and be woken. Past that,
+	// polling buys little for the CPU that it takes.
+	longestSpin  = int64(200 * time.Microsecond)
+	shortestSpin = int64(5 * time.Microsecond)
+	// A poll that comes lostTime after the last may have lost its CPU to another thread.
+	lostTime = int64(500 * time.Microsecond)
+	// A loop that has lost its CPU does not spin for restFactor times as long, so
+	// that beside a busy neighbour it loses no more than that share of its time.
+	restFactor  = 200
+	longestRest = int64(2 * time.Second)
+)
+
+// A spinner decides how long a loop that has run out of work keeps polling. It
+// aims at twice the recent gaps between work, and at nothing where those are long.
+//
+// A thread that wakes from sleep runs ahead of one that has been running, and a
+// spinning thread does not. So a loop that shares its CPU is quicker asleep.
+type spinner struct {
+	always, adaptive bool
+	// displaced reports whether another thread has taken the CPU since the last call.
+	displaced func() bool
+
+	window    int64
+	idleSince int64 // zero while there is work
+	polledAt  int64 // zero unless it is spinning
+	askedAt   int64
+	restUntil int64
+}
+
+// idle reports whether there has been no work since the last turn that found none.
+func (s *spinner) idle() bool { return s.idleSince != 0 }
+
+// worked notes that work has come.
+func (s *spinner) worked(now int64) {
+	if !s.idle() {
+		return
+	}
+	s.noteLoss(now)
+	if gap := now - s.idleSince; gap <= longestSpin {
+		s.window = min(max(2*gap, s.window-s.window/16, shortestSpin), longestSpin)
+	} else if s.window /= 2; s.window < shortestSpin {
+		s.window = 0
+	}
+	s.idleSince, s.polledAt = 0, 0
+}
+
+// keepPolling notes a turn without work, and reports whether to take another.
+func (s *spinner) keepPolling(now int64) bool {
+	if s.noteLoss(now); !s.idle() {
+		s.idleSince = now
+	}
+	if s.always || s.adaptive && now-s.idleSince < s.window && now >= s.restUntil {
+		if s.polledAt = now; s.adaptive && now-s.askedAt > lostTime {
+			s.askedAt = now
+			s.displaced() // forgets what happened before
+		}
+		return true
+	}
+	s.polledAt = 0
+	return false
+}
+
+// noteLoss tells a neighbour from a pause of the whole virtual machine, which sleeping would not help.
+func (s *spinner) noteLoss(now int64) {
+	if lost := now - s.polledAt; s.adaptive && s.polledAt != 0 && lost > lostTime && s.displaced() {
+		s.restUntil = now + min(lost*restFactor, longestRest)
+	}
+}
