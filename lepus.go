@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/engine/store"
@@ -147,7 +148,7 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (e
 	}
 	state.DefaultQueueType = b.settings.DefaultQueueType
 	engine, err = shard.NewGroup(shard.Options{
-		Shards: shards, State: state, Store: files, Dialect: amqp091.Dialect{}, Log: b.loopLog, Now: now.UnixNano(),
+		Shards: shards, State: state, Store: files, Dialect: convert.Dialect{}, Log: b.loopLog, Now: now.UnixNano(),
 		BudgetBytes: b.limits.MemoryBudget, WatermarkBytes: b.limits.MemoryWatermark,
 	})
 	if err == nil {

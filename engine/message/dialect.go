@@ -7,8 +7,8 @@ import "github.com/lepusmq/lepus/codec/field"
 type Dialect interface {
 	// Headers returns the application's headers.
 	Headers(properties []byte) field.Table
-	// Property returns the correlation_id, message_id or timestamp, or nil.
-	Property(properties []byte, name string) []byte
+	// AppendProperty appends the correlation_id, message_id or timestamp, if there is one.
+	AppendProperty(dst, properties []byte, name string) []byte
 	// Rewrite appends the properties with other headers, and without their TTL unless keepTTL.
 	Rewrite(dst, properties []byte, headers field.Table, keepTTL bool) []byte
 }

@@ -10,8 +10,7 @@ import "encoding/binary"
 //	    1        1     '--------------- unsigned varints ---------------'
 //
 // The content is the route with its blind keys, the properties and the body.
-// The flags that are not named here are zero, which says that the properties
-// are those of AMQP 0-9-1.
+// The flags that are not named here are zero.
 type Stored struct {
 	Traits
 	past                    Past

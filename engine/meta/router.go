@@ -30,6 +30,7 @@ type Router struct {
 	Dialect message.Dialect
 
 	scratch   route.Scratch
+	property  []byte
 	matched   []*node
 	matches   int
 	oneKey    bool
@@ -96,7 +97,8 @@ func (r *Router) visit(x *Exchange, e *Envelope) {
 // hashed returns what a consistent-hash exchange hashes in place of the routing key.
 func (r *Router) hashed(x *Exchange, e *Envelope) []byte {
 	if x.hashProperty != "" {
-		return r.Dialect.Property(e.Properties, x.hashProperty)
+		r.property = r.Dialect.AppendProperty(r.property[:0], e.Properties, x.hashProperty)
+		return r.property
 	}
 	value, _ := e.Headers.Get(x.hashHeader)
 	return value.Data

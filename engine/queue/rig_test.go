@@ -197,8 +197,8 @@ func (a arguments) table() (t field.Table) {
 // bareHeaders is a dialect whose properties are just the headers.
 type bareHeaders struct{}
 
-func (bareHeaders) Headers(properties []byte) field.Table { return properties }
-func (bareHeaders) Property([]byte, string) []byte        { return nil }
+func (bareHeaders) Headers(properties []byte) field.Table         { return properties }
+func (bareHeaders) AppendProperty(dst, _ []byte, _ string) []byte { return dst }
 func (bareHeaders) Rewrite(dst, _ []byte, headers field.Table, _ bool) []byte {
 	return append(dst, headers...)
 }

@@ -12,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 
+	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/clock"
@@ -40,6 +41,7 @@ type server struct {
 // A scratch is working memory that the connections of one loop share.
 type scratch struct {
 	decoded             wire091.Properties
+	converter           convert.Converter
 	headers, properties []byte // where a message's properties are rewritten
 	_                   ring.Pad
 }

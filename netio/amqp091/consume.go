@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -114,8 +115,8 @@ func (c *consumer) Deliver(d queue.Delivery) {
 	ch, m := c.channel, d.Message
 	ch.lastTag++
 	route, properties, body := m.Parts()
-	if d.Flags&(queue.WithOffset|queue.WithReturns) != 0 {
-		properties = ch.withNumber(d)
+	if d.Flags&(queue.WithOffset|queue.WithReturns) != 0 || convert.IsForeign(properties) {
+		properties = ch.adapt(d)
 	}
 	b := c.start.Append(ch.conn.Buffer(contentRoom(properties, body)), ch.lastTag, d.Flags&queue.Redelivered != 0, route)
 	if ch.sendContent(b, m, properties, body); c.noAck {
@@ -133,9 +134,12 @@ func (ch *channel) countRedelivery(d queue.Delivery) {
 	}
 }
 
-// withNumber returns the properties of a delivery that has a number, with that as a header.
-func (c *connection) withNumber(d queue.Delivery) []byte {
-	name, properties := "x-delivery-count", d.Message.Properties()
+// adapt returns the properties of a delivery as those of 0-9-1, with its number, if it has one, as a header.
+func (c *connection) adapt(d queue.Delivery) []byte {
+	name, properties := "x-delivery-count", c.converter.To091(d.Message.Properties(), c.frameMax)
+	if d.Flags&(queue.WithOffset|queue.WithReturns) == 0 {
+		return properties
+	}
 	if d.Flags&queue.WithOffset != 0 {
 		name = "x-stream-offset"
 	}
@@ -219,8 +223,8 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 		}
 		ch.lastTag++
 		route, properties, body := m.Parts()
-		if d.Flags&queue.WithReturns != 0 {
-			properties = ch.withNumber(d)
+		if d.Flags&queue.WithReturns != 0 || convert.IsForeign(properties) {
+			properties = ch.adapt(d)
 		}
 		w := wire091.Begin(ch.conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicGetOK)
 		w = w.LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0).Raw(route).Long(uint32(left.Messages))

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 )
@@ -70,8 +71,7 @@ func encodeProperty(property wire091.Property, raw json.RawMessage) ([]byte, err
 }
 
 func showProperties(encoded []byte) (o object) {
-	var p wire091.Properties
-	_ = p.Decode(encoded) // they were checked on their way in
+	p := new(convert.Converter).Basic(encoded)
 	for i, name := range propertyNames {
 		value, present := p.Get(wire091.Property(i))
 		if !present {
