@@ -18,6 +18,7 @@ import (
 	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/netio/access"
 	"github.com/lepusmq/lepus/netio/amqp091"
+	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/loop"
 	"github.com/lepusmq/lepus/tuning"
 )
@@ -159,7 +160,7 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (e
 }
 
 func (b *Broker) listen() error {
-	protocol := amqp091.Protocol(b.access, b.settings, b.loopLog)
+	protocol := amqp091.Protocol(&front.Server{Authority: b.access, Settings: b.settings, Log: b.loopLog})
 	secure, err := b.listenersTLS()
 	if err != nil {
 		return err

@@ -1,8 +1,10 @@
 package amqp091
 
 import (
+
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 // acknowledge serves basic.ack, basic.nack and basic.reject.
@@ -18,22 +20,22 @@ func (ch *channel) acknowledge(method wire091.Method, args []byte) error {
 	case method == wire091.BasicNack && bits.Has(1), method == wire091.BasicReject && bits.Has(0):
 		outcome = queue.Requeued
 	}
-	position, found := ch.unacked.find(tag)
+	position, found := ch.unacked.Find(tag)
 	switch all := multiple && tag == 0; {
 	case all && ch.tx != nil:
-		if n := ch.unacked.after(ch.lastTag); n > 0 {
+		if n := ch.unacked.After(ch.lastTag); n > 0 {
 			ch.stage(n-1, true, outcome)
 		}
 	case all:
 		ch.settleAll(outcome)
-	case !found || ch.unacked.at(position).staged:
+	case !found || ch.unacked.At(position).Staged:
 		return exceptionf(wire091.PreconditionFailed, "unknown delivery tag %d", tag)
 	case ch.tx != nil:
 		ch.stage(position, multiple, outcome)
 	case multiple:
 		ch.settleUpTo(tag, outcome)
 	default:
-		ch.settle(ch.unacked.take(position), outcome)
+		ch.settle(ch.unacked.Take(position), outcome)
 	}
 	return nil
 }
@@ -41,19 +43,19 @@ func (ch *channel) acknowledge(method wire091.Method, args []byte) error {
 func (ch *channel) settleAll(outcome queue.Outcome) { ch.settleUpTo(ch.lastTag, outcome) }
 
 func (ch *channel) settleUpTo(tag uint64, outcome queue.Outcome) {
-	for ch.unacked.hasUpTo(tag) {
-		ch.settle(ch.unacked.take(0), outcome)
+	for ch.unacked.HasUpTo(tag) {
+		ch.settle(ch.unacked.Take(0), outcome)
 	}
 }
 
-func (ch *channel) settle(r receipt, outcome queue.Outcome) {
-	if r.lapsed {
+func (ch *channel) settle(r front.Receipt, outcome queue.Outcome) {
+	if r.Lapsed {
 		return
 	}
-	if r.from.Settle(r.slot, outcome); outcome == queue.Accepted {
+	if r.From.Settle(r.Slot, outcome); outcome == queue.Accepted {
 		ch.traffic.Acknowledged++
 	}
-	if r.counted && ch.limit.Release() {
+	if r.Counted && ch.limit.Release() {
 		ch.limitFreed = true
 		ch.wantEndTurn()
 	}
@@ -67,16 +69,16 @@ func (ch *channel) recover(method wire091.Method, args *wire091.Reader) error {
 	if !requeue {
 		return exceptionf(wire091.NotImplemented, "requeue=false")
 	}
-	var staged []receipt
-	for ch.unacked.hasUpTo(ch.lastTag) {
-		if r := ch.unacked.take(0); r.staged {
+	var staged []front.Receipt
+	for ch.unacked.HasUpTo(ch.lastTag) {
+		if r := ch.unacked.Take(0); r.Staged {
 			staged = append(staged, r)
 		} else {
 			ch.settle(r, queue.Requeued)
 		}
 	}
 	for _, r := range staged {
-		ch.unacked.add(r)
+		ch.unacked.Add(r)
 	}
 	if method == wire091.BasicRecover {
 		ch.send(ch.reply(wire091.BasicRecoverOK))
@@ -97,9 +99,9 @@ func (ch *channel) qos(_ wire091.Method, args *wire091.Reader) error {
 		ch.prefetch, count = count, 0
 	}
 	if ch.globalPrefetch = count; count > 0 && !ch.sharedLimit().Active() {
-		for r := range ch.unacked.all() {
-			if r.pushed && !r.counted && !r.lapsed {
-				r.counted = true
+		for r := range ch.unacked.All() {
+			if r.Pushed && !r.Counted && !r.Lapsed {
+				r.Counted = true
 				ch.limit.Count()
 			}
 		}

@@ -4,9 +4,9 @@ import (
 	"errors"
 
 	"github.com/lepusmq/lepus/codec/wire091"
-	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 type channel struct {
@@ -30,8 +30,7 @@ type channel struct {
 	limitFreed               bool
 	lastTag                  uint64
 	traffic                  shard.Traffic
-	unacked                  unacked
-	overdue                  clock.Timer
+	unacked                  front.Unacked
 }
 
 func (c *connection) openChannel(number uint16, method wire091.Method, args *wire091.Reader) error {
@@ -50,11 +49,12 @@ func (c *connection) openChannel(number uint16, method wire091.Method, args *wir
 	if err := args.Done(); err != nil {
 		return err
 	}
-	if err := c.user.OpenChannel(); err != nil {
+	if err := c.OpenChannel(); err != nil {
 		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
-	c.session.CountChannel()
-	c.channels[number] = &channel{connection: c, number: number}
+	ch := &channel{connection: c, number: number}
+	ch.unacked.Start(&c.Client, ch.takeBack)
+	c.channels[number] = ch
 	c.send(c.begin(number, wire091.ChannelOpenOK).LongStr(""))
 	return nil
 }
@@ -113,7 +113,7 @@ func (ch *channel) reply(m wire091.Method) wire091.Writer { return ch.begin(ch.n
 
 // check closes the channel, or the connection, if a method failed. It reports whether all is well.
 func (ch *channel) check(cause wire091.Method, err error) bool {
-	if err != nil && !errors.Is(err, errAsking) {
+	if err != nil && !errors.Is(err, front.ErrAsking) {
 		ch.refuse(cause, asException(err))
 	}
 	return err == nil
@@ -126,7 +126,7 @@ func (ch *channel) refuse(cause wire091.Method, e *exception) {
 	}
 	// Clients ask whether something exists by being refused, so that is no news.
 	if e.code != wire091.NotFound || cause != wire091.QueueDeclare && cause != wire091.ExchangeDeclare {
-		ch.warn("closing a channel", e)
+		ch.Warn("closing a channel", e)
 	}
 	ch.sendConfirms()
 	ch.release()
@@ -136,12 +136,12 @@ func (ch *channel) refuse(cause wire091.Method, e *exception) {
 // release lets go of all that the channel holds. Nothing is sent on it afterwards but close and close-ok.
 func (ch *channel) release() {
 	ch.closing = true
-	ch.session.Retire(&ch.traffic)
+	ch.Session.Retire(&ch.traffic)
 	ch.dropIncoming()
 	if ch.abandonConsumers(); ch.tx != nil {
 		ch.rollBack()
 	}
-	ch.shard.Stop(&ch.overdue)
+	ch.unacked.Stop()
 	ch.settleAll(queue.Requeued)
 }
 
@@ -156,7 +156,7 @@ func (ch *channel) whileClosing(method wire091.Method) {
 }
 
 func (ch *channel) remove() {
-	ch.user.CloseChannel()
+	ch.CloseChannel()
 	delete(ch.channels, ch.number)
 	ch.recent = nil
 }
@@ -166,7 +166,7 @@ func (ch *channel) close(_ wire091.Method, args *wire091.Reader) error {
 		return err
 	}
 	ch.release()
-	ch.session.WhenQuiet(func() {
+	ch.Session.WhenQuiet(func() {
 		ch.remove()
 		ch.send(ch.reply(wire091.ChannelCloseOK))
 	})
@@ -177,7 +177,7 @@ func (ch *channel) close(_ wire091.Method, args *wire091.Reader) error {
 func (ch *channel) wantEndTurn() {
 	if !ch.listed {
 		ch.listed, ch.pending = true, append(ch.pending, ch)
-		ch.conn.WantFlush()
+		ch.Conn.WantFlush()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 // closeOKTime is how long a client has to answer connection.close.
@@ -62,18 +63,17 @@ func (c *connection) sendClose(number uint16, closer wire091.Method, e *exceptio
 
 // fail closes the connection because of an error, if there is one.
 func (c *connection) fail(cause wire091.Method, err error) {
-	if err == nil || errors.Is(err, errAsking) || c.phase >= awaitingCloseOK {
+	if err == nil || errors.Is(err, front.ErrAsking) || c.phase >= awaitingCloseOK {
 		return
 	}
 	e := asException(err)
 	if e.code != wire091.ConnectionForced {
-		c.warn("closing a connection", e)
+		c.Warn("closing a connection", e)
 	}
 	c.leave(func() {})
 	c.sendClose(0, wire091.ConnectionClose, e, cause)
 	c.phase = awaitingCloseOK
-	c.shard.Stop(&c.timer)
-	c.conn.CloseAfter(closeOKTime)
+	c.Conn.CloseAfter(closeOKTime)
 }
 
 // abort fails a connection whose input can no longer be cut into frames.
@@ -84,8 +84,15 @@ func (c *connection) abort(err error) {
 
 func (c *connection) finish() {
 	c.phase = finished
-	c.shard.Stop(&c.timer)
-	c.conn.Close()
+	c.leave(func() {})
+	c.Conn.Close()
+}
+
+// Drop implements [front.Connection].
+func (c *connection) Drop(cause error) {
+	c.Warn("dropping a connection", cause)
+	c.finish()
+	c.Conn.CloseAfter(0)
 }
 
 func (c *connection) whileClosing(number uint16, method wire091.Method) {
@@ -107,8 +114,7 @@ func (c *connection) close() {
 	c.leave(func() {
 		c.send(c.begin(0, wire091.ConnectionCloseOK))
 		// The client hangs up. If the broker did, some would report an error before they saw the answer.
-		c.shard.Stop(&c.timer)
-		c.conn.CloseAfter(closeOKTime)
+		c.Conn.CloseAfter(closeOKTime)
 	})
 }
 

@@ -8,35 +8,17 @@ package amqp091
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
-	"log/slog"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
-	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/shard"
-	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/loop"
-	"github.com/lepusmq/lepus/tuning"
 )
-
-// unreadReplyBytes is how much a congested client may ask for before its input
-// is paused. Deliveries do not count: they stop by themselves, and a client that
-// reads only when it has finished writing must be able to finish.
-const unreadReplyBytes = 4 << 20
-
-// consumerReplyBytes is what a new consumer counts for, since it gets its first
-// deliveries however congested the client is.
-const consumerReplyBytes = 64 << 10
-
-type server struct {
-	authority *access.Authority
-	settings  tuning.Settings
-	log       *slog.Logger
-}
 
 // A scratch is working memory that the connections of one loop share.
 type scratch struct {
@@ -47,16 +29,15 @@ type scratch struct {
 }
 
 // Protocol returns AMQP 0-9-1 for a listener.
-func Protocol(authority *access.Authority, settings tuning.Settings, log *slog.Logger) loop.Protocol {
-	s, scratches := &server{authority, settings, log}, new([shard.MaxShards]*scratch)
+func Protocol(s *front.Server) loop.Protocol {
+	scratches := new([shard.MaxShards]*scratch)
 	return func(conn *loop.Conn) loop.Handler {
 		own := &scratches[conn.Shard().ID()]
 		if *own == nil {
 			*own = new(scratch)
 		}
-		c := &connection{server: s, scratch: *own, conn: conn, shard: conn.Shard(), frameMax: settings.FrameMax}
-		c.timer.Fire = c.onTimer
-		c.shard.After(&c.timer, settings.HandshakeTimeout)
+		c := &connection{scratch: *own, frameMax: s.Settings.FrameMax}
+		c.Start(s, conn, c)
 		return c
 	}
 }
@@ -74,25 +55,16 @@ const (
 )
 
 type connection struct {
-	*server
+	front.Client
 	*scratch
-	conn             *loop.Conn
-	shard            *shard.Shard
-	session          *shard.Session // nil unless running
-	user             *access.Principal
-	verdict          *verdict
-	permits          permits
 	mechanism        string
 	clientProperties field.Table
-	openedAt         int64
 	phase            phase
 
 	frameMax, channelMax int
+	heartbeat            time.Duration
 	wantsBlocked         bool
 	wantsCancels         bool
-
-	timer clock.Timer // for the handshake, and then for heartbeats
-	pulse pulse
 
 	channels map[uint16]*channel
 	recent   *channel   // the one that the last frame was for
@@ -101,17 +73,12 @@ type connection struct {
 	body             bodyFrame
 	announcedBytes   int // of bodies that are still arriving
 	uncommittedBytes int
-	unreadBytes      int
 }
 
 // Input implements [loop.Handler].
 func (c *connection) Input(b []byte) (used int, pause bool) {
-	c.refresh()
-	if c.pulse.heard = true; c.conn.Gone() && c.session != nil && c.session.IsBlocked() {
-		// An alarm can last, and others need the messages and queues that it holds.
-		c.drop(errors.New("the client has gone while it was blocked"))
-	}
-	for !c.mustPause() {
+	c.Hear()
+	for !c.MustPause() {
 		rest := b[used:]
 		if c.body.open || c.phase == awaitingProtocol || c.phase == finished {
 			n := c.unframed(rest)
@@ -148,7 +115,7 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 			if err := ch.header(rest[wire091.FrameStartSize:end]); err != nil {
 				ch.check(wire091.BasicPublish, err)
 			}
-			if c.permits.asking == nil {
+			if !c.IsAsking() {
 				used += end + 1
 			}
 		default:
@@ -170,13 +137,6 @@ func (c *connection) unframed(b []byte) int {
 		return c.continueBody(b)
 	}
 }
-
-func (c *connection) mustPause() bool {
-	return c.session != nil && c.session.Waiting() || c.permits.asking != nil || c.mustRead()
-}
-
-// mustRead reports whether the client is held back until it has read its answers.
-func (c *connection) mustRead() bool { return c.unreadBytes > unreadReplyBytes && !c.conn.Gone() }
 
 func (c *connection) otherFrame(kind wire091.FrameType, number uint16, ch *channel) {
 	switch {
@@ -201,9 +161,9 @@ func (c *connection) method(number uint16, ch *channel, payload []byte) bool {
 	case wire091.BasicPublish:
 		// One that has unfinished messages goes on, since only finishing them frees their memory.
 		switch {
-		case c.announcedBytes > 0 || c.session.MayPublish(c.uncommittedBytes):
+		case c.announcedBytes > 0 || c.Session.MayPublish(c.uncommittedBytes):
 			err = ch.publish(payload[4:])
-		case c.session.IsBlocked():
+		case c.Session.IsBlocked():
 			return false
 		default:
 			err = exceptionf(wire091.ResourceError, "the broker is low on memory, and uncommitted transactions hold too much of it")
@@ -223,7 +183,7 @@ func (c *connection) method(number uint16, ch *channel, payload []byte) bool {
 func (c *connection) request(number uint16, ch *channel, payload []byte) bool {
 	method, args := wire091.ReadMethod(payload)
 	// A get follows earlier work down the same ring, and so need not wait for it.
-	if c.phase == running && method != wire091.BasicGet && !c.session.Fence() {
+	if c.phase == running && method != wire091.BasicGet && !c.Session.Fence() {
 		return false
 	}
 	switch {
@@ -238,7 +198,7 @@ func (c *connection) request(number uint16, ch *channel, payload []byte) bool {
 	default:
 		c.fail(method, c.openChannel(number, method, &args))
 	}
-	return c.permits.asking == nil
+	return !c.IsAsking()
 }
 
 func (c *connection) channel(number uint16) *channel {
@@ -250,25 +210,14 @@ func (c *connection) channel(number uint16) *channel {
 
 // begin starts a method frame, which [connection.send] finishes.
 func (c *connection) begin(number uint16, m wire091.Method) wire091.Writer {
-	return wire091.Begin(c.conn.Buffer(smallFrameBytes), number, m)
+	return wire091.Begin(c.Conn.Buffer(smallFrameBytes), number, m)
 }
 
 // smallFrameBytes holds any method frame that the broker sends to a running
 // connection: the largest has three short strings.
 const smallFrameBytes = 800
 
-func (c *connection) send(w wire091.Writer) {
-	before := len(c.conn.Buffer(0))
-	b := w.End()
-	c.conn.Commit(b)
-	c.countReply(len(b) - before)
-}
-
-func (c *connection) countReply(bytes int) {
-	if c.conn.Congested() {
-		c.unreadBytes += bytes
-	}
-}
+func (c *connection) send(w wire091.Writer) { c.Reply(w.End()) }
 
 // Flushing implements [loop.Handler].
 func (c *connection) Flushing() {
@@ -278,20 +227,6 @@ func (c *connection) Flushing() {
 	clear(c.pending)
 	c.pending = c.pending[:0]
 }
-
-// Drained implements [loop.Handler].
-func (c *connection) Drained() {
-	c.unreadBytes = 0
-	if c.conn.Resume(); c.session != nil {
-		c.session.Drained()
-	}
-}
-
-// Congested implements [shard.Client].
-func (c *connection) Congested() bool { return c.conn.Congested() }
-
-// Resume implements [shard.Client].
-func (c *connection) Resume() { c.conn.Resume() }
 
 // Blocked implements [shard.Client].
 func (c *connection) Blocked(reason string) {
@@ -304,34 +239,20 @@ func (c *connection) Blocked(reason string) {
 	}
 }
 
-// mostUnfinishedBytes bounds the connection's half-received bodies, and likewise its transactions.
-func (c *connection) mostUnfinishedBytes() int {
-	return max(c.session.UnfinishedBytes(), 2*c.settings.MaxMessageSize)
-}
-
 // Closed implements [loop.Handler].
 func (c *connection) Closed(cause error) {
 	if c.phase == running {
 		if errors.Is(cause, io.EOF) {
 			cause = errors.New("the client closed its socket without connection.close")
 		}
-		c.warn("connection lost", cause)
+		c.Warn("connection lost", cause)
 	}
 	c.leave(func() {})
 	c.phase = finished
-	c.shard.Stop(&c.timer)
 }
 
 // leave gives back all that the connection holds in the engine, and then calls then.
 func (c *connection) leave(then func()) {
-	if c.permits.asking != nil {
-		c.permits.asking()
-	}
-	session := c.session
-	if session == nil {
-		then()
-		return
-	}
 	// Consumers first, or one channel's requeued messages could go to another's.
 	for _, ch := range c.channels {
 		ch.abandonConsumers()
@@ -339,20 +260,6 @@ func (c *connection) leave(then func()) {
 	for _, ch := range c.channels {
 		ch.release()
 	}
-	c.user.Disconnect(session.VHost(), len(c.channels))
-	c.session, c.channels, c.recent = nil, nil, nil
-	session.Close(then)
-	c.conn.Resume()
-}
-
-func (c *connection) warn(what string, cause error) {
-	if !c.conn.MayWarn(what) {
-		return
-	}
-	// The cause may quote a value that fills a frame.
-	attrs := []any{"peer", c.conn.Peer().String(), "error", fmt.Sprintf("%.1000s", cause)}
-	if c.user != nil {
-		attrs = append(attrs, "user", c.user.Name)
-	}
-	c.log.Warn(what, attrs...)
+	c.channels, c.recent = nil, nil
+	c.Leave(then)
 }

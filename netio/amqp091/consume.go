@@ -10,6 +10,7 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 // replyQueue is the name that a client consumes from, and gives as reply_to, for
@@ -39,7 +40,7 @@ func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 	if name != replyQueue {
 		name, err = ch.permittedQueue(name, meta.Read)
 	}
-	switch most := ch.settings.ConsumerMaxPerChannel; {
+	switch most := ch.Settings.ConsumerMaxPerChannel; {
 	case err != nil:
 		return err
 	case ch.consumers[tag] != nil:
@@ -62,7 +63,7 @@ func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 }
 
 func (ch *channel) subscribe(c *consumer, spec shard.ConsumerSpec, noWait bool) (err error) {
-	if c.Consumer, err = ch.session.NewConsumer(spec, c); err != nil {
+	if c.Consumer, err = ch.Session.NewConsumer(spec, c); err != nil {
 		return err
 	}
 	if ch.consumers == nil {
@@ -71,7 +72,7 @@ func (ch *channel) subscribe(c *consumer, spec shard.ConsumerSpec, noWait bool) 
 	c.spec = spec
 	c.spec.Args = slices.Clone(spec.Args)
 	ch.consumers[c.tag] = c
-	ch.countReply(consumerReplyBytes)
+	ch.CountReply(front.ConsumerReplyBytes)
 	c.Subscribe(func(err error) {
 		if ch.check(wire091.BasicConsume, err) && !noWait {
 			ch.send(ch.reply(wire091.BasicConsumeOK).ShortStr(c.tag))
@@ -88,8 +89,8 @@ func (ch *channel) consumeReplies(c *consumer, noWait bool) error {
 		return exceptionf(wire091.PreconditionFailed, "reply consumer already set")
 	}
 	ch.replies, c.queue = c, shard.UniqueName(replyQueue+".")
-	spec := meta.QueueSpec{Name: c.queue, AutoDelete: true, Owner: ch.session.Owner(), Reply: true}
-	ch.session.DeclareQueue(spec, true, func(_ shard.Status, err error) {
+	spec := meta.QueueSpec{Name: c.queue, AutoDelete: true, Owner: ch.Session.Owner(), Reply: true}
+	ch.Session.DeclareQueue(spec, true, func(_ shard.Status, err error) {
 		if err == nil {
 			err = ch.subscribe(c, shard.ConsumerSpec{Queue: c.queue, NoAck: true}, noWait)
 		}
@@ -118,7 +119,7 @@ func (c *consumer) Deliver(d queue.Delivery) {
 	if d.Flags&(queue.WithOffset|queue.WithReturns) != 0 || convert.IsForeign(properties) {
 		properties = ch.adapt(d)
 	}
-	b := c.start.Append(ch.conn.Buffer(contentRoom(properties, body)), ch.lastTag, d.Flags&queue.Redelivered != 0, route)
+	b := c.start.Append(ch.Conn.Buffer(contentRoom(properties, body)), ch.lastTag, d.Flags&queue.Redelivered != 0, route)
 	if ch.sendContent(b, m, properties, body); c.noAck {
 		ch.traffic.DeliveredNoAck++
 	} else {
@@ -211,7 +212,7 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 	if err != nil {
 		return err
 	}
-	ch.session.Get(name, func(from *shard.Consumer, d queue.Delivery, left shard.Status, err error) {
+	ch.Session.Get(name, func(from *shard.Consumer, d queue.Delivery, left shard.Status, err error) {
 		m := d.Message
 		if !ch.check(method, err) {
 			return
@@ -226,11 +227,11 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 		if d.Flags&queue.WithReturns != 0 || convert.IsForeign(properties) {
 			properties = ch.adapt(d)
 		}
-		w := wire091.Begin(ch.conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicGetOK)
+		w := wire091.Begin(ch.Conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicGetOK)
 		w = w.LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0).Raw(route).Long(uint32(left.Messages))
 		ch.sendContent(w.End(), m, properties, body)
 		ch.countRedelivery(d)
-		if ch.countReply(m.Size()); noAck {
+		if ch.CountReply(m.Size()); noAck {
 			ch.traffic.GotNoAck++
 			from.Sent(d.Slot)
 		} else {

@@ -5,11 +5,8 @@ import (
 
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/netio/front"
 )
-
-// sharedBodyBytes is the size from which a body is written from the message's
-// own memory instead of being copied into the output.
-const sharedBodyBytes = 8 << 10
 
 // A bodyFrame is the body frame that is arriving. Its payload goes straight into
 // the message as it comes, so a connection never has to hold a whole one.
@@ -58,20 +55,20 @@ func (c *connection) continueBody(b []byte) int {
 
 // contentRoom is the most that a message, with its method frame, adds to the output buffer.
 func contentRoom(properties, body []byte) int {
-	return smallFrameBytes + wire091.HeaderFrameSize(properties) + min(len(body), sharedBodyBytes) + 3*wire091.FrameOverhead
+	return smallFrameBytes + wire091.HeaderFrameSize(properties) + min(len(body), front.SharedBodyBytes) + 3*wire091.FrameOverhead
 }
 
 // sendContent commits the output buffer b, which ends with a method frame, with that method's content.
 func (ch *channel) sendContent(b []byte, m message.Ref, properties, body []byte) {
 	b = wire091.AppendHeader(b, ch.number, len(body), properties)
-	if len(body) < sharedBodyBytes {
-		ch.conn.Commit(wire091.AppendBody(b, ch.number, body, ch.frameMax))
+	if len(body) < front.SharedBodyBytes {
+		ch.Conn.Commit(wire091.AppendBody(b, ch.number, body, ch.frameMax))
 		return
 	}
 	for part := range slices.Chunk(body, ch.frameMax-wire091.FrameOverhead) {
-		ch.conn.Commit(wire091.AppendFrameStart(b, wire091.FrameBody, ch.number, len(part)))
-		ch.conn.Share(part, m)
-		b = append(ch.conn.Buffer(wire091.FrameOverhead), wire091.FrameEnd)
+		ch.Conn.Commit(wire091.AppendFrameStart(b, wire091.FrameBody, ch.number, len(part)))
+		ch.Conn.Share(part, m)
+		b = append(ch.Conn.Buffer(wire091.FrameOverhead), wire091.FrameEnd)
 	}
-	ch.conn.Commit(b)
+	ch.Conn.Commit(b)
 }

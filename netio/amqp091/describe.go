@@ -2,18 +2,13 @@ package amqp091
 
 import (
 	"cmp"
-	"crypto/tls"
 	"maps"
 	"slices"
 
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/front"
 )
-
-var _ shard.Connection = (*connection)(nil)
-
-// UserName implements [shard.Connection].
-func (c *connection) UserName() string { return c.user.Name }
 
 // Dismiss implements [shard.Connection].
 func (c *connection) Dismiss(reason string) {
@@ -23,17 +18,9 @@ func (c *connection) Dismiss(reason string) {
 
 // Describe implements [shard.Connection].
 func (c *connection) Describe() shard.ConnectionInfo {
-	info := shard.ConnectionInfo{
-		Protocol: "AMQP 0-9-1", User: c.user.Name, Mechanism: c.mechanism, ClientProperties: c.clientProperties, OpenedAt: c.openedAt,
-		Local: c.conn.Local().String(), Peer: c.conn.Peer().String(), Heartbeat: 2 * c.pulse.interval,
-		FrameMax: c.frameMax, ChannelMax: c.channelMax, ReceivedBytes: c.conn.Read(), SentBytes: c.conn.Written(),
-	}
-	if state := c.conn.TLS(); state != nil {
-		info.TLS = &shard.TLSInfo{Version: tls.VersionName(state.Version), Cipher: tls.CipherSuiteName(state.CipherSuite)}
-		if len(state.PeerCertificates) > 0 {
-			info.TLS.Subject, info.TLS.Issuer = state.PeerCertificates[0].Subject.String(), state.PeerCertificates[0].Issuer.String()
-		}
-	}
+	info := c.Info("AMQP 0-9-1")
+	info.Mechanism, info.ClientProperties = c.mechanism, c.clientProperties
+	info.Heartbeat, info.FrameMax, info.ChannelMax = c.heartbeat, c.frameMax, c.channelMax
 	for _, number := range slices.Sorted(maps.Keys(c.channels)) {
 		if ch := c.channels[number]; !ch.closing {
 			info.Channels = append(info.Channels, ch.describe())
@@ -43,10 +30,10 @@ func (c *connection) Describe() shard.ConnectionInfo {
 }
 
 func (ch *channel) describe() shard.ChannelInfo {
-	ch.incoming.addToExchange()
+	ch.incoming.outlet.Tally()
 	info := shard.ChannelInfo{
 		Traffic: ch.traffic, Number: int(ch.number), Confirms: ch.confirms, Transactional: ch.tx != nil,
-		Prefetch: ch.prefetch, GlobalPrefetch: ch.globalPrefetch, Unacknowledged: ch.unacked.len(),
+		Prefetch: ch.prefetch, GlobalPrefetch: ch.globalPrefetch, Unacknowledged: ch.unacked.Len(),
 	}
 	if ch.confirms {
 		info.Unconfirmed = ch.publisher.Pending()
@@ -56,7 +43,7 @@ func (ch *channel) describe() shard.ChannelInfo {
 	}
 	for _, c := range ch.consumers {
 		if c != ch.replies {
-			info.Consumers = append(info.Consumers, shard.ConsumerInfo{ConsumerSpec: c.spec, Tag: c.tag, AckTimeout: ch.ackTimeout(c.Consumer), Handle: c.Consumer})
+			info.Consumers = append(info.Consumers, shard.ConsumerInfo{ConsumerSpec: c.spec, Tag: c.tag, AckTimeout: ch.AckTimeout(c.Consumer), Handle: c.Consumer})
 		}
 	}
 	slices.SortFunc(info.Consumers, func(a, b shard.ConsumerInfo) int { return cmp.Compare(a.Tag, b.Tag) })
@@ -68,7 +55,7 @@ func (ch *channel) describe() shard.ChannelInfo {
 func Prepare(exchange, key string, properties *wire091.Properties, body []byte) (*shard.Publication, error) {
 	in := incoming{route: slices.Concat([]byte{byte(len(exchange))}, []byte(exchange), []byte{byte(len(key))}, []byte(key))}
 	in.envelope.Keys = [][]byte{[]byte(key)}
-	traits, err := readTraits(properties)
+	traits, err := front.ReadTraits(properties)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 // serverProperties give RabbitMQ's product and version, because clients choose
@@ -37,12 +37,12 @@ func (c *connection) protocolHeader(b []byte) int {
 		return 0
 	}
 	if header := b[:len(wire091.ProtocolHeader)]; string(header) != wire091.ProtocolHeader {
-		c.warn("refusing a connection", errors.New("it does not start as AMQP 0-9-1 does"))
-		c.conn.Commit(append(c.conn.Buffer(len(header)), wire091.ProtocolHeader...))
+		c.Warn("refusing a connection", errors.New("it does not start as AMQP 0-9-1 does"))
+		c.Conn.Commit(append(c.Conn.Buffer(len(header)), wire091.ProtocolHeader...))
 		c.finish()
 		return len(b)
 	}
-	cluster := c.shard.State().ClusterName(cmp.Or(c.settings.ClusterName, c.settings.NodeName))
+	cluster := c.Shard.State().ClusterName(cmp.Or(c.Settings.ClusterName, c.Settings.NodeName))
 	c.headers = field.Table(append(c.headers[:0], serverProperties...)).With("cluster_name", field.String(cluster))
 	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(c.headers).LongStr(strings.Join(c.mechanisms(), " ")).LongStr("en_US"))
 	c.phase = awaitingStartOK
@@ -84,17 +84,17 @@ func (c *connection) tuneOK(args *wire091.Reader) error {
 		return err
 	}
 	// A zero leaves the choice to the broker.
-	mostChannels := cmp.Or(c.settings.ChannelMax, math.MaxUint16)
-	channelMax, frameMax = cmp.Or(channelMax, mostChannels), cmp.Or(frameMax, c.settings.FrameMax)
+	mostChannels := cmp.Or(c.Settings.ChannelMax, math.MaxUint16)
+	channelMax, frameMax = cmp.Or(channelMax, mostChannels), cmp.Or(frameMax, c.Settings.FrameMax)
 	switch {
 	case frameMax < wire091.MinFrameMax:
 		return exceptionf(wire091.NotAllowed, "negotiated frame_max = %d is lower than the minimum allowed value (%d)", frameMax, wire091.MinFrameMax)
-	case frameMax > c.settings.FrameMax:
-		return exceptionf(wire091.NotAllowed, "negotiated frame_max = %d is higher than the maximum allowed value (%d)", frameMax, c.settings.FrameMax)
+	case frameMax > c.Settings.FrameMax:
+		return exceptionf(wire091.NotAllowed, "negotiated frame_max = %d is higher than the maximum allowed value (%d)", frameMax, c.Settings.FrameMax)
 	case channelMax > mostChannels:
 		return exceptionf(wire091.NotAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, mostChannels)
 	}
-	c.channelMax, c.frameMax, c.pulse.interval, c.phase = channelMax, frameMax, heartbeat/2, awaitingOpen
+	c.channelMax, c.frameMax, c.heartbeat, c.phase = channelMax, frameMax, heartbeat, awaitingOpen
 	return nil
 }
 
@@ -105,23 +105,14 @@ func (c *connection) open(args *wire091.Reader) error {
 	if err := args.Done(); err != nil {
 		return err
 	}
-	vhost := c.shard.State().VHost(name)
-	if vhost == nil {
-		return exceptionf(wire091.NotAllowed, "vhost %s not found", name)
-	}
-	err := c.permit(access.Enter(name))
-	if err == nil {
-		err = c.user.Connect(vhost)
-	}
-	if errors.Is(err, errAsking) {
+	if err := c.Open(name); errors.Is(err, front.ErrAsking) {
 		return err
 	} else if err != nil {
 		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
-	c.session, c.channels, c.phase = c.shard.Open(vhost, c), map[uint16]*channel{}, running
+	c.channels, c.phase = map[uint16]*channel{}, running
 	c.send(c.begin(0, wire091.ConnectionOpenOK).ShortStr(""))
-	if c.shard.Stop(&c.timer); c.pulse.interval > 0 {
-		c.shard.After(&c.timer, c.pulse.interval)
-	}
+	c.ExpectInput(2 * c.heartbeat)
+	c.SendBeats(c.heartbeat, wire091.Heartbeat)
 	return nil
 }

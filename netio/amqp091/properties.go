@@ -2,19 +2,13 @@ package amqp091
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"math"
-	"strconv"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
-	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/front"
 )
-
-const persistentMode = 2
 
 // mostBlindBytes leaves room in a message's route for any exchange and key that a dead letter may get.
 const mostBlindBytes = message.MaxRouteSize - 2*(1+math.MaxUint8)
@@ -33,7 +27,7 @@ func (ch *channel) newMessage(encoded []byte, bodySize int) (err error) {
 	}
 	var traits message.Traits
 	if properties.HasAny(traitProperties) {
-		if traits, err = readTraits(properties); err != nil {
+		if traits, err = front.ReadTraits(properties); err != nil {
 			return err
 		}
 	}
@@ -45,13 +39,11 @@ func (ch *channel) newMessage(encoded []byte, bodySize int) (err error) {
 			return err
 		}
 	}
-	if in.limitsKeys {
-		if err := ch.permit(access.ToPublish(ch.vhost(), in.exchange.Name, e.Keys)...); err != nil {
-			in.route = in.route[:2+int(in.route[0])+len(e.Keys[0])] // without blind keys, since the frame may come again
-			return err
-		}
+	if err := ch.PermitKeys(&in.outlet, e.Keys); err != nil {
+		in.route = in.route[:2+int(in.route[0])+len(e.Keys[0])] // without blind keys, since the frame may come again
+		return err
 	}
-	m, err := ch.shard.NewMessage(in.route, encoded, bodySize)
+	m, err := ch.Shard.NewMessage(in.route, encoded, bodySize)
 	if err != nil {
 		return exceptionf(wire091.ResourceError, "%s", err)
 	}
@@ -72,8 +64,8 @@ func (ch *channel) checkProperties(properties *wire091.Properties, encoded []byt
 	if err != nil {
 		return nil, err
 	}
-	if claimed, ok := properties.Get(wire091.UserID); ok && string(claimed) != ch.user.Name {
-		if err := ch.user.CheckUserID(string(claimed)); err != nil {
+	if claimed, ok := properties.Get(wire091.UserID); ok && string(claimed) != ch.User.Name {
+		if err := ch.User.CheckUserID(string(claimed)); err != nil {
 			return nil, err
 		}
 	}
@@ -86,37 +78,6 @@ func (ch *channel) checkProperties(properties *wire091.Properties, encoded []byt
 		return ch.properties, nil
 	}
 	return encoded, nil
-}
-
-func readTraits(properties *wire091.Properties) (traits message.Traits, err error) {
-	if mode, ok := properties.Get(wire091.DeliveryMode); ok {
-		traits.Persistent = mode[0] == persistentMode
-	}
-	if priority, ok := properties.Get(wire091.Priority); ok {
-		traits.Priority = priority[0]
-	}
-	if text, ok := properties.Get(wire091.Expiration); ok {
-		traits.HasTTL = true
-		traits.TTL, err = parseExpiration(text)
-	}
-	return traits, err
-}
-
-func parseExpiration(text []byte) (ms int64, err error) {
-	ms, err = strconv.ParseInt(string(text), 10, 64)
-	if err == nil && ms >= 0 && ms <= meta.LongestTTL {
-		return ms, nil
-	}
-	problem := "no_integer"
-	switch unsigned := bytes.TrimLeft(text, "+-"); {
-	case errors.Is(err, strconv.ErrRange) || ms > meta.LongestTTL:
-		problem = fmt.Sprintf("{value_too_large,%s}", text)
-	case ms < 0:
-		problem = fmt.Sprintf("{value_negative,%d}", ms)
-	case len(unsigned) > 0 && '0' <= unsigned[0] && unsigned[0] <= '9':
-		problem = fmt.Sprintf("{leftover_string,%q}", bytes.TrimLeft(unsigned, "0123456789"))
-	}
-	return 0, exceptionf(wire091.PreconditionFailed, "invalid expiration '%s': %s", text, problem)
 }
 
 // readCopies notes the further routing keys in CC and BCC, and reports whether

@@ -7,7 +7,7 @@ import (
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
-	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 type stage uint8
@@ -20,16 +20,13 @@ const (
 
 // incoming is the message that a channel is receiving.
 type incoming struct {
-	stage             stage
-	mandatory         bool
-	route             []byte         // as [message.Ref.Route] has it
-	exchange          *meta.Exchange // kept from one message to the next
-	published, routed uint64         // not yet added to the exchange's counts
-	permitted         uint64         // the round of the connection's permits in which the exchange was checked
-	limitsKeys        bool
-	message           message.Ref
-	unfilled          []byte        // of the message's body
-	envelope          meta.Envelope // its headers and properties are the message's own
+	stage     stage
+	mandatory bool
+	route     []byte // as [message.Ref.Route] has it
+	outlet    front.Outlet
+	message   message.Ref
+	unfilled  []byte        // of the message's body
+	envelope  meta.Envelope // its headers and properties are the message's own
 }
 
 func (in *incoming) unexpected() error {
@@ -61,15 +58,13 @@ func (ch *channel) header(payload []byte) error {
 		return err
 	case class != wire091.ClassBasic:
 		return exceptionf(wire091.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
-	case bodySize > uint64(ch.settings.MaxMessageSize):
-		return exceptionf(wire091.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, ch.settings.MaxMessageSize)
-	case ch.announcedBytes > 0 && ch.announcedBytes+int(bodySize) > ch.mostUnfinishedBytes():
-		return exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.mostUnfinishedBytes())
+	case bodySize > uint64(ch.Settings.MaxMessageSize):
+		return exceptionf(wire091.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, ch.Settings.MaxMessageSize)
+	case ch.announcedBytes > 0 && ch.announcedBytes+int(bodySize) > ch.MostUnfinishedBytes():
+		return exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.MostUnfinishedBytes())
 	}
-	if x := in.exchange; x == nil || x.Name != string(in.route[1:1+int(in.route[0])]) || x.Deleted() || in.permitted != ch.permits.round {
-		if err := ch.findExchange(); err != nil {
-			return err
-		}
+	if err := ch.Aim(&in.outlet, in.route[1:1+int(in.route[0])]); err != nil {
+		return err
 	}
 	if err := ch.newMessage(encoded, int(bodySize)); err != nil {
 		return err
@@ -81,52 +76,16 @@ func (ch *channel) header(payload []byte) error {
 	return nil
 }
 
-func (ch *channel) findExchange() error {
-	in := &ch.incoming
-	err := ch.permit(access.OnExchange(ch.vhost(), string(in.route[1:1+int(in.route[0])]), meta.Write))
-	if err == nil {
-		err = ch.lookUpExchange()
-	}
-	if err == nil {
-		in.permitted, in.limitsKeys = ch.permits.round, ch.user.LimitsKeys(in.exchange)
-	}
-	return err
-}
-
-func (ch *channel) lookUpExchange() (err error) {
-	in := &ch.incoming
-	name := in.route[1 : 1+int(in.route[0])]
-	in.addToExchange()
-	in.permitted = 0
-	if in.exchange, err = ch.session.VHost().Exchange(name); err == nil && in.exchange.Internal {
-		return exceptionf(wire091.AccessRefused, "cannot publish to internal %s", in.exchange)
-	}
-	return err
-}
-
 // route sends a complete message on its way.
 func (ch *channel) route() {
 	in := &ch.incoming
-	// The client may have taken any time over the body.
-	if in.exchange.Deleted() && !ch.check(wire091.BasicPublish, ch.lookUpExchange()) {
-		return
-	}
-	queues, err := ch.session.Route(in.exchange, &in.envelope)
+	returns := in.mandatory && !isReply(in.message)
+	queues, err := ch.Route(&in.outlet, &in.envelope, &ch.traffic, returns)
 	if err != nil {
 		ch.check(wire091.BasicPublish, err)
 		return
 	}
-	m := ch.takeIncoming()
-	returned := len(queues) == 0 && in.mandatory && !isReply(m)
-	ch.traffic.Published++
-	switch in.published++; {
-	case len(queues) > 0:
-		in.routed++
-	case returned:
-		ch.traffic.Returned++
-	default:
-		ch.traffic.Dropped++
-	}
+	m, returned := ch.takeIncoming(), returns && len(queues) == 0
 	if ch.tx != nil {
 		ch.check(wire091.BasicPublish, ch.holdPublish(m, queues, returned))
 		return
@@ -139,16 +98,16 @@ func (ch *channel) route() {
 
 func (ch *channel) ensurePublisher() *shard.Publisher {
 	if ch.publisher == nil {
-		ch.publisher = ch.session.NewPublisher()
+		ch.publisher = ch.Session.NewPublisher()
 	}
 	return ch.publisher
 }
 
 func (ch *channel) sendReturn(m message.Ref) {
 	route, properties, body := m.Parts()
-	w := wire091.Begin(ch.conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicReturn)
+	w := wire091.Begin(ch.Conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicReturn)
 	ch.sendContent(w.Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String()).Raw(route).End(), m, properties, body)
-	ch.countReply(m.Size())
+	ch.CountReply(m.Size())
 }
 
 // isReply reports whether a message is for a direct reply-to consumer. RabbitMQ
@@ -165,18 +124,10 @@ func (ch *channel) takeIncoming() message.Ref {
 	return m
 }
 
-func (in *incoming) addToExchange() {
-	if in.published > 0 {
-		in.exchange.Published.Add(in.published)
-		in.exchange.Routed.Add(in.routed)
-		in.published, in.routed = 0, 0
-	}
-}
-
 func (ch *channel) dropIncoming() {
-	ch.incoming.addToExchange()
+	ch.incoming.outlet.Tally()
 	if ch.incoming.message != 0 {
-		ch.shard.Release(ch.takeIncoming())
+		ch.Shard.Release(ch.takeIncoming())
 	}
 	if ch.incoming = (incoming{}); ch.body.channel == ch {
 		ch.body.channel = nil

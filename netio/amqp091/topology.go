@@ -25,7 +25,7 @@ func (ch *channel) orLastQueue(name string) (string, error) {
 func (ch *channel) permittedQueue(name string, right meta.Right) (string, error) {
 	name, err := ch.orLastQueue(name)
 	if err == nil {
-		err = ch.permit(access.OnQueue(ch.vhost(), name, right))
+		err = ch.Permit(access.OnQueue(ch.VHost(), name, right))
 	}
 	return name, err
 }
@@ -47,22 +47,20 @@ func (ch *channel) declareExchange(method wire091.Method, args *wire091.Reader) 
 	}
 	passive, done := bits.Has(0), ch.answer(method, wire091.ExchangeDeclareOK, bits.Has(4))
 	if passive {
-		done(ch.session.VHost().CheckExchange(name))
+		done(ch.Session.VHost().CheckExchange(name))
 		return nil
 	}
-	command := meta.DeclareExchange{VHost: ch.vhost(), Near: ch.shard.ID(), ExchangeSpec: meta.ExchangeSpec{
+	command := meta.DeclareExchange{VHost: ch.VHost(), Near: ch.Shard.ID(), ExchangeSpec: meta.ExchangeSpec{
 		Name: name, Kind: kind, Durable: bits.Has(1), AutoDelete: bits.Has(2), Internal: bits.Has(3), Args: slices.Clone(arguments),
 	}}
 	return ch.change(command, done, access.ToDeclareExchange(command)...)
 }
 
-func (ch *channel) vhost() string { return ch.session.VHost().Name }
-
 // change applies a command, if the user may do all that the questions ask.
 func (ch *channel) change(c meta.Command, done func(error), questions ...access.Question) error {
-	err := ch.permit(questions...)
+	err := ch.Permit(questions...)
 	if err == nil {
-		ch.session.Change(c, done)
+		ch.Session.Change(c, done)
 	}
 	return err
 }
@@ -73,15 +71,15 @@ func (ch *channel) deleteExchange(method wire091.Method, args *wire091.Reader) e
 	if err := args.Done(); err != nil {
 		return err
 	}
-	return ch.change(meta.DeleteExchange{VHost: ch.vhost(), Name: name, IfUnused: bits.Has(0)},
-		ch.answer(method, wire091.ExchangeDeleteOK, bits.Has(1)), access.OnExchange(ch.vhost(), name, meta.Configure))
+	return ch.change(meta.DeleteExchange{VHost: ch.VHost(), Name: name, IfUnused: bits.Has(0)},
+		ch.answer(method, wire091.ExchangeDeleteOK, bits.Has(1)), access.OnExchange(ch.VHost(), name, meta.Configure))
 }
 
 // bind serves the four methods that add or remove a binding.
 func (ch *channel) bind(method wire091.Method, args *wire091.Reader) error {
 	args.Short()
 	spec := meta.BindingSpec{
-		VHost: ch.vhost(), Asker: ch.session.Owner(),
+		VHost: ch.VHost(), Asker: ch.Session.Owner(),
 		ToExchange:  method == wire091.ExchangeBind || method == wire091.ExchangeUnbind,
 		Destination: readName(args), Source: readName(args), Key: string(args.ShortStr()),
 	}
@@ -130,19 +128,19 @@ func (ch *channel) declareQueue(method wire091.Method, args *wire091.Reader) err
 	case name == replyQueue:
 		done(shard.Status{Consumers: 1}, nil)
 	case strings.HasPrefix(name, replyQueue):
-		done(shard.Status{Consumers: 1}, ch.session.VHost().CheckReplyQueue(name))
+		done(shard.Status{Consumers: 1}, ch.Session.VHost().CheckReplyQueue(name))
 	case passive:
-		ch.session.InspectQueue(name, done)
+		ch.Session.InspectQueue(name, done)
 	default:
 		spec := meta.QueueSpec{Name: name, Durable: bits.Has(1), AutoDelete: bits.Has(3), Args: slices.Clone(arguments)}
 		if exclusive {
-			spec.Owner = ch.session.Owner()
+			spec.Owner = ch.Session.Owner()
 		}
-		if err := ch.permit(access.ToDeclareQueue(meta.DeclareQueue{VHost: ch.vhost(), QueueSpec: spec})...); err != nil {
+		if err := ch.Permit(access.ToDeclareQueue(meta.DeclareQueue{VHost: ch.VHost(), QueueSpec: spec})...); err != nil {
 			return err
 		}
 		ch.nextName = ""
-		ch.session.DeclareQueue(spec, serverNamed, done)
+		ch.Session.DeclareQueue(spec, serverNamed, done)
 	}
 	return nil
 }
@@ -170,9 +168,9 @@ func (ch *channel) emptyQueue(method wire091.Method, args *wire091.Reader) error
 		}
 	}
 	if method == wire091.QueuePurge {
-		ch.session.PurgeQueue(name, done(bits.Has(0)))
+		ch.Session.PurgeQueue(name, done(bits.Has(0)))
 	} else {
-		ch.session.DeleteQueue(name, bits.Has(0), bits.Has(1), done(bits.Has(2)))
+		ch.Session.DeleteQueue(name, bits.Has(0), bits.Has(1), done(bits.Has(2)))
 	}
 	return nil
 }

@@ -58,8 +58,8 @@ func (ch *channel) holdPublish(m message.Ref, queues []*meta.Queue, returned boo
 	tx, bytes := ch.tx, m.Size()+heldPublishBytes*(1+len(queues))
 	tx.publishes, tx.queues = append(tx.publishes, heldPublish{m, len(queues), returned}), append(tx.queues, queues...)
 	tx.bytes += bytes
-	if ch.uncommittedBytes += bytes; ch.uncommittedBytes > ch.mostUnfinishedBytes() {
-		return exceptionf(wire091.PreconditionFailed, "the connection's transactions hold more than %d bytes", ch.mostUnfinishedBytes())
+	if ch.uncommittedBytes += bytes; ch.uncommittedBytes > ch.MostUnfinishedBytes() {
+		return exceptionf(wire091.PreconditionFailed, "the connection's transactions hold more than %d bytes", ch.MostUnfinishedBytes())
 	}
 	return nil
 }
@@ -68,12 +68,12 @@ func (ch *channel) holdPublish(m message.Ref, queues []*meta.Queue, returned boo
 func (ch *channel) stage(position int, multiple bool, outcome queue.Outcome) {
 	tx, from := ch.tx, position
 	if multiple {
-		from = ch.unacked.after(tx.stagedUpTo)
-		tx.stagedUpTo = max(tx.stagedUpTo, ch.unacked.at(position).tag)
+		from = ch.unacked.After(tx.stagedUpTo)
+		tx.stagedUpTo = max(tx.stagedUpTo, ch.unacked.At(position).Tag)
 	}
 	for i := from; i <= position; i++ {
-		if r := ch.unacked.at(i); r.from != nil && !r.staged {
-			r.staged, tx.outcomes = true, append(tx.outcomes, heldOutcome{r.tag, outcome})
+		if r := ch.unacked.At(i); r.From != nil && !r.Staged {
+			r.Staged, tx.outcomes = true, append(tx.outcomes, heldOutcome{r.Tag, outcome})
 		}
 	}
 }
@@ -90,10 +90,10 @@ func (ch *channel) commit() {
 			queues = queues[p.queues:]
 		}
 		for _, o := range tx.outcomes {
-			position, _ := ch.unacked.find(o.tag)
-			r := ch.unacked.take(position)
-			if ch.settle(r, o.outcome); r.logged {
-				r.from.SyncAtCommit()
+			position, _ := ch.unacked.Find(o.tag)
+			r := ch.unacked.Take(position)
+			if ch.settle(r, o.outcome); r.Logged {
+				r.From.SyncAtCommit()
 			}
 		}
 		ch.endTransaction()
@@ -107,11 +107,11 @@ func (ch *channel) commit() {
 
 func (ch *channel) rollBack() {
 	for _, p := range ch.tx.publishes {
-		ch.shard.Release(p.message)
+		ch.Shard.Release(p.message)
 	}
 	for _, o := range ch.tx.outcomes {
-		position, _ := ch.unacked.find(o.tag)
-		ch.unacked.at(position).staged = false
+		position, _ := ch.unacked.Find(o.tag)
+		ch.unacked.At(position).Staged = false
 	}
 	ch.endTransaction()
 }

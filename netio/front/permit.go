@@ -1,4 +1,4 @@
-package amqp091
+package front
 
 import (
 	"context"
@@ -17,8 +17,8 @@ const (
 	mostAnswers = 256
 )
 
-// errAsking ends a method that has had no effect yet, and will be given again when an answer has come.
-var errAsking = errors.New("a back end is being asked")
+// ErrAsking ends a frame that has had no effect yet, and will be given again when an answer has come.
+var ErrAsking = errors.New("a back end is being asked")
 
 // permits are the answers that a connection has had. A refusal stays only until it
 // has been given, since its cause may be a back end that was down for a moment.
@@ -32,31 +32,34 @@ type permits struct {
 	asking context.CancelFunc // set while a back end is being asked
 }
 
+// IsAsking reports whether a frame has met [ErrAsking], and the answer has yet to come.
+func (c *Client) IsAsking() bool { return c.permits.asking != nil }
+
 // refresh drops answers that may be out of date.
-func (c *connection) refresh() {
+func (c *Client) refresh() {
 	p := &c.permits
-	if version := c.shard.State().AccessVersion(); version != p.version || p.round == 0 || c.shard.Now() > p.until {
-		p.answers, p.version, p.until = nil, version, c.shard.Now()+int64(answerTime)
+	if version := c.Shard.State().AccessVersion(); version != p.version || p.round == 0 || c.Shard.Now() > p.until {
+		p.answers, p.version, p.until = nil, version, c.Shard.Now()+int64(answerTime)
 		p.round++
 	}
 }
 
-// permit returns the first refusal among the answers, or errAsking.
-func (c *connection) permit(questions ...access.Question) error {
+// Permit returns the first refusal among the answers, or ErrAsking.
+func (c *Client) Permit(questions ...access.Question) error {
 	p := &c.permits
 	c.refresh()
 	for _, q := range questions {
 		answer, known := p.answers[q]
 		switch {
 		case known:
-		case c.user.IsMoot(q):
-		case c.user.IsPrompt():
-			answer = c.user.Check(context.Background(), q)
+		case c.User.IsMoot(q):
+		case c.User.IsPrompt():
+			answer = c.User.Check(context.Background(), q)
 			p.makeRoom()
 			p.answers[q] = answer
 		default:
 			c.askAll(slices.Clone(questions))
-			return errAsking
+			return ErrAsking
 		}
 		if answer != nil {
 			delete(p.answers, q)
@@ -72,9 +75,9 @@ func (p *permits) makeRoom() {
 	}
 }
 
-// askAll gets the missing answers. It makes room first, so that all are there when the method comes again.
-func (c *connection) askAll(questions []access.Question) {
-	p, user, version := &c.permits, c.user, c.permits.version
+// askAll gets the missing answers. It makes room first, so that all are there when the frame comes again.
+func (c *Client) askAll(questions []access.Question) {
+	p, user, version := &c.permits, c.User, c.permits.version
 	p.makeRoom()
 	// What is moot gets no answer to keep: the exchange may yet be declared as a topic exchange.
 	questions = slices.DeleteFunc(questions, func(q access.Question) bool {
@@ -82,7 +85,7 @@ func (c *connection) askAll(questions []access.Question) {
 		return known && answer == nil || user.IsMoot(q)
 	})
 	answers := map[access.Question]error{}
-	c.askElsewhere(func(ctx context.Context) {
+	c.AskElsewhere(func(ctx context.Context) {
 		for _, q := range questions {
 			if answers[q] = user.Check(ctx, q); answers[q] != nil {
 				return
@@ -100,18 +103,19 @@ func (c *connection) askAll(questions []access.Question) {
 	})
 }
 
-// askElsewhere pauses the connection's input while ask runs on a goroutine, and then calls then on the loop.
-func (c *connection) askElsewhere(ask func(context.Context), then func()) {
+// AskElsewhere pauses the connection's input while ask runs on a goroutine, and then
+// calls then on the loop, unless the client has left.
+func (c *Client) AskElsewhere(ask func(context.Context), then func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	c.permits.asking = cancel
 	go func() {
 		defer cancel()
 		ask(ctx)
-		c.shard.Post(func() {
-			if c.permits.asking = nil; c.phase < awaitingCloseOK {
+		c.Shard.Post(func() {
+			if c.permits.asking = nil; !c.left {
 				then()
 			}
-			c.conn.Resume()
+			c.Conn.Resume()
 		})
 	}()
 }
