@@ -18,19 +18,17 @@ func (t *traffic) backlog(ctx context.Context) (Sample, error) {
 	filledAt := t.now
 
 	t.publishing, t.filling = false, false
-	for _, c := range t.consumers {
-		for i := range c.subscriptions {
-			// With no-wait, no reply can come between the deliveries.
-			c.out = t.consume(c, i, true).End()
-		}
+	if err := t.addConsumers(ctx); err != nil {
+		return Sample{}, err
 	}
+	drainingAt := time.Since(t.start)
 	if err := t.spin(ctx, "draining", t.drained); err != nil {
 		return Sample{}, err
 	}
 	cpuAfter, afterErr := processTime(t.dialer.target.PID)
 	sample := Sample{
 		PublishRate: count / filledAt.Seconds(),
-		Rate:        float64(t.delivered) / (t.now - filledAt).Seconds(),
+		Rate:        float64(t.delivered) / (t.now - drainingAt).Seconds(),
 		CPU:         float64(cpuAfter-cpuBefore) / 1e3 / float64(t.delivered),
 	}
 	return sample, cmp.Or(beforeErr, afterErr, t.drain(ctx))

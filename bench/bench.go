@@ -1,4 +1,4 @@
-// Package bench is a load generator for any AMQP 0-9-1 broker.
+// Package bench is a load generator for message brokers, with a driver for each protocol.
 //
 // The goroutine that calls [Run] does all the work, spinning over non-blocking
 // sockets, and allocates nothing for a message. Every delivery and confirm is
@@ -89,7 +89,7 @@ func Run(ctx context.Context, targets []Target, workloads []Workload, options Op
 		for range options.Repeats {
 			for i, target := range targets {
 				progress.Workload, progress.Broker = w.Name, target.Label
-				if progress.Run++; cells[i].Error != "" {
+				if progress.Run++; cells[i].Error != "" || cells[i].Unsupported != "" {
 					continue
 				}
 				r := run{workload: w, options: &options, cpus: cpus, progress: progress}
@@ -111,11 +111,15 @@ type run struct {
 	cpus     DialCPUs
 	progress Progress
 	dialer   *dialer
+	driver   driver
+	topology topology
+	routing  routing
 }
 
 func (r *run) against(ctx context.Context, target Target) (_ Sample, err error) {
 	r.show("setting up", 0)
-	if r.dialer, err = newDialer(ctx, target, r.options.Timeout); err != nil {
+	r.dialer, r.topology = newDialer(target, r.options.Timeout), newTopology(r.workload)
+	if r.driver, err = schemes[target.scheme].drive(r); err != nil {
 		return Sample{}, err
 	}
 	switch r.workload.Kind {

@@ -32,7 +32,7 @@ type subscription struct {
 type checker struct {
 	script     *script
 	publishers []*publisher
-	topology   topology
+	declared   topology
 	consumed   int        // how many of its queues have consumers
 	arrived    [][]ledger // by queue and publisher or, where there are homes, by lane and publisher
 	// homes has the queue in which each lane first turned up. It is nil where lanes are queues.
@@ -46,7 +46,7 @@ type checker struct {
 const noHome = -1
 
 func newChecker(w Workload, t topology, s *script) *checker {
-	c := &checker{script: s, topology: t, consumed: w.Queues, arrived: make([][]ledger, cmp.Or(t.feature.classes, w.Queues))}
+	c := &checker{script: s, declared: t, consumed: w.Queues, arrived: make([][]ledger, cmp.Or(t.feature.classes, w.Queues))}
 	for i := range c.arrived {
 		c.arrived[i] = make([]ledger, w.Publishers)
 		if t.feature.classes > 0 {
@@ -61,7 +61,7 @@ func newChecker(w Workload, t topology, s *script) *checker {
 
 // subscriptions returns those of the i-th of n consumers.
 func (c *checker) subscriptions(i, n int) (all []subscription) {
-	queues, t := c.consumed, c.topology
+	queues, t := c.consumed, c.declared
 	for queue := i % queues; queue < queues; queue += n {
 		s := subscription{queue: queue, lane: uint64(queue) % c.script.lanes}
 		if c.homes == nil {
@@ -166,7 +166,7 @@ func (c *checker) sentAfter(id messageID) time.Duration {
 
 // lopsided is an error if a consistent hash sent every key to one of several queues.
 func (c *checker) lopsided() error {
-	if c.topology.feature.hashed && c.consumed > 1 && c.homes[0] != noHome && slices.Min(c.homes) == slices.Max(c.homes) {
+	if c.declared.feature.hashed && c.consumed > 1 && c.homes[0] != noHome && slices.Min(c.homes) == slices.Max(c.homes) {
 		return fmt.Errorf("%w: all %d keys went to queue %d", ErrCheck, len(c.homes), c.homes[0])
 	}
 	return nil

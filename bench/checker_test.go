@@ -14,21 +14,21 @@ import (
 // A rig is a publisher and its consumers with no sockets: the test plays the broker.
 type rig struct {
 	*checker
-	consumers []*consumer
+	consumers []*amqpConsumer
+	publisher *amqpPublisher
 	tags      []uint64
 }
 
 func newRig(t testing.TB, name string, o Overrides, sent uint64) *rig {
 	w := selectOne(t, name, o)
-	topology := newTopology(w)
-	topology.exchange = "x"
-	r := &rig{checker: newChecker(w, topology, newScript(w, "x", newRouting(w).routes, wire091.MinFrameMax)), tags: make([]uint64, w.Consumers)}
-	r.publishers = []*publisher{{conn: &conn{frameMax: frameMax}, confirms: w.Confirms, sent: sent}}
+	d := &amqpDriver{&run{workload: w, topology: newTopology(w)}, wire091.MinFrameMax}
+	d.topology.exchange = "x"
+	r := &rig{checker: newChecker(w, d.topology, newScript(w, newRouting(w).routes, d)), tags: make([]uint64, w.Consumers)}
+	r.publishers = []*publisher{{link: new(link), confirms: w.Confirms, sent: sent}}
+	r.publisher = &amqpPublisher{&amqpConn{link: r.publishers[0].link}, r.publishers[0]}
 	for i := range w.Consumers {
-		r.consumers = append(r.consumers, &consumer{
-			conn: &conn{bodySize: w.Size}, checker: r.checker, acks: w.Acks,
-			subscriptions: r.subscriptions(i, w.Consumers),
-		})
+		c := &consumer{&link{bodySize: w.Size}, i, r.checker, r.subscriptions(i, w.Consumers)}
+		r.consumers = append(r.consumers, d.newConsumer(&amqpConn{link: c.link}, c))
 	}
 	return r
 }
@@ -52,18 +52,18 @@ func asDelivery(publish []byte, consumerTag string, tag uint64) []byte {
 
 func (r *rig) frames(consumer, subscription int, n uint64) []byte {
 	r.tags[consumer]++
-	publish, _ := r.script.batch(newMessageID(0, n), 1)
+	publish, _ := r.script.batch(newMessageID(0, n), 1, nil)
 	return asDelivery(publish, consumerTag(subscription), r.tags[consumer])
 }
 
 // feed stands in for fill, and like it reuses the buffer.
-func feed(c *conn, b []byte, parse func() error) error {
+func feed(c *link, b []byte, parse func() error) error {
 	c.in, c.parsed = append(c.in[:copy(c.in, c.in[c.parsed:])], b...), 0
 	return parse()
 }
 
 func (r *rig) deliver(consumer int, frames []byte) error {
-	return feed(r.consumers[consumer].conn, frames, r.consumers[consumer].parse)
+	return feed(r.consumers[consumer].link, frames, r.consumers[consumer].parse)
 }
 
 func wantError(t *testing.T, err error, text string) {
@@ -171,7 +171,7 @@ func TestEachPublishIsConfirmedOnce(t *testing.T) {
 		for _, tag := range test.tags {
 			acks = wire091.Begin(acks, channel, wire091.BasicAck).LongLong(uint64(max(tag, -tag))).Bits(tag < 0).End()
 		}
-		err = errors.Join(err, feed(r.publishers[0].conn, acks, r.publishers[0].parse), r.missing())
+		err = errors.Join(err, feed(r.publishers[0].link, acks, r.publisher.parse), r.missing())
 		wantError(t, err, test.want)
 	}
 }
@@ -213,7 +213,7 @@ func replayer(t testing.TB, name string, batch int) func() {
 		for _, ledgers := range r.arrived {
 			clear(ledgers)
 		}
-		if _, p.sent = r.script.batch(0, uint64(batch)); c.parse() != nil || c.deliveryTag != p.sent {
+		if _, p.sent = r.script.batch(0, uint64(batch), nil); c.parse() != nil || c.deliveryTag != p.sent {
 			t.Fatal("the replay failed its check")
 		}
 	}
@@ -255,7 +255,7 @@ func FuzzBrokerInput(f *testing.F) {
 				consumerErr = r.deliver(0, chunk)
 			}
 			if publisherErr == nil {
-				publisherErr = feed(p.conn, chunk, p.parse)
+				publisherErr = feed(p.link, chunk, r.publisher.parse)
 			}
 		}
 		if r.delivered > p.sent || p.confirmed.next > p.sent {

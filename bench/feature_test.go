@@ -14,7 +14,7 @@ import (
 
 // amended returns a delivery of message n with those headers, as if it had been published with that key.
 func (r *rig) amended(n uint64, key string, headers field.Table) []byte {
-	publish, _ := r.script.batch(newMessageID(0, n), 1)
+	publish, _ := r.script.batch(newMessageID(0, n), 1, nil)
 	_, _, rest := cut(publish)
 	_, header, body := cut(rest)
 	_, size, encoded, _ := wire091.ReadHeader(header)

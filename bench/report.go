@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -28,6 +29,8 @@ type Cell struct {
 	Median  *Sample  `json:"median,omitempty"`
 	Samples []Sample `json:"samples,omitempty"`
 	Error   string   `json:"error,omitempty"`
+	// Unsupported says why the broker cannot run the workload, which is no failure.
+	Unsupported string `json:"unsupported,omitempty"`
 }
 
 // A Sample is the figures of one run.
@@ -81,7 +84,10 @@ func (r *Report) Err() error {
 }
 
 func (c *Cell) add(s Sample, err error) {
-	if err != nil {
+	if reason, ok := errors.AsType[unsupported](err); ok {
+		c.Unsupported = string(reason)
+		return
+	} else if err != nil {
 		c.Error, c.Median = err.Error(), nil
 		return
 	}

@@ -12,18 +12,20 @@ import (
 // connections connects, logs in, opens a channel and closes, one connection at a time.
 func (r *run) connections(ctx context.Context) (Sample, error) {
 	return r.repeatedly(ctx, func() error {
-		c, err := r.dialer.dial(ctx, r.cpus.Declare)
-		if err != nil {
-			return err
-		}
-		return c.close(ctx)
+		return r.dialer.dial(ctx, r.cpus.Declare, func(l *link) error {
+			c, err := r.driver.greet(ctx, l)
+			if err != nil {
+				return err
+			}
+			return c.close(ctx)
+		})
 	})
 }
 
 // binds adds distinct patterns to a topic exchange, one round trip at a time.
 func (r *run) binds(ctx context.Context) (sample Sample, err error) {
 	t := newTopology(Workload{Exchange: "topic", Queues: 1})
-	err = r.declared(ctx, t, func(c *conn) error {
+	err = r.withTopology(ctx, t, func(c *amqpConn) error {
 		made := 0
 		bind := func(int) wire091.Writer {
 			made++

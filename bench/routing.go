@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -13,7 +14,12 @@ import (
 type route struct {
 	key   string
 	table field.Table
+	// starred is a topic pattern with a * for each word that a # stands for.
+	starred string
 }
+
+// withoutHash returns a binding key that matches the same messages, for protocols whose # cannot come first or in the middle.
+func (r route) withoutHash() string { return cmp.Or(r.starred, r.key) }
 
 // A routing is a workload's bindings and the routes of its messages. Entry i of
 // either belongs to queue i modulo the number of queues, except that a fanout
@@ -112,13 +118,13 @@ func matchedRouting(w Workload, shapes []string, bind func(event, string) route,
 }
 
 func (e event) pattern(shape string) route {
-	words := strings.Split(shape, ".")
+	words, starred := strings.Split(shape, "."), slices.Repeat([]string{"*"}, len(e)+1)
 	for i, word := range words {
 		if a := strings.Index(attributeLetters, word); a >= 0 {
-			words[i] = e[a]
+			words[i], starred[a] = e[a], e[a]
 		}
 	}
-	return route{key: strings.Join(words, ".")}
+	return route{key: strings.Join(words, "."), starred: strings.Join(starred, ".")}
 }
 
 func (e event) routingKey() route { return route{key: strings.Join(e[:], ".") + "." + serialMark} }

@@ -62,7 +62,7 @@ func TestMatchedRoutesHardlyRepeat(t *testing.T) {
 	for _, name := range []string{"topic", "headers"} {
 		s, distinct := newRig(t, name, Overrides{}, 0).script, map[string]bool{}
 		for n := range uint64(messages) {
-			frames, _ := s.batch(newMessageID(0, n), 1)
+			frames, _ := s.batch(newMessageID(0, n), 1, nil)
 			distinct[string(frames[:len(frames)-16-1])] = true // without the body
 		}
 		if len(distinct) < messages-10 {

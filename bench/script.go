@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
-
-	"github.com/lepusmq/lepus/codec/wire091"
 )
 
 var be = binary.BigEndian
@@ -45,48 +43,28 @@ type script struct {
 type slot struct {
 	start, end int
 	id, serial int // offsets in the reel; serial is 0 if there is none
-	// These are what a delivery must hold: the exchange and routing key, the header frame's payload, and the body after the ID.
+	// These are what a delivery must hold: the parts that the driver names, and the body after the ID.
 	route, header, noise []byte
 }
 
-func newScript(w Workload, exchange string, routes []route, frameMax int) *script {
-	f, nextBody, reelSize := w.feature(), shiftedBodies(w.Size), writeBatch
+func newScript(w Workload, routes []route, d driver) *script {
+	nextBody, reelSize := shiftedBodies(w.Size), writeBatch
 	if w.Kind == Backlog {
 		nextBody, reelSize = halfCompressibleBodies(w.Size), backlogReel
 	}
-	s := &script{lanes: uint64(cmp.Or(f.classes, w.Queues/w.copies()))}
-	encode := func(b []byte, i int, noise []byte) (_ []byte, header, body int) {
-		r := routes[i%len(routes)]
-		var p wire091.Properties
-		if r.table != nil {
-			p.Set(wire091.Headers, r.table)
-		}
-		if w.Persistent {
-			p.Set(wire091.DeliveryMode, []byte{2})
-		}
-		if f.mark != nil {
-			f.mark(w, i%int(s.lanes), &p)
-		}
-		b = wire091.Begin(b, channel, wire091.BasicPublish).Short(0).ShortStr(exchange).ShortStr(r.key).Bits().End()
-		header = len(b)
-		b = wire091.AppendHeader(b, channel, w.Size, p.AppendTo(nil))
-		return wire091.AppendBody(b, channel, noise, frameMax), header, len(b)
-	}
-
-	var headers []int
+	s := &script{lanes: uint64(cmp.Or(w.feature().classes, w.Queues/w.copies()))}
 	for i, count := 0, len(routes); i < count; i++ {
-		start, noise := len(s.reel), nextBody()
-		reel, header, body := encode(s.reel, i, noise)
-		s.reel, headers = reel, append(headers, header)
-		s.slots = append(s.slots, slot{start: start, end: len(reel), id: body + wire091.FrameStartSize, noise: noise[idSize:]})
-		if i+1 == count && len(reel) < reelSize {
+		start, body := len(s.reel), nextBody()
+		s.reel = d.encode(s.reel, message{routes[i%len(routes)], i % int(s.lanes), body})
+		s.slots = append(s.slots, slot{start: start, end: len(s.reel), noise: body[idSize:]})
+		if i+1 == count && len(s.reel) < reelSize {
 			count *= 2
 		}
 	}
 	for i := range s.slots { // now that the reel has stopped moving
 		t := &s.slots[i]
-		t.route = s.reel[t.start+wire091.FrameStartSize+6 : headers[i]-2]
-		_, t.header, _ = cut(s.reel[headers[i]:])
+		t.route, t.header, t.id = d.parts(s.reel[t.start:t.end])
+		t.id += t.start
 		if at := bytes.Index(s.reel[t.start:t.id], []byte(serialMark)); at >= 0 {
 			t.serial = t.start + at
 		}
@@ -134,14 +112,16 @@ func (s *script) stamp(t *slot, id messageID) {
 
 // batch returns the frames of at least one and at most limit messages, starting
 // with first, and their number. They are valid until the script is next used.
-func (s *script) batch(first messageID, limit uint64) (frames []byte, n uint64) {
+func (s *script) batch(first messageID, limit uint64, number func([]byte, uint64)) (frames []byte, n uint64) {
 	slots := s.slots[first.number()%uint64(len(s.slots)):]
 	slots = slots[:min(uint64(len(slots)), limit)]
 	start, end := slots[0].start, slots[0].start
 	for ; n < uint64(len(slots)) && end-start < writeBatch; n++ {
 		t, id := &slots[n], first+messageID(n)
 		be.PutUint64(s.reel[t.id:], uint64(id))
-		s.stamp(t, id)
+		if s.stamp(t, id); number != nil {
+			number(s.reel[t.start:t.end], id.number())
+		}
 		end = t.end
 	}
 	return s.reel[start:end], n

@@ -120,6 +120,8 @@ func (c Cell) remark(w Workload) (mark, note string) {
 	switch {
 	case c.Error != "":
 		return "FAILED ", c.Error
+	case c.Unsupported != "":
+		return "n/a ", c.Unsupported
 	case c.Median == nil:
 		return "", ""
 	case c.Median.Behind:

@@ -4,9 +4,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,26 +20,28 @@ type Target struct {
 	// PID is the broker's process on this machine, or 0 to leave its CPU time unmeasured.
 	PID int
 
-	host           string
+	scheme, host   string
 	port           uint16
 	user, password string
 	vhost          string
-	tls            *tls.Config // nil for amqp
+	tls            *tls.Config // nil unless the scheme is secure
 }
 
 var labelled = regexp.MustCompile(`^([\pL\pN_.+-]+)=(.*)$`)
 
-// ParseTarget reads [label=]amqp[s]://[user:password@]host[:port][/vhost].
+// ParseTarget reads [label=]scheme://[user:password@]host[:port][/vhost].
 // Its errors quote nothing, because any part of a malformed URL may be the password.
 func ParseTarget(text string) (Target, error) {
-	t := Target{port: 5672, user: "guest", password: "guest", vhost: "/"}
+	t := Target{user: "guest", password: "guest", vhost: "/"}
 	if m := labelled.FindStringSubmatch(text); m != nil {
 		t.Label, text = m[1], m[2]
 	}
 	u, err := url.Parse(text)
+	t.scheme, _, _ = strings.Cut(text, "://")
+	scheme, known := schemes[t.scheme]
 	switch {
-	case !strings.HasPrefix(text, "amqp://") && !strings.HasPrefix(text, "amqps://"):
-		return Target{}, errors.New("want [label=]amqp://[user:password@]host[:port][/vhost], or amqps")
+	case !known:
+		return Target{}, fmt.Errorf("want [label=]amqp://[user:password@]host[:port][/vhost], with one of the schemes %s", strings.Join(Schemes(), ", "))
 	case err != nil || strings.Contains(u.EscapedPath(), "@"):
 		return Target{}, errors.New("malformed: check the port, and percent-encode the user, password and vhost")
 	case strings.ContainsAny(text, "?#"):
@@ -45,8 +49,8 @@ func ParseTarget(text string) (Target, error) {
 	case u.Hostname() == "":
 		return Target{}, errors.New("the host is missing")
 	}
-	if t.host = u.Hostname(); u.Scheme == "amqps" {
-		t.port, t.tls = 5671, &tls.Config{ServerName: t.host, DynamicRecordSizingDisabled: true}
+	if t.host, t.port = u.Hostname(), scheme.port; scheme.secure {
+		t.tls = &tls.Config{ServerName: t.host, DynamicRecordSizingDisabled: true}
 	}
 	if u.Port() != "" {
 		port, err := strconv.ParseUint(u.Port(), 10, 16)
@@ -72,6 +76,9 @@ func ParseTarget(text string) (Target, error) {
 	}
 	return t, nil
 }
+
+// Schemes returns those that a URL may have.
+func Schemes() []string { return slices.Sorted(maps.Keys(schemes)) }
 
 // ParseTargets reads the URLs of one comparison. pids is empty, or has an entry for each URL.
 func ParseTargets(urls []string, pids []int) ([]Target, error) {

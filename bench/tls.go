@@ -44,60 +44,60 @@ type records struct {
 }
 
 // secure spins through the TLS handshake.
-func (c *conn) secure(ctx context.Context, config *tls.Config, scratch []byte) error {
+func (l *link) secure(ctx context.Context, config *tls.Config, scratch []byte) error {
 	r, start := &records{scratch: scratch}, time.Now()
-	c.records, r.tls = r, tls.Client(&r.pipe, config)
+	l.records, r.tls = r, tls.Client(&r.pipe, config)
 	r.pipe.Output = func(b []byte) error {
 		r.sealed.out = append(r.sealed.out, b...)
 		return nil
 	}
 	r.pipe.Await = func() ([]byte, error) {
-		if time.Since(start) > c.timeout {
-			return nil, fmt.Errorf("no answer in %v", c.timeout)
+		if time.Since(start) > l.timeout {
+			return nil, fmt.Errorf("no answer in %v", l.timeout)
 		}
-		if err := errors.Join(ctx.Err(), r.sealed.drain(c.send)); err != nil {
+		if err := errors.Join(ctx.Err(), r.sealed.drain(l.offer)); err != nil {
 			return nil, err
 		}
 		yield()
-		n, err := c.receive(scratch)
+		n, err := l.receive(scratch)
 		return scratch[:n], err
 	}
 	if err := r.tls.Handshake(); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)
 	}
 	r.pipe.Await = nil
-	return c.unseal()
+	return l.unseal()
 }
 
 // writeSealed takes all of b. What the kernel does not take yet counts as unsent.
-func (c *conn) writeSealed(b []byte) (int, error) {
-	n, err := c.records.tls.Write(b)
+func (l *link) writeSealed(b []byte) (int, error) {
+	n, err := l.records.tls.Write(b)
 	if err != nil {
 		return n, err
 	}
-	return n, c.records.sealed.drain(c.send)
+	return n, l.records.sealed.drain(l.offer)
 }
 
 // fillSealed adds what has arrived to the input.
-func (c *conn) fillSealed() error {
-	r := c.records
-	n, err := c.receive(r.scratch)
+func (l *link) fillSealed() error {
+	r := l.records
+	n, err := l.receive(r.scratch)
 	if n == 0 {
 		return err
 	}
 	r.pipe.Input = r.scratch[:n]
-	return c.unseal()
+	return l.unseal()
 }
 
 // unseal decrypts every whole record, since epoll would not report one that was left behind.
-func (c *conn) unseal() error {
-	r, had := c.records, len(c.in)
+func (l *link) unseal() error {
+	r, had := l.records, len(l.in)
 	for {
-		c.in = slices.Grow(c.in, 1024)
-		n, err := r.tls.Read(c.in[len(c.in):cap(c.in)])
-		switch c.in = c.in[:len(c.in)+n]; {
+		l.in = slices.Grow(l.in, 1024)
+		n, err := r.tls.Read(l.in[len(l.in):cap(l.in)])
+		switch l.in = l.in[:len(l.in)+n]; {
 		case err == nil:
-		case errors.Is(err, tlspipe.ErrStarved), len(c.in) > had: // any other error comes again, after this input
+		case errors.Is(err, tlspipe.ErrStarved), len(l.in) > had: // any other error comes again, after this input
 			return nil
 		case errors.Is(err, io.EOF):
 			return errHungUp

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/lepusmq/lepus/codec/wire091"
 )
 
 // The adaptive window holds what the broker delivers in two ticks, within these
@@ -25,19 +23,26 @@ const (
 type traffic struct {
 	*run
 	*checker
-	conns     []*conn
-	consumers []*consumer
-	memory    memoryWatch
-	copies    uint64         // the deliveries that one publish makes
-	parsers   []func() error // for each of conns
-	epoll     int
-	events    [64]unix.EpollEvent
+	members []member
+	memory  memoryWatch
+	copies  uint64 // the deliveries that one publish makes
+	epoll   int
+	events  [1024]unix.EpollEvent // each names one of members
+	polled  []unix.EpollEvent     // the members that epoll cannot watch
+	idle    int                   // turns on which nothing came
 
 	start      time.Time
 	now        time.Duration // since start
 	window     uint64        // deliveries that may be outstanding
 	publishing bool
 	filling    bool // it is publishing a backlog
+}
+
+// A member is one connection of a traffic.
+type member struct {
+	*link
+	client
+	consumes bool
 }
 
 func (t *traffic) measure(ctx context.Context) (Sample, error) {
@@ -49,7 +54,7 @@ func (t *traffic) measure(ctx context.Context) (Sample, error) {
 		return Sample{}, err
 	}
 	sample, err := phases(ctx)
-	for _, c := range t.conns {
+	for _, c := range t.members {
 		if c.blockedFor != "" {
 			sample.Note = "the broker blocked publishing for a time: " + c.blockedFor
 		}
@@ -94,33 +99,25 @@ func (t *traffic) behind() bool {
 	return false
 }
 
-// drain waits for all that was published. It then closes the channels while
+// drain waits for all that was published. It then has the clients leave while
 // still checking, to catch whatever the broker sends beyond that.
 func (t *traffic) drain(ctx context.Context) error {
 	t.publishing = false
 	if err := t.spin(ctx, "draining", t.drained); err != nil {
 		return err
 	}
-	if t.topology.feature.quorum {
-		// RabbitMQ holds back acks for a busy quorum queue. A cancel sends them, and a close alone forgets them.
-		for _, c := range t.consumers {
-			for i := range c.subscriptions {
-				c.out = c.begin(wire091.BasicCancel).ShortStr(consumerTag(i)).Bits(true).End()
-			}
-		}
-	}
-	for _, c := range t.conns {
-		c.out, c.closing = c.farewell(wire091.ChannelClose).End(), true
+	for _, c := range t.members {
+		c.leave()
 	}
 	shut := 0
 	err := t.spin(ctx, "closing", func() bool {
-		for shut < len(t.conns) && t.conns[shut].shut {
+		for shut < len(t.members) && t.members[shut].shut {
 			shut++
 		}
-		return shut == len(t.conns)
+		return shut == len(t.members)
 	})
-	for i := 0; i < len(t.conns) && err == nil; i++ {
-		err = t.conns[i].close(ctx)
+	for i := 0; i < len(t.members) && err == nil; i++ {
+		err = t.members[i].close(ctx)
 	}
 	return err
 }
@@ -128,7 +125,7 @@ func (t *traffic) drain(ctx context.Context) error {
 // drained reports whether the broker owes nothing.
 func (t *traffic) drained() bool {
 	return !slices.ContainsFunc(t.publishers, func(p *publisher) bool { return p.finished(t.copies) < p.sent }) &&
-		!slices.ContainsFunc(t.conns, func(c *conn) bool { return c.commits > 0 })
+		!slices.ContainsFunc(t.members, func(m member) bool { return m.owed > 0 })
 }
 
 // progressed returns the deliveries so far or, while a backlog is published, the confirms.
@@ -185,7 +182,7 @@ func (t *traffic) resize(rate float64) {
 }
 
 func (t *traffic) stalled() error {
-	for _, c := range t.conns {
+	for _, c := range t.members {
 		if c.blocked {
 			return fmt.Errorf("the broker blocked publishing for more than %v: %s", t.options.Timeout, c.blockedFor)
 		}
@@ -196,11 +193,10 @@ func (t *traffic) stalled() error {
 	if err := t.missing(); err != nil {
 		return fmt.Errorf("%w after %v", err, t.options.Timeout)
 	}
-	awaited := wire091.ChannelCloseOK
 	if !t.drained() {
-		awaited = wire091.TxCommitOK
+		return fmt.Errorf("waiting for the last acknowledgements: no answer in %v", t.options.Timeout)
 	}
-	return fmt.Errorf("waiting for %v: no answer in %v", awaited, t.options.Timeout)
+	return fmt.Errorf("closing: no answer in %v", t.options.Timeout)
 }
 
 // turn writes to each connection that has output, and reads once from each that has input.
@@ -208,31 +204,40 @@ func (t *traffic) turn() error {
 	if err := t.send(); err != nil {
 		return fmt.Errorf("sending: %w", err)
 	}
-	ready, err := pollNow(t.epoll, t.events[:])
-	if len(ready) == 0 {
-		yield()
+	ready, err := t.polled, error(nil)
+	if len(t.polled) == 0 {
+		ready, err = pollNow(t.epoll, t.events[:])
 	}
+	t.idle++
 	for i := 0; i < len(ready) && err == nil; i++ {
-		if err = t.conns[ready[i].Fd].fill(); err == nil {
-			if t.pace != nil || t.delays != nil {
+		m := &t.members[ready[i].Fd]
+		had := len(m.in) - m.parsed
+		if err = m.fill(); err == nil && len(m.in) > had {
+			if t.idle = 0; t.pace != nil || t.delays != nil {
 				t.readAt = time.Since(t.start)
 			}
-			err = t.parsers[ready[i].Fd]()
+			err = m.parse()
 		}
+	}
+	if t.idle%idleTurns == idleTurns-1 {
+		yield()
 	}
 	t.now = time.Since(t.start)
 	return err
 }
 
+// idleTurns is how often a loop that finds nothing offers its CPU to others.
+const idleTurns = 8
+
 // send flushes, and publishes what the window and the pace allow.
 func (t *traffic) send() error {
 	publishing := t.publishing
-	for i, c := range t.conns {
+	for _, c := range t.members {
 		if err := c.flush(); err != nil {
 			return err
 		}
 		// Acks that the broker is slow to read hold the publishers back too.
-		publishing = publishing && (i >= t.workload.Consumers || c.unsent() < writeBatch)
+		publishing = publishing && (!c.consumes || c.unsent() < writeBatch)
 	}
 	if !publishing {
 		return nil

@@ -16,7 +16,7 @@ import (
 )
 
 type benchCommand struct {
-	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]amqp[s]://[user:password@]host[:port][/vhost]."`
+	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]scheme://[user:password@]host[:port][/vhost]."`
 
 	Workload []string      `short:"w" placeholder:"NAME" help:"Workloads to run, or the groups core and features. The default is core."`
 	Duration time.Duration `short:"d" default:"2s" help:"How long each run is timed."`
@@ -51,7 +51,7 @@ type benchLoad struct {
 
 // Help is what kong shows below the summary.
 func (*benchCommand) Help() string {
-	return "Workloads: " + strings.Join(bench.WorkloadNames(), ", ") + "."
+	return "Schemes: " + strings.Join(bench.Schemes(), ", ") + ".\n\nWorkloads: " + strings.Join(bench.WorkloadNames(), ", ") + "."
 }
 
 // Run measures the brokers and prints the report, even a partial one.

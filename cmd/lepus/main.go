@@ -16,7 +16,7 @@ import (
 // Run(context.Context) error, whose context ends on SIGTERM or SIGINT.
 type commands struct {
 	Serve      serveCommand      `cmd:"" help:"Run the broker."`
-	Bench      benchCommand      `cmd:"" help:"Measure AMQP 0-9-1 brokers and compare them."`
+	Bench      benchCommand      `cmd:"" help:"Measure brokers and compare them."`
 	Salvage    salvageCommand    `cmd:"" help:"Check a data directory, and leave out what is damaged."`
 	Link       linkCommand       `cmd:"" help:"Make links to lepus under the names of RabbitMQ's programs."`
 	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`

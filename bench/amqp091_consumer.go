@@ -3,21 +3,27 @@ package bench
 import (
 	"fmt"
 
-	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-// A consumer hands deliveries to the checker, and acknowledges or rejects them.
-type consumer struct {
-	*conn
+// An amqpConsumer hands deliveries to the checker, and acknowledges or rejects them.
+type amqpConsumer struct {
+	*amqpConn
 	checker       *checker
+	subscriptions []subscription // indexed by consumer tag
 	acks          bool
 	transactions  bool
-	args          field.Table
-	committed     uint64         // the latest delivery tag in a commit
-	subscriptions []subscription // indexed by consumer tag
-	deliveryTag   uint64         // the latest
-	joined        []byte         // a delivery that gather has put together
+	cancels       bool   // before it leaves
+	committed     uint64 // the latest delivery tag in a commit
+	deliveryTag   uint64 // the latest
+	joined        []byte // a delivery that gather has put together
+}
+
+func (c *amqpConsumer) leave() {
+	for i := 0; c.cancels && i < len(c.subscriptions); i++ {
+		c.out = c.begin(wire091.BasicCancel).ShortStr(consumerTag(i)).Bits(true).End()
+	}
+	c.amqpConn.leave()
 }
 
 // With consumer tags of one size, basic.deliver has its fields at fixed places:
@@ -59,7 +65,7 @@ func whole(b []byte, kind wire091.FrameType) int {
 }
 
 // parse handles what has been read. An unfinished delivery stays in the buffer.
-func (c *consumer) parse() error {
+func (c *amqpConsumer) parse() error {
 	for {
 		n, err := c.deliver(c.in[c.parsed:])
 		if c.parsed += n; err != nil {
@@ -76,7 +82,7 @@ func (c *consumer) parse() error {
 }
 
 // deliver takes the deliveries that start b, as long as each is three adjacent frames. It returns their size.
-func (c *consumer) deliver(b []byte) (taken int, err error) {
+func (c *amqpConsumer) deliver(b []byte) (taken int, err error) {
 	const start = wire091.FrameStartSize
 	for {
 		header := taken + whole(b[taken:], wire091.FrameMethod)
@@ -113,7 +119,7 @@ func (c *consumer) deliver(b []byte) (taken int, err error) {
 // gather takes what deliver stopped at, and reports whether enough had arrived.
 // That is another method, or a delivery to be put together from its pieces. The
 // frames between those pieces are seen again if it has to start over.
-func (c *consumer) gather() (bool, error) {
+func (c *amqpConsumer) gather() (bool, error) {
 	kind, payload, rest := cut(c.in[c.parsed:])
 	if method, _ := wire091.ReadMethod(payload); kind != wire091.FrameMethod || method != wire091.BasicDeliver {
 		c.next()
