@@ -110,6 +110,9 @@ func (m Ref) Size() int {
 	return headerSize + int(h.routeSize) + int(h.propertiesSize) + int(h.bodySize)
 }
 
+// BodySize returns the size of the body.
+func (m Ref) BodySize() int { return int(m.header().bodySize) }
+
 // Home returns the number of the heap that made the message.
 func (m Ref) Home() int { return int(m.header().home) }
 

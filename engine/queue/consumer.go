@@ -25,6 +25,8 @@ type Consumer struct {
 	// Priority puts it before consumers of a lower one, while it has room.
 	Priority  int64
 	Exclusive bool
+	// Final says that its deliveries are never settled: the host takes over their references.
+	Final bool
 	// Cursor is where it reads a stream.
 	Cursor *Cursor
 
@@ -86,6 +88,7 @@ func (q *Queue) Cancel(c *Consumer) bool {
 }
 
 func (q *Queue) dismiss(c *Consumer) {
+	q.core.handOut()
 	q.Cancel(c)
 	q.core.host.Ended(c)
 }
@@ -133,19 +136,37 @@ func (q *Queue) claimConsumer() (c *Consumer, counted Flags) {
 }
 
 func (q *Queue) deliver(c *Consumer, l *lane, e *Entry, counted Flags) {
+	core := q.core
+	if core.outgoingTo != c || core.outgoingCount == BatchSize {
+		core.handOut()
+		core.outgoingTo = c
+	}
+	d := &core.outgoing[uint(core.outgoingCount)%BatchSize]
+	core.outgoingCount++
 	q.counters.Delivered++
 	c.WindowBytes -= int(e.Size)
-	d := q.describe(l, e)
-	if d.Flags |= counted; q.core.host.Deliver(c, d) {
+	q.describe(l, e, d, counted)
+	if c.Final {
 		q.counters.Sent++
-		l.end(e)
+		l.leave(e)
 	} else {
 		c.unsettled++
 		l.hold(e)
 	}
-	if c != q.last || !c.hasRoom() {
-		q.park(c)
-		q.unpark(c)
+	if !c.hasRoom() {
+		core.handOut() // which may renew its window
+	} else if c == q.last {
+		return
+	}
+	q.park(c)
+	q.unpark(c)
+}
+
+func (c *Core) handOut() {
+	if n := c.outgoingCount; n > 0 {
+		to := c.outgoingTo
+		c.outgoingCount, c.outgoingTo = 0, nil
+		c.host.Deliver(to, c.outgoing[:n])
 	}
 }
 

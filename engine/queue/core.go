@@ -29,9 +29,8 @@ const (
 
 // A Host is the rest of the engine, as queues see it.
 type Host interface {
-	// Deliver takes a message to a consumer. It may call Credit, and reports
-	// whether the delivery is over already and will not be settled.
-	Deliver(c *Consumer, d Delivery) (accepted bool)
+	// Deliver takes messages to a consumer, and keeps no hold of the slice. It may call Credit.
+	Deliver(c *Consumer, deliveries []Delivery)
 	// Release takes back one reference to a message from that heap.
 	Release(m message.Ref, home int)
 	// Load makes a message that comes back from the disk.
@@ -56,6 +55,11 @@ type Core struct {
 	letters   ring.Deque[Letter]
 	garbage   ring.Deque[garbage]
 
+	// Deliveries to one consumer, which the host gets together before the queue returns or calls anything else.
+	outgoing      [BatchSize]Delivery
+	outgoingCount int
+	outgoingTo    *Consumer
+
 	heldBytes     int
 	residentBytes int
 	holding       ring.Deque[*lane] // those that may have resident bytes
@@ -63,8 +67,7 @@ type Core struct {
 	reliefWaits   bool // nothing can be paged out until a load ends
 	awaitingLoad  ring.Deque[func()]
 
-	places     [256]store.Place // where the last message from each core was logged
-	settling   []*lane          // have a run of settled numbers to record
+	settling   []*lane // have a run of settled numbers to record
 	generation uint64
 	logging    []*lane // have messages in this generation of the log
 	retiring   []retirement

@@ -18,8 +18,6 @@ const (
 	Persistent Flags = 1 << iota
 	// HasTTL marks an arriving message that has a TTL of its own.
 	HasTTL
-	// Repeat marks an arriving message that has just come to another queue of the same core.
-	Repeat
 
 	// Redelivered marks a delivery of a message that a client may have seen.
 	Redelivered
@@ -44,16 +42,17 @@ type Entry struct {
 
 const entryBytes = int(unsafe.Sizeof(Entry{}))
 
-// ArrivalFlags returns the flags of the entry with which a message arrives.
-func ArrivalFlags(m message.Ref) (flags Flags) {
-	traits := m.Traits()
+// Fill makes the entry with which a message arrives.
+func (e *Entry) Fill(m message.Ref) {
+	traits, size, bodySize, home := m.Traits(), m.Size(), m.BodySize(), m.Home()
+	var flags Flags
 	if traits.Persistent {
 		flags |= Persistent
 	}
 	if traits.HasTTL {
 		flags |= HasTTL
 	}
-	return flags
+	e.Message, e.Size, e.BodySize, e.Home, e.Flags = m, uint32(size), uint32(bodySize), uint8(home), flags
 }
 
 // set copies an entry field by field. An assignment would read it in 16-byte

@@ -182,10 +182,7 @@ func (l *lane) putBack(e *Entry) {
 
 // moveTo makes an entry that is neither waiting nor held the newest of a lane, under a new number.
 func (l *lane) moveTo(to *lane, e *Entry) {
-	if e.isLogged() || e.seq < l.spilledSeq {
-		l.forget(e)
-	}
-	if e.isLogged() && e.seq >= l.spilledSeq {
+	if l.leave(e); e.isLogged() && e.seq >= l.spilledSeq {
 		l.queue.core.disk.Moved(l.id)
 	}
 	l.hasMoved = true
@@ -195,10 +192,15 @@ func (l *lane) moveTo(to *lane, e *Entry) {
 
 // end is the last of an entry that is neither waiting nor held.
 func (l *lane) end(e *Entry) {
+	l.leave(e)
+	l.queue.core.release(e)
+}
+
+// leave is end for an entry whose reference lives on.
+func (l *lane) leave(e *Entry) {
 	if e.isLogged() || e.seq < l.spilledSeq {
 		l.forget(e)
 	}
-	l.queue.core.release(e)
 }
 
 // forget tells the store that an entry is gone.

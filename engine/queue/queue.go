@@ -3,10 +3,8 @@ package queue
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/lepusmq/lepus/engine/clock"
-	"github.com/lepusmq/lepus/engine/store"
 )
 
 // A Kind is a type of queue.
@@ -61,8 +59,9 @@ var Plain = Config{TTL: None, Expires: None, MaxLength: None, MaxBytes: None, De
 // A Queue holds messages for its consumers. It must be opened before any other use.
 type Queue struct {
 	Config
-	// Owner is the host's own.
+	// Owner and Arriving are the host's own.
 	Owner    any
+	Arriving Set
 	counters Counters
 	core     *Core
 
@@ -141,111 +140,6 @@ func (q *Queue) lane(key uint64) *lane {
 	return q.lanes[key]
 }
 
-// A Verdict is what a queue has done with a message.
-type Verdict uint8
-
-// The verdicts.
-const (
-	// Taken may be confirmed at once.
-	Taken Verdict = iota
-	// Logged may be confirmed when the store's current batch is done.
-	Logged
-	// Refused must be nacked.
-	Refused
-)
-
-// Enqueue adds a message, and takes over one reference to it.
-func (q *Queue) Enqueue(e *Entry) Verdict {
-	c := q.core
-	place := &c.places[e.Home]
-	if e.Flags&Repeat == 0 {
-		*place = store.Place{}
-	}
-	if q.closed {
-		c.release(e)
-		return Taken
-	}
-	// Room that consumers have just made counts, though their turn has not come.
-	if q.scheduled && q.count > 0 && q.first != nil && q.Kind.expires() && (q.MaxLength != None || q.MaxBytes != None || q.TTL == 0) {
-		q.Step()
-	}
-	if q.Overflow != DropHead && q.over(1, int64(e.BodySize)) {
-		q.refuse(e)
-		return Refused
-	}
-	q.counters.Published++
-	verdict := q.prepare(e)
-	switch q.Kind {
-	case Stream:
-		q.appendToStream(e, place)
-		return verdict
-	case Delay:
-		q.postpone(e, place)
-		return verdict
-	case Classic, Quorum:
-	}
-
-	l := q.only
-	if l == nil {
-		l = q.lane(q.priorityOf(e))
-	}
-	if l.admit(e, place); q.count == 0 && q.first != nil && !q.holdsTooMuch() {
-		if consumer, counted := q.claimConsumer(); consumer != nil {
-			q.deliver(consumer, l, e, counted)
-			return verdict
-		}
-	}
-	l.append(e)
-	q.noteDue(e.time)
-	if q.Lazy {
-		q.wakeBy(c.clock.Now() + int64(lazyDelay))
-	}
-	if q.mustTrim() {
-		q.Step()
-	} else if q.first != nil || q.Lazy && l.residentBytes >= spillBytes {
-		q.schedule()
-	}
-	return verdict
-}
-
-// prepare gives an arriving entry its time, and says whether it is to be logged.
-func (q *Queue) prepare(e *Entry) Verdict {
-	ttl := q.TTL
-	if e.Flags&HasTTL != 0 {
-		if own := e.Message.Traits().TTL; ttl == None || own < ttl {
-			ttl = own
-		}
-	}
-	if e.time = store.Never; ttl != None {
-		e.time = after(q.core.clock.Now(), ttl)
-	}
-	if q.Durable && (e.Flags&Persistent != 0 || q.Kind == Quorum || q.Kind == Stream) {
-		e.Flags = Persistent
-		return Logged
-	}
-	e.Flags = 0
-	return Taken
-}
-
-// after adds milliseconds to a time. The sum stays below [store.Never].
-func after(now, ms int64) int64 {
-	return now + min(ms, (store.Never-1-now)/int64(time.Millisecond))*int64(time.Millisecond)
-}
-
-// urgentPriority is where a quorum queue's high priority starts.
-const urgentPriority = 5
-
-func (q *Queue) priorityOf(e *Entry) uint64 {
-	switch {
-	case q.MaxPriority > 0:
-		return uint64(min(e.Message.Traits().Priority, q.MaxPriority))
-	case q.Kind == Quorum && e.Message.Traits().Priority >= urgentPriority:
-		return 1
-	default:
-		return 0
-	}
-}
-
 // nextLane returns the lane that the next message comes from. The queue is not empty.
 func (q *Queue) nextLane() *lane {
 	for q.lanes[q.top] == nil || q.lanes[q.top].count == 0 {
@@ -286,7 +180,7 @@ func (q *Queue) Step() (spent int) {
 			spent += q.pageOutLazily()
 		}
 	}
-	if spent >= queueTurnBytes {
+	if q.core.handOut(); spent >= queueTurnBytes {
 		q.schedule()
 	}
 	return spent
@@ -334,8 +228,10 @@ func (q *Queue) dispatch() (spent int) {
 			e, then := l.pop(head), q.getters[0]
 			q.getters = q.getters[1:]
 			q.counters.Got++
-			d := q.describe(l, &e)
+			var d Delivery
+			q.describe(l, &e, &d, 0)
 			l.hold(&e)
+			q.core.handOut()
 			then(d, nil)
 		default:
 			if consumer, counted := q.claimConsumer(); consumer != nil {
@@ -366,6 +262,7 @@ func (q *Queue) Get(then func(Delivery, error)) {
 }
 
 func (q *Queue) answerGetters(err error) {
+	q.core.handOut()
 	getters := q.getters
 	q.getters = nil
 	for _, then := range getters {

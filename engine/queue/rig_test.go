@@ -302,8 +302,13 @@ func (c *client) consume(name string, prefetch int, args arguments) *consumer {
 	return result
 }
 
-func (c *consumer) Deliver(d queue.Delivery) { c.inbox = append(c.inbox, c.rig.read(c.Consumer, d)) }
-func (c *consumer) Ended()                   { c.ended = true }
+func (c *consumer) Deliver(deliveries []queue.Delivery) {
+	for _, d := range deliveries {
+		c.inbox = append(c.inbox, c.rig.read(c.Consumer, d))
+	}
+}
+
+func (c *consumer) Ended() { c.ended = true }
 
 func (c *consumer) take() (inbox []receipt) {
 	inbox, c.inbox = c.inbox, nil

@@ -34,9 +34,9 @@ const (
 	Unsent
 )
 
-// describe returns the delivery of an entry, which the lane must be the next to hold.
-func (q *Queue) describe(l *lane, e *Entry) Delivery {
-	d := Delivery{Message: e.Message, Slot: uint32(l.id.Lane)<<slotBits | l.held.vacant, Flags: e.Flags & Persistent}
+// describe fills in the delivery of an entry, which the lane must be the next to hold.
+func (q *Queue) describe(l *lane, e *Entry, d *Delivery, counted Flags) {
+	d.Message, d.Number, d.Slot, d.Flags = e.Message, 0, uint32(l.id.Lane)<<slotBits|l.held.vacant, e.Flags&Persistent|counted
 	switch {
 	case q.Kind == Stream:
 		d.Flags, d.Number = WithOffset, int64(e.seq)
@@ -52,7 +52,6 @@ func (q *Queue) describe(l *lane, e *Entry) Delivery {
 	if q.Kind == Quorum {
 		q.urgentRun = min(q.urgentRun+1, 2) * uint8(l.id.Lane)
 	}
-	return d
 }
 
 // Settle ends a delivery to c, which is a consumer that never subscribed if the

@@ -11,6 +11,7 @@ type op uint8
 const (
 	// To a queue's shard.
 	opEnqueue op = iota // queue, party, message, size, body size, home, flags; number if a confirm is due
+	opRepeat            // the same, where the last command from that shard had the same message
 	opSettle            // queue, party, slot, outcome
 	opCredit            // queue, party, number of bytes
 
@@ -51,24 +52,51 @@ type command struct {
 	party    any // a *Publisher, a *Consumer, a *Session or a *request
 }
 
-// handle carries out a command, wherever it came from.
+// handleAll carries out another shard's commands. Runs of messages are handled together.
+func (s *Shard) handleAll(commands []command) {
+	for i := 0; i < len(commands); {
+		switch c := &commands[i]; c.op {
+		case opEnqueue, opRepeat:
+			b := s.arrivals.open
+			if c.op == opEnqueue || i == 0 || commands[i-1].op > opRepeat {
+				s.takeInIfDue()
+				var e *queue.Entry
+				b, e = s.arrive(c.party.(*Publisher), c.number)
+				e.Message, e.Size, e.BodySize, e.Home, e.Flags = c.message, c.slot, c.bodySize, c.home, c.flags
+				b.bytes += int(c.slot)
+			}
+			b.aim(c.queue)
+			i++
+		case opDeliver:
+			s.takeIn()
+			run, to := s.deliveries[:0], c.party.(*Consumer)
+			for ; i < len(commands) && len(run) < cap(run) && commands[i].op == opDeliver && commands[i].party.(*Consumer) == to; i++ {
+				c = &commands[i]
+				run = append(run, queue.Delivery{Message: c.message, Number: c.number, Slot: c.slot, Flags: c.flags})
+			}
+			to.receiveFromAfar(run)
+		default:
+			s.handle(c)
+			i++
+		}
+	}
+	s.takeIn()
+}
+
+// handle carries out any other command, wherever it came from.
 func (s *Shard) handle(c *command) {
+	if c.op != opCredit { // which a consumer gives while a queue is at work
+		s.takeIn()
+	}
 	switch c.op {
-	case opEnqueue:
-		s.enqueue(c)
 	case opSettle:
 		c.queue.Contents.Settle(&c.party.(*Consumer).seat, c.slot, c.outcome)
 	case opCredit:
 		c.queue.Contents.Credit(&c.party.(*Consumer).seat, int(c.number))
 	case opConfirm, opRefuse:
-		c.party.(*Publisher).answer(uint64(c.number), c.op == opRefuse)
-	case opDeliver:
-		// Only a delivery from another core can find its consumer gone.
-		if to := c.party.(*Consumer); to.receiver == nil {
-			to.Settle(c.slot, queue.Unsent)
-		} else if to.receive(queue.Delivery{Message: c.message, Number: c.number, Slot: c.slot, Flags: c.flags}) {
-			to.Sent(c.slot)
-		}
+		p := c.party.(*Publisher)
+		p.answer(uint64(c.number), c.op == opRefuse)
+		p.advance()
 	case opEnded:
 		c.party.(*Consumer).end()
 	case opReply:
@@ -81,51 +109,5 @@ func (s *Shard) handle(c *command) {
 		s.heap.Release(c.message)
 	default:
 		s.serve(c.op, c.queue, c.party.(*request))
-	}
-}
-
-func (s *Shard) enqueue(c *command) {
-	contents, p := &c.queue.Contents, c.party.(*Publisher)
-	if !contents.IsOpen() {
-		contents.Open(s.queues)
-	}
-	verdict := contents.Enqueue(&queue.Entry{Message: c.message, Size: c.slot, BodySize: c.bodySize, Home: c.home, Flags: c.flags})
-	if verdict != queue.Taken || contents.Holds() {
-		s.checkPace(p.session, stall{p.shard, c.queue, verdict == queue.Logged})
-	}
-	switch {
-	case c.number == 0:
-	case verdict == queue.Taken && p.shard == s.id:
-		p.answer(uint64(c.number), false)
-	case verdict == queue.Taken:
-		s.send(p.shard, &command{op: opConfirm, party: p, number: c.number})
-	case verdict == queue.Refused:
-		s.send(p.shard, &command{op: opRefuse, party: p, number: c.number})
-	default:
-		s.unsynced.Push(syncWaiter{batch: s.disk.Barrier(), publisher: p, number: c.number})
-	}
-}
-
-// A syncWaiter is a confirm or a reply that waits for a batch of the log.
-type syncWaiter struct {
-	batch     uint64
-	publisher *Publisher
-	number    int64
-	request   *request
-}
-
-func (s *Shard) answerSynced() {
-	done, failed := s.disk.Done()
-	for s.unsynced.Len() > 0 && (failed || s.unsynced.At(0).batch <= done) {
-		switch w := s.unsynced.Pop(); {
-		case w.request != nil && w.batch > done:
-			s.reply(w.request, failure(s.group.Store.Failure()))
-		case w.request != nil:
-			s.reply(w.request, nil)
-		case w.batch > done:
-			s.send(w.publisher.shard, &command{op: opRefuse, party: w.publisher, number: w.number})
-		default:
-			s.send(w.publisher.shard, &command{op: opConfirm, party: w.publisher, number: w.number})
-		}
 	}
 }

@@ -21,9 +21,10 @@ const (
 
 // A Receiver is the protocol's end of a consumer.
 type Receiver interface {
-	// Deliver sends a message to the client. Unless its consumer is NoAck, the
-	// receiver settles it exactly once, and not during this call.
-	Deliver(d queue.Delivery)
+	// Deliver sends messages to the client. Unless its consumer is NoAck, the receiver
+	// settles each exactly once. A queue is at work during the call, so the receiver
+	// does not settle, publish, ask or close in it, and keeps no hold of the slice.
+	Deliver(deliveries []queue.Delivery)
 	// Ended says that the queue was deleted, or cannot read its next message. Nothing follows it.
 	Ended()
 }
@@ -69,7 +70,8 @@ func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer,
 	}
 	se.consumers++
 	c := &Consumer{shard: se.shard.id, queue: q, session: se, receiver: receiver, noAck: spec.NoAck, windowBytes: min(se.window(), firstWindowBytes)}
-	seat.Owner, seat.WindowBytes = c, c.windowBytes
+	// A delivery from another core may find its consumer gone, and must then come back.
+	seat.Owner, seat.WindowBytes, seat.Final = c, c.windowBytes, spec.NoAck && q.Shard == c.shard
 	c.seat, c.ackTimeout = seat, ackTimeout
 	return c, nil
 }
@@ -115,10 +117,25 @@ func (c *Consumer) end() {
 	}
 }
 
-// receive reports whether the delivery needs no acknowledgement.
-func (c *Consumer) receive(d queue.Delivery) (accepted bool) {
-	c.owedBytes += d.Message.Size()
-	c.receiver.Deliver(d)
+func (c *Consumer) receiveFromAfar(deliveries []queue.Delivery) {
+	if c.receiver == nil {
+		for _, d := range deliveries {
+			c.Settle(d.Slot, queue.Unsent)
+		}
+	} else if c.receive(deliveries); c.noAck {
+		for _, d := range deliveries {
+			c.Sent(d.Slot)
+		}
+	}
+}
+
+func (c *Consumer) receive(deliveries []queue.Delivery) {
+	bytes := 0
+	for i := range deliveries {
+		bytes += deliveries[i].Message.Size()
+	}
+	c.owedBytes += bytes
+	c.receiver.Deliver(deliveries)
 	switch {
 	case c.owedBytes < c.windowBytes/4 || c.starved:
 	case c.session.client.Congested():
@@ -126,7 +143,6 @@ func (c *Consumer) receive(d queue.Delivery) (accepted bool) {
 	default:
 		c.replenish()
 	}
-	return c.noAck
 }
 
 // replenish gives back what was used of the window, and resizes it to the consumer's share.
@@ -158,6 +174,7 @@ func (se *Session) Drained() {
 // Settle ends a delivery as the client asked.
 func (c *Consumer) Settle(slot uint32, outcome queue.Outcome) {
 	if c.queue.Shard == c.shard {
+		c.session.shard.takeIn()
 		c.queue.Contents.Settle(&c.seat, slot, outcome)
 	} else {
 		c.session.tell(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: outcome})

@@ -59,6 +59,7 @@ func (f *forwarder) run() {
 		budget -= letter.Size
 		f.forward(letter)
 	}
+	f.shard.takeIn()
 	f.running = false
 }
 

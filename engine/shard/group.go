@@ -74,6 +74,7 @@ func (g *Group) newShard(id int) *Shard {
 		id: id, group: g, peers: g.shards, heap: message.NewHeap(id),
 		inboxes:     make([]atomic.Pointer[mailbox], g.Shards),
 		connections: map[*Session]struct{}{}, retired: map[*meta.VHost]*Traffic{},
+		arrivals: arrivals{open: new(batch)},
 		outboxes: make([]*outbox, g.Shards),
 	}
 	s.SetTime(g.Now)

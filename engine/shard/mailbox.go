@@ -121,9 +121,7 @@ func (s *Shard) receive() (hadMail bool) {
 		if len(commands) == 0 {
 			continue
 		}
-		for i := range commands {
-			s.handle(&commands[i])
-		}
+		s.handleAll(commands)
 		box.ring.Consume(len(commands))
 		hadMail = true
 		if box.wantsRoom.Load() {

@@ -56,7 +56,6 @@ func (p *Publisher) answer(number uint64, refused bool) {
 	if *left--; refused {
 		*left |= refusedBit
 	}
-	p.advance()
 }
 
 func (p *Publisher) advance() {
@@ -77,39 +76,56 @@ func (se *Session) Route(x *meta.Exchange, e *meta.Envelope) ([]*meta.Queue, err
 }
 
 // Publish gives a message to its queues, which may be none, and takes over the
-// caller's reference. The session may be left waiting if it has outrun one.
+// caller's reference. The session may be left waiting, then or a few messages
+// later, if it has outrun one.
 func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
-	se, flags := p.session, queue.ArrivalFlags(m)
-	var c command // filled in place, since copying one that is new stalls the processor
-	c.op, c.party, c.message = opEnqueue, p, m
-	c.slot, c.bodySize, c.home = uint32(m.Size()), uint32(len(m.Body())), uint8(m.Home())
+	s := p.session.shard
+	var number int64
 	if p.answered != nil {
 		p.pending.Push(uint32(len(queues)))
-		c.number = int64(p.resolved) + int64(p.pending.Len())
+		number = int64(p.resolved) + int64(p.pending.Len())
 	}
 	switch len(queues) {
 	case 0:
-		if se.shard.Release(m); p.answered != nil {
+		if s.Release(m); p.answered != nil {
 			p.advance()
 		}
+		return
 	case 1:
 	default:
 		m.Retain(len(queues) - 1)
 	}
+	var b *batch
 	var reached shardSet
 	for _, q := range queues {
-		if c.queue, c.flags = q, flags; !reached.add(q.Shard) {
-			c.flags |= queue.Repeat
-		}
-		if q.Shard == p.shard {
-			se.shard.enqueue(&c)
+		if q.Shard != p.shard {
+			p.publishAfar(m, number, q, reached.add(q.Shard))
 			continue
 		}
-		se.tell(q.Shard, &c)
-		if box := se.shard.outboxes[q.Shard]; box.overflow.Len() > 0 && se.waits == 0 {
-			se.waits++
-			box.stalled.Push(stalledSender{se, box.moved + uint64(box.overflow.Len())})
+		if b == nil {
+			var e *queue.Entry
+			b, e = s.arrive(p, number)
+			e.Fill(m)
+			b.bytes += int(e.Size)
 		}
+		b.aim(q)
+	}
+	s.takeInIfDue()
+}
+
+func (p *Publisher) publishAfar(m message.Ref, number int64, q *meta.Queue, first bool) {
+	var e queue.Entry
+	e.Fill(m)
+	var c command // filled in place, since copying one that is new stalls the processor
+	c.op, c.party, c.message, c.number, c.queue = opEnqueue, p, m, number, q
+	if c.slot, c.bodySize, c.home, c.flags = e.Size, e.BodySize, e.Home, e.Flags; !first {
+		c.op = opRepeat
+	}
+	se := p.session
+	se.tell(q.Shard, &c)
+	if box := se.shard.outboxes[q.Shard]; box.overflow.Len() > 0 && se.waits == 0 {
+		se.waits++
+		box.stalled.Push(stalledSender{se, box.moved + uint64(box.overflow.Len())})
 	}
 }
 
@@ -132,6 +148,7 @@ func (p *Publisher) Commit(publish func(), then func(taken bool, err error)) {
 	se.waits++
 	p.answered = func() {}
 	publish()
+	se.shard.takeIn()
 	se.unsynced.drain(func(to int) {
 		steps++
 		se.askShard(to, opSync, nil, &request{always: func(r *request) {

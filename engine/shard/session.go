@@ -115,6 +115,7 @@ func (se *Session) askShard(to int, verb op, q *meta.Queue, r *request) {
 // before it answers a request, so that a client who then turns to another
 // connection finds its earlier work done.
 func (se *Session) Fence() bool {
+	se.shard.takeIn()
 	se.unfenced.drain(func(to int) { se.askShard(to, opFence, nil, &request{}) })
 	return se.waits == 0
 }

@@ -46,6 +46,9 @@ type Shard struct {
 	unsent    []*outbox // those with commands that their receivers cannot see yet
 	doneTasks []func()  // empty, and kept for its room
 
+	arrivals   arrivals
+	deliveries [queue.BatchSize]queue.Delivery // from another shard
+
 	heap      *message.Heap
 	trim      clock.Timer
 	router    meta.Router
@@ -77,10 +80,12 @@ func (s *Shard) State() *meta.State { return s.group.State }
 // Run does posted tasks and due timers, handles commands from other shards, and
 // gives queues their turn. It reports whether there were commands.
 func (s *Shard) Run() (hadMail bool) {
+	s.takeIn()
 	s.runTasks()
 	s.FireTimers()
 	hadMail = s.receive()
 	s.answerSynced()
+	s.takeIn()
 	s.queues.Run()
 	s.forwarder.run()
 	s.account()
@@ -90,13 +95,14 @@ func (s *Shard) Run() (hadMail bool) {
 
 // Flush hands what the turn has done to the store and to other shards.
 func (s *Shard) Flush() {
+	s.takeIn()
 	s.queues.Flush()
 	s.publish()
 }
 
 // Busy reports whether the shard has work for another turn.
 func (s *Shard) Busy() bool {
-	return s.hasTasks.Load() || s.queues.Busy() || s.forwarder.busy() || s.hasMail() || s.canSend()
+	return s.hasTasks.Load() || s.arrivals.open.count > 0 || s.queues.Busy() || s.forwarder.busy() || s.hasMail() || s.canSend()
 }
 
 // Sleep tells other threads that the shard needs a signal from now on. The caller
@@ -174,13 +180,20 @@ func (h *host) Release(m message.Ref, home int) {
 	}
 }
 
-func (h *host) Deliver(seat *queue.Consumer, d queue.Delivery) (accepted bool) {
-	c := seat.Owner.(*Consumer)
-	if c.shard == h.id {
-		return c.receive(d)
+func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery) {
+	s, c := (*Shard)(h), seat.Owner.(*Consumer)
+	if c.shard != h.id {
+		for i := range deliveries {
+			d := &deliveries[i]
+			s.post(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags})
+		}
+		return
 	}
-	(*Shard)(h).post(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags})
-	return false
+	if c.receive(deliveries); seat.Final {
+		for i := range deliveries {
+			s.Release(deliveries[i].Message)
+		}
+	}
 }
 
 func (h *host) Load(m *message.Stored) (message.Ref, error) { return h.heap.Load(m) }

@@ -112,7 +112,13 @@ func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error)
 }
 
 // Deliver implements [shard.Receiver].
-func (c *consumer) Deliver(d queue.Delivery) {
+func (c *consumer) Deliver(deliveries []queue.Delivery) {
+	for _, d := range deliveries {
+		c.deliver(d)
+	}
+}
+
+func (c *consumer) deliver(d queue.Delivery) {
 	ch, m := c.channel, d.Message
 	ch.lastTag++
 	route, properties, body := m.Parts()
