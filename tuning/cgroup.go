@@ -18,31 +18,48 @@ type cgroup struct {
 	v1         bool
 }
 
+const thisProcess = "/proc/self"
+
+// A bound is the limit of one controller, or +Inf, and the group that sets it.
+type bound struct {
+	limit float64
+	dir   string
+	v1    bool
+}
+
 // cpuQuota returns the process's quota in CPUs, or +Inf. root is "/".
-func cpuQuota(root fs.FS) (float64, error) { return tightest(root, "cpu", cgroup.quota) }
+func cpuQuota(root fs.FS) (float64, error) {
+	b, err := tightest(root, thisProcess, "cpu", cgroup.quota)
+	return b.limit, err
+}
 
 // memoryLimit returns the process's limit in bytes, or +Inf. root is "/".
-func memoryLimit(root fs.FS) (float64, error) { return tightest(root, "memory", cgroup.memory) }
+func memoryLimit(root fs.FS) (float64, error) {
+	b, err := tightest(root, thisProcess, "memory", cgroup.memory)
+	return b.limit, err
+}
 
-// tightest returns the smallest limit of the process's cgroup and of the
-// ancestors that it can see, or +Inf if there is none.
-func tightest(root fs.FS, controller string, read func(cgroup, fs.FS, string) (float64, error)) (float64, error) {
-	membership, err := readVisible(root, "/proc/self/cgroup")
+// tightest returns the smallest limit of a process's cgroup and of the
+// ancestors that this process can see.
+func tightest(root fs.FS, process, controller string, read func(cgroup, fs.FS, string) (float64, error)) (bound, error) {
+	membership, err := readVisible(root, process+"/cgroup")
 	if err != nil {
-		return 0, err
+		return bound{}, err
 	}
-	mounts, err := readVisible(root, "/proc/self/mountinfo")
+	mounts, err := readVisible(root, thisProcess+"/mountinfo")
 	if err != nil {
-		return 0, err
+		return bound{}, err
 	}
 	group := findCgroup(membership, controller)
-	least := math.Inf(1)
+	least := bound{limit: math.Inf(1)}
 	for _, dir := range group.directories(mounts) {
 		limit, err := read(group, root, dir)
 		if err != nil {
-			return 0, err
+			return bound{}, err
 		}
-		least = min(least, limit)
+		if limit < least.limit {
+			least = bound{limit, dir, group.v1}
+		}
 	}
 	return least, nil
 }

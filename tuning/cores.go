@@ -31,14 +31,15 @@ func PlanCores(s Settings) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	quota, err := cpuQuota(os.DirFS("/"))
+	root := os.DirFS("/")
+	quota, err := cpuQuota(root)
 	if err != nil {
 		return Plan{}, fmt.Errorf("read the cgroup's CPU quota: %w", err)
 	}
-	return plan(s, allowed, quota), nil
+	return plan(s, readTopology(sysfs{root}, allowed).preferred(allowed), quota), nil
 }
 
-// plan takes the quota in CPUs, with +Inf for none.
+// plan takes the CPUs in order of preference, and the quota in CPUs, with +Inf for none.
 func plan(s Settings, allowed []int, quota float64) Plan {
 	throttled := quota < float64(len(allowed))
 

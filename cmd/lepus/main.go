@@ -17,6 +17,7 @@ import (
 type commands struct {
 	Serve      serveCommand      `cmd:"" help:"Run the broker."`
 	Bench      benchCommand      `cmd:"" help:"Measure brokers and compare them."`
+	Tune       tuneCommand       `cmd:"" help:"Say what on this host costs latency, and how to fix it."`
 	Salvage    salvageCommand    `cmd:"" help:"Check a data directory, and leave out what is damaged."`
 	Link       linkCommand       `cmd:"" help:"Make links to lepus under the names of RabbitMQ's programs."`
 	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`

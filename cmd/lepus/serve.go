@@ -13,11 +13,16 @@ import (
 	"github.com/lepusmq/lepus"
 )
 
-type serveCommand struct {
+// brokerFlags say how a broker is configured.
+type brokerFlags struct {
 	Config  string   `placeholder:"FILE" help:"Read this rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/rabbitmq)."`
 	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, a temporary one (default: $$LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
 	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over files and variables. Repeat for more."`
-	Check   bool     `help:"Check the configuration and the certificates that it names, and exit."`
+}
+
+type serveCommand struct {
+	brokerFlags
+	Check bool `help:"Check the configuration and the certificates that it names, and exit."`
 }
 
 // Run serves until ctx ends, and reads the certificates again on SIGHUP.
@@ -57,7 +62,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	}
 }
 
-func (c *serveCommand) config() (config lepus.Config, err error) {
+func (c *brokerFlags) config() (config lepus.Config, err error) {
 	config = lepus.Config{File: c.Config, Settings: map[string]string{}, Standalone: true}
 	for i, setting := range c.Set {
 		key, value, ok := strings.Cut(setting, "=")
