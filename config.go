@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
@@ -48,8 +49,10 @@ func Check(config Config) error {
 
 func checkCertificates(s tuning.Settings) (faults error) {
 	var used []tuning.TLSOptions
-	if slices.ContainsFunc(s.Listeners, func(l tuning.Listener) bool { return l.TLS }) {
-		used = append(used, s.TLS)
+	for _, service := range s.Services() {
+		if service.HasTLS() && !slices.ContainsFunc(used, func(o tuning.TLSOptions) bool { return reflect.DeepEqual(o, service.TLS) }) {
+			used = append(used, service.TLS)
+		}
 	}
 	for _, listener := range slices.Concat(s.Management.Listeners, s.Prometheus.Listeners) {
 		if listener.TLS != nil {

@@ -39,6 +39,12 @@ var erlangNames = map[string]string{
 	"management.content_security_policy": "management.csp.policy", "management.strict_transport_security": "management.hsts.policy",
 	"management.disable_management_stats": "management.disable_stats",
 
+	"mqtt.tcp_listeners": "mqtt.listeners.tcp", "mqtt.ssl_listeners": "mqtt.listeners.ssl",
+	"stomp.tcp_listeners": "stomp.listeners.tcp", "stomp.ssl_listeners": "stomp.listeners.ssl",
+	"stomp.default_user.login": "stomp.default_user", "stomp.default_user.passcode": "stomp.default_pass",
+	"web_mqtt.tcp_config": "web_mqtt.tcp", "web_mqtt.ssl_config": "web_mqtt.ssl",
+	"web_stomp.tcp_config": "web_stomp.tcp", "web_stomp.ssl_config": "web_stomp.ssl",
+
 	"log_root": "log.dir", "log.categories": "log", "log.console.enabled": "log.console", "log.file.file": "log.file",
 	"log.file.date": "log.file.rotation.date", "log.file.size": "log.file.rotation.size",
 	"log.file.count": "log.file.rotation.count", "log.file.compress": "log.file.rotation.compress",
@@ -157,9 +163,9 @@ func (t *translation) list(key string, v erlang.Term) error {
 	switch empty := len(v.Items) == 0; {
 	case empty && (key == "auth_backends" || key == "auth_mechanisms"):
 		return t.expected(v, "at least one of "+key)
-	case empty && key == "listeners.tcp":
+	case empty && strings.HasSuffix(key, "listeners.tcp"):
 		t.set(key, "none", v)
-	case empty && key == "prometheus.tcp":
+	case empty && (key == "prometheus.tcp" || key == "web_mqtt.tcp" || key == "web_stomp.tcp"):
 		t.set(key+".listener", "none", v)
 	case key == "loopback_users":
 		t.set(member(key, "guest"), "false", v)
@@ -178,7 +184,7 @@ func (t *translation) list(key string, v erlang.Term) error {
 			t.set(member(key, []string{"configure", "write", "read"}[i]), termText(item), item)
 		case key == "auth_backends":
 			t.backend(orderedMember(key, i), item)
-		case strings.HasPrefix(key, "listeners.") && item.Kind == erlang.Tuple && len(item.Items) >= 2:
+		case strings.Contains(key, "listeners.") && item.Kind == erlang.Tuple && len(item.Items) >= 2:
 			t.set(orderedMember(key, i), listenAddress(termText(item.Items[0]), termText(item.Items[1])), item)
 		case isProperty && key == "shovel.static":
 			t.set(member(key, name), value.String(), item)

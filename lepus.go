@@ -17,8 +17,6 @@ import (
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/netio/access"
-	"github.com/lepusmq/lepus/netio/amqp091"
-	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/loop"
 	"github.com/lepusmq/lepus/tuning"
 )
@@ -35,8 +33,8 @@ type Broker struct {
 	access    *access.Authority
 	engine    *shard.Group
 	loops     *loop.Group
-	addrs     []net.Addr
 
+	services     services
 	certificates certificates
 	management   management
 
@@ -159,40 +157,12 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (e
 	return engine, err
 }
 
-func (b *Broker) listen() error {
-	protocol := amqp091.Protocol(&front.Server{Authority: b.access, Settings: b.settings, Log: b.loopLog})
-	secure, err := b.listenersTLS()
-	if err != nil {
-		return err
-	}
-	var fallback sync.Once
-	for _, address := range b.settings.Listeners {
-		listener, err := b.loops.Listen(address, secure, protocol)
-		if err != nil {
-			return err
-		}
-		b.addrs = append(b.addrs, listener.Addr)
-		attrs := []any{"protocol", "amqp", "address", listener.Addr.String(), "tls", address.TLS}
-		if steering := listener.Steering; steering != nil {
-			attrs = append(attrs, "steering", steering.Mode())
-			if cause := steering.Fallback(); cause != nil {
-				fallback.Do(func() { b.log.Info("eBPF steering is unavailable", "using", steering.Mode(), "cause", cause) })
-			}
-		}
-		b.log.Info("listening", attrs...)
-	}
-	return nil
-}
-
-// Addrs returns the addresses of the AMQP listeners, with the ports that they got.
-func (b *Broker) Addrs() []net.Addr { return slices.Clone(b.addrs) }
-
 // URL returns the URL by which a client on this host logs in to the first TCP
 // listener without TLS as the default user. It is empty if there is no such listener.
 func (b *Broker) URL() string {
-	for i, addr := range b.addrs {
+	for _, addr := range b.AddrsOf("amqp") {
 		tcp, ok := addr.(*net.TCPAddr)
-		if !ok || b.settings.Listeners[i].TLS {
+		if !ok {
 			continue
 		}
 		host := (&net.IPAddr{IP: tcp.IP, Zone: tcp.Zone}).String()

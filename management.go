@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -39,13 +38,6 @@ type management struct {
 // comes last, since the command line takes an answer there to mean that the broker is up.
 func (b *Broker) manage(cpus []int) (err error) {
 	m := &b.management
-	for i, addr := range b.addrs {
-		l := httpapi.Listener{Protocol: "amqp", Addr: addr, TLS: b.settings.Listeners[i].TLS}
-		if l.TLS {
-			l.Protocol = "amqp/ssl"
-		}
-		m.listeners = append(m.listeners, l)
-	}
 	if m.api, err = httpapi.New(httpapi.Options{
 		Engine: b.engine, Access: b.access, Host: host{b}, Settings: b.settings, Log: b.log,
 		CPUs: cpus, TotalMemory: b.limits.TotalMemory, DataDir: filepath.Clean(b.dir.Path("")),
@@ -168,7 +160,7 @@ func (h host) Stop() { h.management.finish.Do(func() { close(h.management.done) 
 func (h host) Listeners() []httpapi.Listener {
 	h.management.mu.Lock()
 	defer h.management.mu.Unlock()
-	return slices.Clone(h.management.listeners)
+	return append(h.services.listeners(), h.management.listeners...)
 }
 
 func (h host) Certificates() (all []*x509.Certificate) {

@@ -1,9 +1,7 @@
 package lepus
 
 import (
-	"crypto/tls"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/lepusmq/lepus/netio/certs"
@@ -26,18 +24,6 @@ func (b *Broker) loadCertificates(options tuning.TLSOptions) (*certs.Source, err
 	defer b.certificates.mu.Unlock()
 	b.certificates.sources = append(b.certificates.sources, source)
 	return source, nil
-}
-
-// listenersTLS returns the configuration of the loops' TLS listeners, or nil if there are none.
-func (b *Broker) listenersTLS() (*tls.Config, error) {
-	if !slices.ContainsFunc(b.settings.Listeners, func(l tuning.Listener) bool { return l.TLS }) {
-		return nil, nil
-	}
-	source, err := b.loadCertificates(b.settings.TLS)
-	if err != nil {
-		return nil, err
-	}
-	return source.Config(), nil
 }
 
 // Reload reads the certificates, keys and authorities again, for new connections.

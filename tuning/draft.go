@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 )
 
 // maxNotices bounds the notices that one call of Parse keeps.
@@ -31,23 +32,33 @@ type draft struct {
 	prometheusTCP, prometheusTLS                endpoint
 	oldIsTLS, managementByDefault               bool
 
+	plugs []*plug
+
 	defaultLevel slog.Level
 	logDir       string
 }
 
 func newDraft() *draft {
-	return &draft{origins: map[string]string{}, mechanisms: map[string]string{}, backends: map[int]AuthBackend{}}
+	return &draft{origins: map[string]string{}, mechanisms: map[string]string{}, backends: map[int]AuthBackend{}, plugs: newPlugs()}
 }
 
 func (d *draft) finish() error {
 	d.finishLog()
 	d.finishPlugins()
-	return errors.Join(d.finishListeners(), d.finishMechanisms(), d.finishBackends(), d.finishHTTP())
+	return errors.Join(d.finishListeners(), d.finishServices(), d.finishMechanisms(), d.finishBackends(), d.finishHTTP())
 }
 
 func (d *draft) given(key string) bool {
 	_, ok := d.origins[key]
 	return ok
+}
+
+// firstGiven returns the first of the keys that the user gave, or nothing.
+func (d *draft) firstGiven(keys ...string) string {
+	if i := slices.IndexFunc(keys, d.given); i >= 0 {
+		return keys[i]
+	}
+	return ""
 }
 
 // conflict blames a key that the user gave for not fitting with others.

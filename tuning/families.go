@@ -1,7 +1,8 @@
 package tuning
 
 const (
-	serverTLS     = "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl}"
+	serverTLS     = "{ssl_options,management.ssl,management.listener.ssl_opts,prometheus.ssl,web_mqtt.ssl,web_stomp.ssl}"
+	tcpOptions    = "{,mqtt.,stomp.}tcp_listen_options"
 	httpServers   = "{management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}"
 	logCategories = "log.{connection,channel,mirroring,queue,federation,upgrade,ra}"
 )
@@ -15,8 +16,9 @@ var families = []family{
 		num_acceptors.{tcp,ssl} num_{tcp,ssl}_acceptors num_conns_sups delegate_count management.delegate_count
 		default_worker_pool_size vm_memory_calculation_strategy memory_monitor_interval
 		log.{summarize_process_state,error_logger_format_depth} trace_vhosts halt_on_upgrade_failure
-		tcp_listen_options.{buffer,delay_send,exit_on_close,fd,port,binary,packet,reuseaddr,active}
-		tcp_listen_options.{high,low}_{watermark,msgq_watermark} ssl_options.bypass_pem_cache
+		{mqtt,stomp,web_mqtt,web_stomp}.{num_acceptors.*,num_tcp_acceptors,num_ssl_acceptors} web_{mqtt,stomp}.use_file_handle_cache
+		` + tcpOptions + `.{buffer,delay_send,exit_on_close,fd,port,binary,packet,reuseaddr,active}
+		` + tcpOptions + `.{high,low}_{watermark,msgq_watermark} ssl_options.bypass_pem_cache
 		` + serverTLS + `.{log_level,log_alert}`, ""},
 	{irrelevant, "it concerns only RabbitMQ's internals", `
 		metadata_store.khepri.default_timeout khepri_default_timeout mnesia_table_loading_retry_{timeout,limit}
@@ -39,29 +41,31 @@ var families = []family{
 		quorum_cluster_size stream.replication.{address_family,port_range.min,port_range.max}
 		prevent_startup_if_node_was_reset management.restrictions.quorum_queue_replica_operations.disabled`, ""},
 	{lacking, "lepus does not have this protocol or plugin", `
-		{mqtt,web_mqtt,stomp,web_stomp,amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.{topology,defaults}.*
+		{mqtt,amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.{topology,defaults}.*
 		session_max_per_connection link_max_per_session
 		stream.{listeners,num_acceptors,tcp_listen_options,initial_credits,credits_required_for_unblocking,frame_max,heartbeat}.*
 		stream.advertised_{host,port,tls_host,tls_port}`, ""},
 	{lacking, "it has an effect only with a back end that lepus does not have", `auth_ldap.* auth_oauth2.*`, ""},
 	{lacking, "all data is in the data directory", `{raft,stream}.data_dir`, ""},
 	{lacking, "lepus does not enforce this limit", `
-		channel_max_per_node ranch_connection_max vhost_max cluster_{exchange,queue}_limit runtime_parameters.limits.NAME`, "infinity"},
+		channel_max_per_node ranch_connection_max vhost_max cluster_{exchange,queue}_limit web_{mqtt,stomp}.max_connections
+		runtime_parameters.limits.NAME`, "infinity"},
 	{lacking, "lepus seeds no users, policies or limits; put them in a definitions file", `
 		default_users.NAME.{vhost_pattern,password,configure,read,write,tags.*} default_policies.operator.NAME.*
 		default_limits.vhosts.NAME.{pattern,max_connections,max_queues}`, ""},
 	{lacking, "lepus does not offer anonymous login", `anonymous_login_{user,pass}`, "none"},
 	{lacking, "lepus cannot turn this feature off", `
-		deprecated_features.permit.NAME queue_types.{classic,quorum,stream}.enabled {classic,quorum,stream}_queues_enabled
+		deprecated_features.permit.NAME stomp.trailing_lf queue_types.{classic,quorum,stream}.enabled {classic,quorum,stream}_queues_enabled
 		` + serverTLS + `.reuse_sessions`, "true"},
 	{lacking, "lepus does not have this option", `
 		reverse_dns_lookups definitions.skip_if_unchanged management.disable_stats exchange_types.local_random.enabled
 		quorum{_queue.property_equivalence.,_}relaxed_checks_on_redeclaration
-		tcp_listen_options.{dontroute,linger.on}`, "false"},
+		` + tcpOptions + `.{dontroute,linger.on} web_{mqtt,stomp}.ws_opts.compress`, "false"},
 	{lacking, "lepus does not have this option", `
 		product{.,_}{name,version} motd_file server_properties.* cluster_tags.* node_tags.* message_interceptors.*
 		default_consumer_prefetch.* definitions.tls.* auth_http.connection_timeout
-		tcp_listen_options tcp_listen_options.{priority,tos,send_timeout,send_timeout_close,linger,linger.timeout}
+		web_{mqtt,stomp}.{cowboy_opts.*,ws_opts.idle_timeout,ssl.backlog}
+		` + tcpOptions + ` ` + tcpOptions + `.{priority,tos,send_timeout,send_timeout_close,linger,linger.timeout}
 		management.{rates_mode,sample_retention_policies.*,http_log_dir,require_auth_for_api_reference}
 		{management_agent,prometheus}.filter_aggregated_queue_metrics_pattern {management,prometheus}.ssl.backlog
 		` + httpServers + `.{compress,idle_timeout,inactivity_timeout,request_timeout,shutdown_timeout,max_keepalive}`, ""},

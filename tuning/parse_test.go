@@ -33,7 +33,8 @@ func defaults() Settings {
 		ConsumerTimeout: 30 * time.Minute, StoreSync: true,
 		MemoryWatermark: Amount{Relative: 0.6}, DiskFreeLimit: Amount{Absolute: 50_000_000},
 	}
-	s.TCP.NoDelay = true
+	s.TCP.NoDelay, s.Pluggable = true, defaultServices()
+	s.STOMP = STOMP{DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", TopicExchange: "amq.topic", NackRequeues: true, MaxFrameBytes: 4 << 20, LoginTimeout: 10 * time.Second}
 	s.TLS.Depth, s.TLSHandshakeTimeout = 10, 5*time.Second
 	s.DefaultUserTags, s.DefaultQueueType, s.PasswordHashing = []string{"administrator"}, "classic", "sha256"
 	s.DefaultPermissions.Configure, s.DefaultPermissions.Read, s.DefaultPermissions.Write = ".*", ".*", ".*"
@@ -228,8 +229,8 @@ func TestKeysWithoutEffectGetOneNoticeEach(t *testing.T) {
 		"management.ssl.honor_cipher_order=true": false,
 		"ssl_options.crl_check=false":            false,
 		"channel_max_per_node=1":                 true,
-		"mqtt.listeners.tcp.1=1883":              true,
-		"enabled_plugins.rabbitmq_mqtt=true":     true,
+		"stream.listeners.tcp.1=5552":            true,
+		"enabled_plugins.rabbitmq_top=true":      true,
 		"shovel.static.a=[]":                     true,
 	} {
 		key, _, _ := strings.Cut(text, "=")

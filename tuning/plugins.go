@@ -9,12 +9,32 @@ var builtIn = []string{
 	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_prometheus", "rabbitmq_web_dispatch",
 }
 
-// BuiltInPlugins returns the names of RabbitMQ's plugins whose features lepus has.
+// BuiltInPlugins returns the names of RabbitMQ's plugins whose features lepus always has.
 func BuiltInPlugins() []string { return slices.Clone(builtIn) }
+
+// ProtocolPlugins returns the names of those that are a [Service], and so may be on or off.
+func ProtocolPlugins() (names []string) {
+	for _, p := range newPlugs() {
+		names = append(names, p.Plugin)
+	}
+	return names
+}
+
+// WithDependencies returns plugins, and those that RabbitMQ enables along with them, in order.
+func WithDependencies(plugins []string) []string {
+	all := slices.Clone(plugins)
+	for _, p := range newPlugs() {
+		if slices.Contains(plugins, p.Plugin) {
+			all = append(all, "rabbitmq_"+p.Protocol)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
 
 func (d *draft) finishPlugins() {
 	for _, name := range d.Plugins {
-		if !slices.Contains(builtIn, name) {
+		if !slices.Contains(builtIn, name) && !slices.Contains(ProtocolPlugins(), name) {
 			d.warn(d.origins["enabled_plugins"], "enabled_plugins."+name, "lepus does not have this plugin's features")
 		}
 	}

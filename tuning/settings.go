@@ -12,11 +12,11 @@ import (
 	"time"
 )
 
-// Listener is an address on which the broker accepts AMQP connections.
+// Listener is an address on which the broker accepts connections.
 type Listener struct {
 	Network string // "tcp" or "unix"
 	Address string // host:port, where an empty host means every interface, or a path
-	TLS     bool   // whether connections start with a handshake under Settings.TLS
+	TLS     bool   // whether connections start with a handshake under the TLS options of its service
 }
 
 // Settings is a complete and valid configuration, as Parse returns it.
@@ -92,10 +92,10 @@ type Settings struct {
 	Log     Log
 	Notices []Notice // what was configured and has no effect, for the log
 
-	TCP struct {
-		Backlog, SendBuffer, ReceiveBuffer int // 0 leaves the choice to the kernel
-		NoDelay, KeepAlive                 bool
-	}
+	TCP TCPOptions
+
+	Pluggable []Service // see [Settings.Services]
+	STOMP     STOMP
 }
 
 // setting is one row of the table.
@@ -126,7 +126,7 @@ const maxInt32 = 1<<31 - 1
 
 // table lists the settings, bound to the fields of d.
 func table(d *draft) []setting {
-	return slices.Concat(d.brokerRows(), d.tlsRows(), d.accessRows(), d.httpRows(), d.logRows())
+	return slices.Concat(d.brokerRows(), d.TCP.rows(""), d.tlsRows(), d.accessRows(), d.httpRows(), d.serviceRows(), d.STOMP.rows(), d.logRows())
 }
 
 func (d *draft) brokerRows() []setting {
@@ -141,7 +141,7 @@ func (d *draft) brokerRows() []setting {
 		{key: "proxy_protocol", preset: "false", form: boolean(&d.ProxyProtocol),
 			meaning: "Whether each AMQP connection must start with a PROXY header."},
 		{key: "connection_max", preset: "infinity", form: integer(&d.ConnectionMax, 1, maxInt32).orZero("infinity"),
-			meaning: "The most AMQP connections."},
+			meaning: "The most connections, of all protocols together."},
 
 		{key: "tuning.cores", preset: "auto", form: integer(&d.Cores, 1, MaxLoops).orZero("auto"),
 			meaning: "The number of loops."},
@@ -199,16 +199,20 @@ func (d *draft) brokerRows() []setting {
 			meaning: "Whether the plugin NAME is enabled, as in the `enabled_plugins` file."},
 		{key: "shovel.static.NAME", form: d.staticShovel(),
 			meaning: "A static shovel from `advanced.config`. It is kept, and does not run."},
+	}
+}
 
-		{key: "tcp_listen_options.backlog", preset: "0", form: integer(&d.TCP.Backlog, 0, maxInt32),
+func (o *TCPOptions) rows(prefix string) []setting {
+	return []setting{
+		{key: prefix + "tcp_listen_options.backlog", preset: "0", form: integer(&o.Backlog, 0, maxInt32),
 			meaning: "How many connections may wait for each loop to accept them; 0 means `net.core.somaxconn`."},
-		{key: "tcp_listen_options.sndbuf", preset: "0", form: byteSize(&d.TCP.SendBuffer, 0, 1<<30),
+		{key: prefix + "tcp_listen_options.sndbuf", preset: "0", form: byteSize(&o.SendBuffer, 0, 1<<30),
 			meaning: "Each connection's `SO_SNDBUF`; 0 lets the kernel size it."},
-		{key: "tcp_listen_options.recbuf", preset: "0", form: byteSize(&d.TCP.ReceiveBuffer, 0, 1<<30),
+		{key: prefix + "tcp_listen_options.recbuf", preset: "0", form: byteSize(&o.ReceiveBuffer, 0, 1<<30),
 			meaning: "Each connection's `SO_RCVBUF`; 0 lets the kernel size it."},
-		{key: "tcp_listen_options.nodelay", preset: "true", form: boolean(&d.TCP.NoDelay),
+		{key: prefix + "tcp_listen_options.nodelay", preset: "true", form: boolean(&o.NoDelay),
 			meaning: "Each connection's `TCP_NODELAY`."},
-		{key: "tcp_listen_options.keepalive", preset: "false", form: boolean(&d.TCP.KeepAlive),
+		{key: prefix + "tcp_listen_options.keepalive", preset: "false", form: boolean(&o.KeepAlive),
 			meaning: "Each connection's `SO_KEEPALIVE`."},
 	}
 }

@@ -75,7 +75,7 @@ type Conn struct {
 
 func (c *Conn) start() {
 	c.loop.sources[c.fd] = c
-	if c.listener.tls != nil || c.loop.group.settings.ProxyProtocol {
+	if c.listener.tls != nil || c.listener.service.ProxyProtocol {
 		c.handler = newOpening(c)
 	} else {
 		c.handler = c.listener.protocol(c)

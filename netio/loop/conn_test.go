@@ -86,11 +86,10 @@ func newEngine(t *testing.T) *shard.Group {
 func serve(t *testing.T, input func(*Conn, []byte) (int, bool)) (*Listener, *counter) {
 	log := &counter{Handler: slog.DiscardHandler}
 	settings := tuning.Settings{Steering: "hash"}
-	settings.TCP.NoDelay = true
 	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, settings, slog.New(log))
 	must(t, err)
 	t.Cleanup(func() { must(t, g.Close()) })
-	ln, err := g.Listen(tuning.Listener{Network: "tcp", Address: "127.0.0.1:0"}, nil, func(c *Conn) Handler {
+	ln, err := g.Listen(&tuning.Service{TCP: tuning.TCPOptions{NoDelay: true}}, tuning.Listener{Network: "tcp", Address: "127.0.0.1:0"}, nil, func(c *Conn) Handler {
 		return scripted(func(b []byte) (int, bool) { return input(c, b) })
 	})
 	must(t, err)

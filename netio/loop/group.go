@@ -99,17 +99,9 @@ func (g *Group) Loads() []Load {
 // Close stops accepting, tells the clients, and returns when the loops have ended
 // and the engine is closed.
 func (g *Group) Close() error {
-	for _, listener := range g.listeners {
-		listener.close()
+	for len(g.listeners) > 0 {
+		g.Unlisten(g.listeners[0])
 	}
-	g.onEach(func(l *loop) {
-		for _, s := range l.sources {
-			if c, ok := s.(*Conn); ok {
-				c.handler.Stopping()
-				c.CloseAfter(farewellTime)
-			}
-		}
-	})
 	g.connections.Wait()
 	g.onEach(func(l *loop) { l.halted = true })
 	g.running.Wait()

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/panjf2000/gnet/v2/pkg/socket"
@@ -28,6 +29,7 @@ type Listener struct {
 	Steering *ebpf.Steering
 
 	group     *Group
+	service   *tuning.Service
 	protocol  Protocol
 	tls       *tls.Config // nil if it is plain
 	acceptors []*acceptor
@@ -37,21 +39,21 @@ type Listener struct {
 	closed bool
 }
 
-// Listen starts to accept connections for a protocol. An address with TLS needs a
-// configuration, which any other ignores.
-func (g *Group) Listen(address tuning.Listener, config *tls.Config, protocol Protocol) (*Listener, error) {
-	ln := &Listener{group: g, protocol: protocol, loads: make([]int, len(g.loops))}
+// Listen starts to accept connections on one of a service's addresses. One with TLS
+// needs a configuration, which any other ignores.
+func (g *Group) Listen(service *tuning.Service, address tuning.Listener, config *tls.Config, protocol Protocol) (*Listener, error) {
+	ln := &Listener{group: g, service: service, protocol: protocol, loads: make([]int, len(g.loops))}
 	if address.TLS {
 		if ln.tls = config; config == nil {
 			return nil, fmt.Errorf("listen on %s: TLS needs a certificate", address.Address)
 		}
 	}
-	g.listeners = append(g.listeners, ln)
 	bind := ln.bindTCP
 	if address.Network == "unix" {
 		bind = ln.bindUnix
 	}
 	if err := bind(address.Address); err != nil {
+		ln.close()
 		return nil, fmt.Errorf("listen on %s: %w", address.Address, err)
 	}
 	errs := make([]error, len(ln.acceptors))
@@ -59,7 +61,26 @@ func (g *Group) Listen(address tuning.Listener, config *tls.Config, protocol Pro
 		a.loop.sources[a.fd] = a
 		errs[i] = a.loop.watch(a.fd)
 	})
-	return ln, errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		ln.close()
+		return nil, err
+	}
+	g.listeners = append(g.listeners, ln)
+	return ln, nil
+}
+
+// Unlisten closes a listener, and has its connections take their leave.
+func (g *Group) Unlisten(ln *Listener) {
+	g.listeners = slices.DeleteFunc(g.listeners, func(other *Listener) bool { return other == ln })
+	ln.close()
+	g.onEach(func(l *loop) {
+		for _, s := range l.sources {
+			if c, ok := s.(*Conn); ok && c.listener == ln {
+				c.handler.Stopping()
+				c.CloseAfter(farewellTime)
+			}
+		}
+	})
 }
 
 func (ln *Listener) onAcceptors(task func(int, *acceptor)) {
@@ -98,7 +119,7 @@ func (ln *Listener) bindTCP(address string) error {
 		}
 		ln.add(fd)
 		fds = append(fds, fd)
-		if backlog := ln.group.settings.TCP.Backlog; backlog != 0 {
+		if backlog := ln.service.TCP.Backlog; backlog != 0 {
 			if err := unix.Listen(fd, backlog); err != nil {
 				return os.NewSyscallError("listen", err)
 			}
@@ -138,7 +159,7 @@ func claimPort(address string) (fd int, addr *net.TCPAddr, err error) {
 
 // tcpOptions are set on the listener, from which each connection inherits them.
 func (ln *Listener) tcpOptions() (options []socket.Option[int]) {
-	tcp := ln.group.settings.TCP
+	tcp := ln.service.TCP
 	set := func(wanted bool, level, name, value int) {
 		if wanted {
 			options = append(options, socket.Option[int]{Opt: value, SetSockOpt: func(fd, value int) error {

@@ -27,7 +27,7 @@ func newOpening(c *Conn) *opening {
 	} else {
 		c.CloseAfter(settings.HandshakeTimeout)
 	}
-	return &opening{conn: c, wantsProxy: settings.ProxyProtocol}
+	return &opening{conn: c, wantsProxy: c.listener.service.ProxyProtocol}
 }
 
 func (o *opening) Input(b []byte) (used int, pause bool) {

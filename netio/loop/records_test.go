@@ -18,14 +18,14 @@ import (
 
 // serveWith starts one loop behind TLS, a proxy or both. It returns a client's configuration too.
 func serveWith(t *testing.T, secure, proxied bool, input func(*Conn, []byte) (int, bool)) (*Listener, *tls.Config) {
-	settings := tuning.Settings{Steering: "hash", ProxyProtocol: proxied, HandshakeTimeout: time.Hour, TLSHandshakeTimeout: time.Hour}
-	settings.TCP.NoDelay = true
+	settings := tuning.Settings{Steering: "hash", HandshakeTimeout: time.Hour, TLSHandshakeTimeout: time.Hour}
+	service := &tuning.Service{ProxyProtocol: proxied, TCP: tuning.TCPOptions{NoDelay: true}}
 	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, settings, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(func() { must(t, g.Close()) })
 	root := certstest.Root(t)
 	config := &tls.Config{Certificates: []tls.Certificate{root.Issue("server").Certificate}}
-	ln, err := g.Listen(tuning.Listener{Network: "tcp", Address: "127.0.0.1:0", TLS: secure}, config, func(c *Conn) Handler {
+	ln, err := g.Listen(service, tuning.Listener{Network: "tcp", Address: "127.0.0.1:0", TLS: secure}, config, func(c *Conn) Handler {
 		return scripted(func(b []byte) (int, bool) { return input(c, b) })
 	})
 	must(t, err)

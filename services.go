@@ -1,0 +1,169 @@
+package lepus
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/lepusmq/lepus/netio/amqp091"
+	"github.com/lepusmq/lepus/netio/front"
+	"github.com/lepusmq/lepus/netio/httpapi"
+	"github.com/lepusmq/lepus/netio/loop"
+	"github.com/lepusmq/lepus/tuning"
+)
+
+// protocols starts each protocol that a [tuning.Service] may name. That happens once,
+// when the first of its services opens.
+var protocols = map[string]func(*Broker, *front.Server) (loop.Protocol, error){
+	"amqp": func(_ *Broker, s *front.Server) (loop.Protocol, error) { return amqp091.Protocol(s), nil },
+}
+
+// services are what the loops serve.
+type services struct {
+	mu       sync.Mutex // also keeps the calls on the loops' group in order
+	all      []*service
+	started  map[string]loop.Protocol
+	fallback sync.Once
+	stopped  bool
+}
+
+type service struct {
+	tuning.Service
+	secure  *tls.Config
+	running bool
+	open    []*loop.Listener // in the order of its addresses
+}
+
+func (b *Broker) listen() error {
+	all := &b.services
+	all.started = map[string]loop.Protocol{}
+	b.undo = append(b.undo, func() error {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		all.stopped = true
+		return nil
+	})
+	for _, settings := range b.settings.Services() {
+		s := &service{Service: settings}
+		if all.all = append(all.all, s); s.Enabled {
+			if err := b.openService(s); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Broker) startProtocol(name string) (_ loop.Protocol, err error) {
+	started := b.services.started
+	if started[name] == nil {
+		started[name], err = protocols[name](b, &front.Server{Authority: b.access, Settings: b.settings, Log: b.loopLog})
+	}
+	return started[name], err
+}
+
+// openService opens all the listeners of a service, or none.
+func (b *Broker) openService(s *service) error {
+	if protocols[s.Protocol] == nil {
+		b.log.Warn("lepus does not speak this protocol, so its ports stay closed", "protocol", s.Protocol)
+		return nil
+	}
+	protocol, err := b.startProtocol(s.Protocol)
+	if err != nil {
+		return err
+	}
+	if s.secure == nil && s.HasTLS() {
+		source, err := b.loadCertificates(s.TLS)
+		if err != nil {
+			return err
+		}
+		s.secure = source.Config()
+	}
+	for _, address := range s.Listeners {
+		listener, err := b.loops.Listen(&s.Service, address, s.secure, protocol)
+		if err != nil {
+			b.closeService(s)
+			return err
+		}
+		s.open = append(s.open, listener)
+		attrs := []any{"protocol", s.ListenerName(address), "address", listener.Addr.String(), "tls", address.TLS}
+		if steering := listener.Steering; steering != nil {
+			attrs = append(attrs, "steering", steering.Mode())
+			if cause := steering.Fallback(); cause != nil {
+				b.services.fallback.Do(func() { b.log.Info("eBPF steering is unavailable", "using", steering.Mode(), "cause", cause) })
+			}
+		}
+		b.log.Info("listening", attrs...)
+	}
+	s.running = true
+	return nil
+}
+
+func (b *Broker) closeService(s *service) {
+	for _, listener := range s.open {
+		b.loops.Unlisten(listener)
+		b.log.Info("no longer listening", "address", listener.Addr.String())
+	}
+	s.open, s.running = nil, false
+}
+
+// SetPlugin starts or stops a protocol that RabbitMQ has as a plugin, by that plugin's
+// name. Stopping it closes its connections. The change lasts until the broker stops.
+func (b *Broker) SetPlugin(name string, enabled bool) error {
+	all := &b.services
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	i := slices.IndexFunc(all.all, func(s *service) bool { return s.Plugin == name })
+	switch {
+	case all.stopped:
+		return errors.New("the broker has stopped")
+	case i < 0 || name == "":
+		return fmt.Errorf("%q is not a plugin that can be started and stopped", name)
+	case !enabled:
+		b.closeService(all.all[i])
+	case !all.all[i].running:
+		return b.openService(all.all[i])
+	}
+	return nil
+}
+
+func (h host) Plugins() (running []string) {
+	h.services.mu.Lock()
+	defer h.services.mu.Unlock()
+	for _, s := range h.services.all {
+		if s.running && s.Plugin != "" {
+			running = append(running, s.Plugin)
+		}
+	}
+	return running
+}
+
+// listeners returns those of the loops, AMQP's first.
+func (all *services) listeners() (listeners []httpapi.Listener) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, s := range all.all {
+		for i, l := range s.open {
+			listeners = append(listeners, httpapi.Listener{Protocol: s.ListenerName(s.Listeners[i]), Addr: l.Addr, TLS: s.Listeners[i].TLS})
+		}
+	}
+	return listeners
+}
+
+// AddrsOf returns the addresses, with the ports that they got, of the listeners of some
+// protocols. These have RabbitMQ's names: "amqp", "mqtt" and "stomp", each also with "/ssl",
+// and "http/web-mqtt", "http/web-stomp", "http/prometheus" and "http", each also with "https".
+func (b *Broker) AddrsOf(protocols ...string) (addrs []net.Addr) {
+	for _, l := range (host{b}).Listeners() {
+		if slices.Contains(protocols, l.Protocol) {
+			addrs = append(addrs, l.Addr)
+		}
+	}
+	return addrs
+}
+
+// Addrs returns the addresses of the AMQP listeners.
+func (b *Broker) Addrs() []net.Addr { return b.AddrsOf("amqp", "amqp/ssl") }
