@@ -28,11 +28,16 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	broker, err := startLepus(dataDir, nil)
+	broker, err := startLepus(dataDir, everyProtocol(nil))
 	if err != nil {
 		log.Fatal(err)
 	}
 	brokerURL = broker.URL()
+	for name := range addresses {
+		for _, addr := range broker.AddrsOf(name) {
+			addresses[name] = addr.String()
+		}
+	}
 	passed := m.Run() == 0
 	if err := errors.Join(broker.Close(), os.RemoveAll(dataDir)); err != nil {
 		log.Fatal(err)
@@ -44,6 +49,16 @@ func TestMain(m *testing.M) {
 }
 
 type settings = map[string]string
+
+// everyProtocol adds to settings a listener on a free port for each protocol in [addresses].
+func everyProtocol(overrides settings) settings {
+	all := settings{
+		"mqtt.listeners.tcp.1": "127.0.0.1:0", "web_mqtt.tcp.ip": "127.0.0.1", "web_mqtt.tcp.port": "0",
+		"stomp.listeners.tcp.1": "127.0.0.1:0", "web_stomp.tcp.ip": "127.0.0.1", "web_stomp.tcp.port": "0",
+	}
+	maps.Copy(all, overrides)
+	return all
+}
 
 func startLepus(dataDir string, overrides settings) (*lepus.Broker, error) {
 	return lepus.Start(brokerConfig(dataDir, overrides))

@@ -6,6 +6,7 @@
 //	LEPUS_TEST_CORES  shards of the embedded broker (2)
 //	LEPUS_TEST_URL    a running broker to test instead, with default settings
 //	LEPUS_TEST_PEER   "rabbitmq" if that broker is RabbitMQ
+//	LEPUS_TEST_MQTT   its host and port for MQTT; likewise _STOMP, _WEB_MQTT and _WEB_STOMP
 //	LEPUS_TEST_SEED   seed of the stress test (1)
 //
 // A queue lives on the shard of the connection that declared it, and the
@@ -30,6 +31,12 @@ var (
 	isExternal = brokerURL != ""
 	isRabbitMQ = os.Getenv("LEPUS_TEST_PEER") == "rabbitmq"
 )
+
+// addresses has the broker's host and port for each other protocol, by the name of its listener.
+var addresses = map[string]string{
+	"mqtt": os.Getenv("LEPUS_TEST_MQTT"), "http/web-mqtt": os.Getenv("LEPUS_TEST_WEB_MQTT"),
+	"stomp": os.Getenv("LEPUS_TEST_STOMP"), "http/web-stomp": os.Getenv("LEPUS_TEST_WEB_STOMP"),
+}
 
 // A departure is an expectation in which lepus differs from RabbitMQ on purpose.
 type departure[T any] struct{ lepus, rabbitMQ T }
