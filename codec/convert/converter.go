@@ -17,7 +17,7 @@ type Converter struct {
 
 // toBasic has, for each foreign protocol, what fills c.basic from c.foreign. The headers are set already.
 var toBasic = [...]func(c *Converter){
-	AMQP10: nil,
+	AMQP10: basicFrom10,
 	MQTT:   nil,
 }
 
