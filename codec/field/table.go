@@ -38,24 +38,25 @@ func check(b []byte, container Kind, depth int) error {
 	if depth > MaxDepth {
 		return ErrTooDeep
 	}
-	for len(b) > 0 {
+	for at := 0; at < len(b); {
 		if container == KindTable {
-			if len(b) <= 1+int(b[0]) {
+			if at += 1 + int(b[at]); at >= len(b) {
 				return ErrTruncated
 			}
-			b = b[1+int(b[0]):]
 		}
-		kind := Kind(b[0])
-		layout := &kinds[kind]
-		if layout.name == "" {
+		kind := Kind(b[at])
+		if kinds[kind].name == "" {
 			return ErrUnknownKind
 		}
-		if len(b) <= int(layout.size) || layout.counted && uint64(len(b)-5) < uint64(binary.BigEndian.Uint32(b[1:])) {
+		if at+int(kinds[kind].size) >= len(b) {
 			return ErrTruncated
 		}
-		var v Value
-		if v, b = cut(b); kind == KindTable || kind == KindArray {
-			if err := check(v.Data, kind, depth+1); err != nil {
+		start, end := dataAt(b, at)
+		if at = end; end > len(b) {
+			return ErrTruncated
+		}
+		if kind == KindTable || kind == KindArray {
+			if err := check(b[start:end], kind, depth+1); err != nil {
 				return err
 			}
 		}
@@ -63,21 +64,32 @@ func check(b []byte, container Kind, depth int) error {
 	return nil
 }
 
+// dataAt returns where the data is of the value whose kind is b[at].
+func dataAt(b []byte, at int) (start, end int) {
+	if layout := &kinds[b[at]]; !layout.counted {
+		return at + 1, at + 1 + int(layout.size)
+	}
+	return at + 5, at + 5 + int(binary.BigEndian.Uint32(b[at+1:]))
+}
+
 // cut splits the first value off b.
 func cut(b []byte) (v Value, rest []byte) {
-	layout := &kinds[b[0]]
-	start, end := 1, 1+int(layout.size)
-	if layout.counted {
-		start, end = 5, 5+int(binary.BigEndian.Uint32(b[1:]))
-	}
+	start, end := dataAt(b, 0)
 	return Value{Kind(b[0]), b[start:end:end]}, b[end:]
+}
+
+// Locate returns the positions of the parts of the entry at a position: its name
+// is t[at+1:kind], and its data t[start:end]. The next entry is at end.
+func (t Table) Locate(at int) (kind, start, end int) {
+	kind = at + 1 + int(t[at])
+	start, end = dataAt(t, kind)
+	return
 }
 
 // Next splits the first entry off a table that is not empty.
 func (t Table) Next() (name []byte, v Value, rest Table) {
-	end := 1 + int(t[0])
-	v, rest = cut(t[end:])
-	return t[1:end:end], v, rest
+	kind, start, end := t.Locate(0)
+	return t[1:kind:kind], Value{Kind(t[kind]), t[start:end:end]}, t[end:]
 }
 
 // All yields the entries in their encoded order.

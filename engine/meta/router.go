@@ -29,14 +29,14 @@ type Envelope struct {
 type Router struct {
 	Dialect message.Dialect
 
-	scratch   route.Scratch
+	scratch   route.Scratch[*node]
 	property  []byte
 	matched   []*node
 	matches   int
 	oneKey    bool
 	exchanges []*Exchange
 	queues    []*Queue
-	seen      idSet
+	seen      route.Seen
 }
 
 // Route returns, each once, the queues that x and the exchanges behind it lead
@@ -44,12 +44,12 @@ type Router struct {
 func (r *Router) Route(x *Exchange, e *Envelope) ([]*Queue, error) {
 	r.queues, r.exchanges, r.matches = r.queues[:0], r.exchanges[:0], 0
 	r.oneKey = len(e.Keys) == 1
-	r.seen.reset()
+	r.seen.Reset()
 	r.visit(x, e)
 	if len(r.exchanges) > 0 {
 		// A binding may be added between two tables, so across tables every queue is noted.
 		for _, q := range r.queues {
-			r.seen.add(q.id)
+			r.seen.Add(q.id)
 		}
 		r.oneKey = false
 		// The first exchange is not in the set, since most routes never come back to it.
@@ -127,50 +127,10 @@ func (r *Router) match(x *Exchange, key []byte, headers field.Table) int {
 
 func (r *Router) reach(n *node) {
 	switch {
-	case !r.seen.add(n.id):
+	case !r.seen.Add(n.id):
 	case n.queue != nil:
 		r.queues = append(r.queues, n.queue)
 	default:
 		r.exchanges = append(r.exchanges, n.exchange)
-	}
-}
-
-// An idSet is an open-addressed set that empties in constant time: a slot counts
-// only if it was written in the current round.
-type idSet struct {
-	slots []idSlot
-	round uint64
-	count int
-}
-
-type idSlot struct{ id, round uint64 }
-
-func (s *idSet) reset() { s.round, s.count = s.round+1, 0 }
-
-// add reports whether id is new.
-func (s *idSet) add(id uint64) bool {
-	if 2*s.count >= len(s.slots) {
-		s.grow()
-	}
-	for i := id * 0x9E3779B97F4A7C15 >> 32; ; i++ {
-		slot := &s.slots[i&uint64(len(s.slots)-1)]
-		if slot.round != s.round {
-			*slot = idSlot{id, s.round}
-			s.count++
-			return true
-		}
-		if slot.id == id {
-			return false
-		}
-	}
-}
-
-func (s *idSet) grow() {
-	old := s.slots
-	s.slots, s.count = make([]idSlot, max(2*len(old), 64)), 0
-	for _, slot := range old {
-		if slot.round == s.round {
-			s.add(slot.id)
-		}
 	}
 }

@@ -109,7 +109,7 @@ func (h *consistentHash[T]) race(winners *buckets[T], bucket int, e *entrant[T])
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func (h *consistentHash[T]) Match(dst []T, key []byte, _ field.Table, _ *Scratch) []T {
+func (h *consistentHash[T]) Match(dst []T, key []byte, _ field.Table, _ *Scratch[T]) []T {
 	if winners := h.current.Load(); winners != nil {
 		return append(dst, winners[scramble(uint64(crc32.Checksum(key, castagnoli)))>>(64-bucketBits)].target)
 	}
@@ -118,7 +118,7 @@ func (h *consistentHash[T]) Match(dst []T, key []byte, _ field.Table, _ *Scratch
 
 // scramble returns output number x of the SplitMix64 generator.
 func scramble(x uint64) uint64 {
-	x *= 0x9E3779B97F4A7C15
+	x *= golden
 	x = (x ^ x>>30) * 0xBF58476D1CE4E5B9
 	x = (x ^ x>>27) * 0x94D049BB133111EB
 	return x ^ x>>31

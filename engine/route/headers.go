@@ -1,201 +1,186 @@
 package route
 
 import (
+	"cmp"
 	"slices"
-	"sync/atomic"
 
 	"github.com/lepusmq/lepus/codec/field"
 )
 
 // headers matches a message's headers against the conditions in bindings' arguments.
 //
-// An inverted index turns each header into terms: the numbers of the conditions
-// that it meets. A binding that needs all its conditions lies at the end of the
-// path of their terms in a tree, so a match only goes where every condition so
-// far is met, and a condition that a million bindings share costs one step.
-// A binding that needs any of them lies one step from the root along each.
-type headers[T any] struct {
-	current atomic.Pointer[headersVersion[T]]
-	slots   slotPool
-}
+// The top of its tree is an inverted index, from a name and then a value to a
+// term: the node of that condition. A binding that needs all its conditions lies
+// on a path that starts at one term and has the IDs of the others as labels, so a
+// match only goes where every condition so far is met. The newest term comes
+// first, since it is likely to be the rarest. A binding that needs any condition
+// lies beside each term.
+type headers[T any] struct{ tree[T] }
 
-type headersVersion[T any] struct {
-	index   trie[headerTerms] // by name
-	root    *termNode[T]
-	highest slot
-}
-
-// headerTerms has the terms of the conditions on one name.
-type headerTerms struct {
-	name    slot // where a match notes that it has met the name
-	present slot
-	equal   trie[slot] // by canonical value
-}
-
-type termNode[T any] struct {
-	next trie[termNode[T]] // a term is its own hash, and the keys are empty
-	// sieve has a bit for each term that is in next or has been, so that most that are not need no lookup.
-	sieve uint64
-	all   set[T]
-	any   set[alternative[T]]
-}
-
-// An alternative is one condition of a binding that needs any. It yields the
-// target only if no earlier one is met, so that the binding matches once.
-type alternative[T any] struct {
-	earlier []slot
-	target  T
-}
+// The variants of a name's node. Those of a value's are the first two.
+const (
+	// A term, which for a name is that it is present.
+	forAll variant = iota
+	// The bindings that need any condition, and have this one.
+	forAny
+	// The parent of the values that are strings, which are their own labels.
+	ofStrings
+	// The parent of all other values, in canonical form.
+	ofOthers
+)
 
 func (h *headers[T]) Add(b Binding[T])    { h.put(b, &b.Target) }
 func (h *headers[T]) Remove(b Binding[T]) { h.put(b, nil) }
 
 func (h *headers[T]) put(b Binding[T], target *T) {
-	next := valueOf(h.current.Load())
 	conditions, needsAny := parseConditions(b.Args)
-	terms := make([]slot, len(conditions))
-	for i, c := range conditions {
-		next.index, terms[i] = h.count(next.index, c, target != nil)
-	}
+	e := h.begin(b.ID, target)
+	defer e.end()
 	if needsAny {
-		for i := range terms {
-			var item *alternative[T]
-			if target != nil {
-				item = &alternative[T]{terms[:i], *target}
-			}
-			next.root = next.root.change(terms[i:i+1], func(n *termNode[T]) { n.any = n.any.put(b.ID, item) })
+		for _, c := range conditions {
+			e.arrive(e.stepToCondition(c, forAny))
 		}
-	} else {
-		next.root = next.root.change(terms, func(n *termNode[T]) { n.all = n.all.put(b.ID, target) })
+		return
 	}
-	next.highest = h.slots.highest()
-	h.current.Store(&next)
+	terms := make([]*node[T], len(conditions))
+	for i, c := range conditions {
+		terms[i] = e.stepToCondition(c, forAll)
+	}
+	slices.SortFunc(terms, func(a, b *node[T]) int { return cmp.Compare(b.value.id, a.value.id) })
+	n := &h.top
+	for i, term := range terms {
+		if i == 0 {
+			n = term
+		} else {
+			n = e.step(n, term.value.id, "", 0)
+		}
+	}
+	e.arrive(n)
 }
 
-// count adds or removes one use of a condition. It returns the new index and the condition's term.
-func (h *headers[T]) count(index trie[headerTerms], c condition, added bool) (trie[headerTerms], slot) {
-	nameHash, valueHash := hashString(c.name), hashString(c.value)
-	header := valueOf(find(index, nameHash, c.name))
-	before := header.present
-	if c.value != anyValue {
-		before = valueOf(find(header.equal, valueHash, c.value))
-	}
-	header.name = h.slots.count(header.name, added)
-	after := h.slots.count(before, added)
+func (e edit[T]) stepToCondition(c condition, v variant) *node[T] {
 	switch {
-	case after == before:
-		return index, after
-	case header.name == 0:
-		return index.put(nameHash, c.name, nil), before
 	case c.value == anyValue:
-		header.present = after
-	case added:
-		header.equal = header.equal.put(valueHash, c.value, &after)
+		return e.stepTo(&e.top, c.name, v)
+	case c.value != "" && field.Kind(c.value[0]) == field.KindString:
+		return e.stepTo(e.stepTo(&e.top, c.name, ofStrings), c.value[1:], v)
 	default:
-		header.equal = header.equal.put(valueHash, c.value, nil)
+		return e.stepTo(e.stepTo(&e.top, c.name, ofOthers), c.value, v)
 	}
-	return index.put(nameHash, c.name, &header), max(before, after)
 }
 
-// change edits the node at the end of a path. It returns the node that takes
-// the place of n, or nil if no binding needs one.
-func (n *termNode[T]) change(path []slot, edit func(*termNode[T])) *termNode[T] {
-	changed := valueOf(n)
-	if len(path) == 0 {
-		edit(&changed)
-	} else {
-		term := uint64(path[0])
-		changed.sieve |= 1 << (term % 64)
-		changed.next = changed.next.put(term, "", find(changed.next, term, "").change(path[1:], edit))
-	}
-	if changed.next.empty() && changed.all.empty() && changed.any.empty() {
-		return nil
-	}
-	return &changed
+// A header is one of a message's: the family of its name, and where its value is.
+type header[T any] struct {
+	name       *node[T]
+	kind       field.Kind
+	start, end int
 }
 
-func (h *headers[T]) Match(dst []T, _ []byte, headers field.Table, s *Scratch) []T {
-	version := h.current.Load()
-	if version == nil || version.root == nil {
-		return dst
-	}
-	s.clearMarks(version.highest)
-	s.findTerms(version.index, headers)
-	return version.root.match(dst, s)
-}
-
-// findTerms lists and marks the terms that the headers meet.
-func (s *Scratch) findTerms(index trie[headerTerms], headers field.Table) {
-	s.terms = s.terms[:0]
-	for len(headers) > 0 {
-		name, value, rest := headers.Next()
-		headers = rest
-		header := find(index, hashBytes(name), name)
-		if header == nil {
-			continue
+func (h *headers[T]) Match(dst []T, _ []byte, table field.Table, s *Scratch[T]) []T {
+	return h.whole(dst, func(dst []T) []T {
+		if always := h.top.value.targets.Load(); always != nil {
+			dst = always.appendTo(dst)
 		}
-		s.value = appendHeaderValue(s.value[:0], value)
-		term := valueOf(find(header.equal, hashBytes(s.value), s.value))
-		// The last value of a repeated name is the one that counts.
-		if i, repeated := s.marked(header.name); repeated {
-			s.terms[i] = term
-			continue
-		}
-		s.mark(header.name, len(s.terms))
-		s.terms = append(s.terms, term, header.present)
-	}
-	met := s.terms[:0]
-	for _, term := range s.terms {
-		if term != 0 {
-			s.mark(term, 0)
-			met = append(met, term)
-		}
-	}
-	s.terms = met
-}
-
-func (s *Scratch) meets(term slot) bool {
-	_, ok := s.marked(term)
-	return ok
-}
-
-// match appends the targets at and below n, whose path the message meets.
-func (n *termNode[T]) match(dst []T, s *Scratch) []T {
-	if !n.all.empty() {
-		dst = n.all.appendTo(dst)
-	}
-	if !n.any.empty() {
-		dst = appendAlternatives(dst, &n.any, s)
-	}
-	if n.next.branch != nil {
+		s.nodes.Reset()
+		s.matched.Reset()
+		var walk headersWalk[T]
+		walk.tree, walk.Scratch, walk.found = &h.tree, s, dst
+		walk.findNames(table)
+		walk.findTerms(table)
 		for _, term := range s.terms {
-			if n.sieve&(1<<(term%64)) == 0 {
-				continue
-			}
-			if e := n.next.entries(uint64(term)); e != nil {
-				dst = e.value.match(dst, s)
-			}
+			walk.visit(term)
 		}
-	} else if e := n.next.leaf; e != nil && s.meets(slot(e.hash)) {
-		// Trying every term here would make a long path quadratic.
-		dst = e.value.match(dst, s)
-	}
-	return dst
+		clear(s.headers)
+		clear(s.terms)
+		return walk.found
+	})
 }
 
-func appendAlternatives[T any](dst []T, alternatives *set[alternative[T]], s *Scratch) []T {
-	for _, child := range alternatives.children {
-		dst = appendAlternatives(dst, child, s)
-	}
-items:
-	for _, a := range alternatives.items {
-		// Looking backwards, the searches for one binding never overlap.
-		for _, term := range slices.Backward(a.earlier) {
-			if s.meets(term) {
-				continue items
+type headersWalk[T any] struct {
+	*Scratch[T]
+	tree  *tree[T]
+	sieve uint64 // of the terms
+	found []T
+}
+
+func (w *headersWalk[T]) findNames(table field.Table) {
+	headers, top := w.headers[:0], &w.tree.top
+	for at, sieve := 0, top.value.sieve.Load(); at < len(table); {
+		name := at + 1
+		kind, start, end := table.Locate(at)
+		if code := codeIn(table, name, kind); sieve&sieveBit(code) != 0 {
+			if family := childOf(w.tree, top, code, []byte(table[name:kind])); family != nil {
+				headers = append(headers, header[T]{})
+				h := &headers[len(headers)-1]
+				h.name, h.kind, h.start, h.end = family, field.Kind(table[kind]), start, end
 			}
 		}
-		dst = append(dst, a.target)
+		at = end
 	}
-	return dst
+	w.headers = headers
+}
+
+// findTerms lists and notes the terms that the headers meet.
+func (w *headersWalk[T]) findTerms(table field.Table) {
+	w.terms = w.terms[:0]
+	for i := len(w.headers) - 1; i >= 0; i-- {
+		// The last value of a repeated name is the one that counts.
+		h := &w.headers[i]
+		if !w.nodes.Add(h.name.value.family()<<variantBits | uint64(ofStrings)) {
+			continue
+		}
+		isString := h.kind == field.KindString || h.kind == field.KindBytes
+		for n := h.name; n != nil; n = n.value.next.Load() {
+			var value *node[T]
+			switch v := n.value.variant(); {
+			case v == ofStrings && isString:
+				value = childOf(w.tree, n, codeIn(table, h.start, h.end), []byte(table[h.start:h.end]))
+			case v == ofOthers && !isString:
+				w.value = appendHeaderValue(w.value[:0], field.Value{Kind: h.kind, Data: table[h.start:h.end]})
+				value = childOf(w.tree, n, codeIn(w.value, 0, len(w.value)), w.value)
+			case v <= forAny:
+				w.meet(n)
+			}
+			for ; value != nil; value = value.value.next.Load() {
+				w.meet(value)
+			}
+		}
+	}
+}
+
+func (w *headersWalk[T]) meet(n *node[T]) {
+	if n.value.variant() == forAll {
+		w.terms, w.sieve = append(w.terms, n), w.sieve|sieveBit(n.value.id)
+		w.nodes.Add(n.value.id)
+	} else if targets := n.value.targets.Load(); targets != nil {
+		w.found = targets.appendUnseen(w.found, &w.matched)
+	}
+}
+
+// visit finds the targets at and below n, whose path the message meets.
+func (w *headersWalk[T]) visit(n *node[T]) {
+	for {
+		if targets := n.value.targets.Load(); targets != nil {
+			w.found = targets.appendTo(w.found)
+		}
+		if n.value.sieve.Load()&w.sieve == 0 {
+			return
+		}
+		// Trying every term on a sole child would make a long path quadratic.
+		sole := n.value.sole.Load()
+		if sole == nil {
+			break
+		}
+		if n = sole; !w.nodes.has(n.code) {
+			return
+		}
+	}
+	sieve := n.value.sieve.Load()
+	for _, term := range w.terms {
+		if sieve&sieveBit(term.value.id) != 0 {
+			if child := childOf(w.tree, n, term.value.id, ""); child != nil {
+				w.visit(child)
+			}
+		}
+	}
 }

@@ -93,7 +93,7 @@ func TestLargeTablesMatchWithoutAllocatingAndEmptyAgain(t *testing.T) {
 			if w.broadcast {
 				want = rand.New(rand.NewPCG(1, 1)).Perm(size)
 			}
-			var s Scratch
+			var s Scratch[int]
 			var got []int
 			if n := testing.AllocsPerRun(20, func() { got = table.Match(got[:0], key, headers, &s) }); n != 0 {
 				t.Errorf("%v allocations", n)
@@ -135,7 +135,7 @@ func TestReadersSeeWholeVersionsWhileAWriterChangesTheTable(t *testing.T) {
 			var readers sync.WaitGroup
 			for range 2 {
 				readers.Go(func() {
-					var s Scratch
+					var s Scratch[int]
 					for before := 0; before < changes; runtime.Gosched() {
 						before = int(removed.Load())
 						newest := before + window - 1
@@ -169,7 +169,7 @@ func TestRunsOfWildcardsDoNotBlowUp(t *testing.T) {
 		table.Add(Binding[int]{ID: uint64(2 * i), Key: strings.Repeat(unit, 60) + "#", Target: i})
 		table.Add(Binding[int]{ID: uint64(2*i + 1), Key: strings.Repeat(unit, 60) + "b", Target: -1})
 	}
-	wantTargets(t, table.Match(nil, []byte(strings.Repeat("a.", 127)+"a"), nil, new(Scratch)), []int{0, 1, 2})
+	wantTargets(t, table.Match(nil, []byte(strings.Repeat("a.", 127)+"a"), nil, new(Scratch[int])), []int{0, 1, 2})
 }
 
 func TestABindingWithThousandsOfConditionsMatchesOnce(t *testing.T) {
@@ -181,8 +181,8 @@ func TestABindingWithThousandsOfConditionsMatchesOnce(t *testing.T) {
 	headers := newTable("headers")
 	headers.Add(Binding[int]{ID: 1, Args: many, Target: 1})
 	headers.Add(Binding[int]{ID: 2, Args: append(table("x-match", "any"), many...), Target: 2})
-	wantTargets(t, headers.Match(nil, nil, many, new(Scratch)), []int{1, 2})
-	wantTargets(t, headers.Match(nil, nil, allButOne, new(Scratch)), []int{2})
+	wantTargets(t, headers.Match(nil, nil, many, new(Scratch[int])), []int{1, 2})
+	wantTargets(t, headers.Match(nil, nil, allButOne, new(Scratch[int])), []int{2})
 }
 
 func benchmarkWorkloads(b *testing.B, run func(b *testing.B, w workload, size int)) {
@@ -203,7 +203,7 @@ func BenchmarkMatch(b *testing.B) {
 			key, h := w.message(random.IntN(size), i)
 			keys[i], headers[i] = []byte(key), h
 		}
-		var s Scratch
+		var s Scratch[int]
 		dst := table.Match(nil, keys[0], headers[0], &s)
 		runtime.GC()
 		b.ReportAllocs()

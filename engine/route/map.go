@@ -2,57 +2,81 @@ package route
 
 import (
 	"iter"
+	"math"
+	"slices"
+	"strings"
 	"sync/atomic"
 )
 
 // A Map is a map from strings for one writer at a time and any number of
 // readers, which take no lock. The zero value is empty. It must not be copied.
 type Map[V any] struct {
-	current atomic.Pointer[mapVersion[V]]
+	entries   dictionary[V]
+	deletions atomic.Uint64
 }
 
-type mapVersion[V any] struct {
-	root trie[V]
-	size int
+func (m *Map[V]) lookUp(key []byte) *entry[V] {
+	return find(&m.entries, 0, codeIn(key, 0, len(key)), key)
 }
 
-func (m *Map[V]) load() mapVersion[V] { return valueOf(m.current.Load()) }
+func (e *entry[V]) get() (v V, ok bool) {
+	if e == nil {
+		return v, false
+	}
+	return e.value, true
+}
 
 // Get returns the value of a key, without allocating.
-func (m *Map[V]) Get(key []byte) (V, bool) {
-	p := find(m.load().root, hashBytes(key), key)
-	return valueOf(p), p != nil
-}
+func (m *Map[V]) Get(key []byte) (V, bool) { return m.lookUp(key).get() }
 
 // GetString is [Map.Get] for a string.
-func (m *Map[V]) GetString(key string) (V, bool) {
-	p := find(m.load().root, hashString(key), key)
-	return valueOf(p), p != nil
-}
+func (m *Map[V]) GetString(key string) (V, bool) { return find(&m.entries, 0, codeOf(key), key).get() }
 
 // Set gives a key a value.
-func (m *Map[V]) Set(key string, v V) { m.put(key, &v) }
+func (m *Map[V]) Set(key string, v V) {
+	e := &entry[V]{code: codeOf(key), text: key, value: v}
+	if old := find(&m.entries, 0, e.code, key); old != nil {
+		m.entries.replace(old, e)
+	} else {
+		m.entries.add(e)
+	}
+}
 
 // Delete removes a key, if it is present.
-func (m *Map[V]) Delete(key string) { m.put(key, nil) }
-
-func (m *Map[V]) put(key string, value *V) {
-	next, hash := m.load(), hashString(key)
-	if find(next.root, hash, key) != nil {
-		next.size--
+func (m *Map[V]) Delete(key string) {
+	if old := find(&m.entries, 0, codeOf(key), key); old != nil {
+		m.entries.replace(old, nil)
+		m.deletions.Add(1)
 	}
-	if value != nil {
-		next.size++
-	}
-	next.root = next.root.put(hash, key, value)
-	m.current.Store(&next)
 }
 
 // Len returns the number of keys.
-func (m *Map[V]) Len() int { return m.load().size }
+func (m *Map[V]) Len() int { return int(m.entries.count.Load()) }
 
-// All yields the keys and values as they are when the loop starts, in an order
-// that differs from process to process. The loop's body may change the map.
+// All yields the keys and values, in an order that differs from process to
+// process. The map may change meanwhile, in the loop's body too: a key that is
+// there throughout is yielded once, and any other at most once.
 func (m *Map[V]) All() iter.Seq2[string, V] {
-	return func(yield func(string, V) bool) { m.load().root.each(yield) }
+	return func(yield func(string, V) bool) {
+		var entries []*entry[V]
+		for from, more := uint64(0), true; more; {
+			directory, deletions := m.entries.directory.Load(), m.deletions.Load()
+			if directory == nil {
+				return
+			}
+			s := directory.segment(from)
+			if entries = s.appendEntries(entries[:0]); m.deletions.Load() != deletions {
+				// A key may have left one slot and come back in a later one.
+				slices.SortFunc(entries, func(a, b *entry[V]) int { return strings.Compare(a.text, b.text) })
+				entries = slices.CompactFunc(entries, func(a, b *entry[V]) bool { return a.text == b.text })
+			}
+			for _, e := range entries {
+				if e.hash() >= from && !yield(e.text, e.value) {
+					return
+				}
+			}
+			from = (from | math.MaxUint64>>s.depth) + 1
+			more = from != 0
+		}
+	}
 }

@@ -117,6 +117,7 @@ func table(pairs ...any) (t field.Table) {
 // lookalikes are values of every kind that are equal or nearly so.
 var lookalikes = []field.Value{
 	field.Int(1), void, field.String("1"), byteArray("1"), field.String(""), field.String("V"),
+	field.String("1\x00"), field.String("a long string"), byteArray("a long string"),
 	number(field.KindInt8, 1, 1), number(field.KindInt8, 1, 255), number(field.KindUint8, 1, 255),
 	number(field.KindInt16, 2, 1000), number(field.KindUint16, 2, 1), number(field.KindInt32, 4, math.MaxUint32),
 	number(field.KindUint32, 4, math.MaxUint32), number(field.KindLongLong, 8, 1), field.Int(-1), field.Int(0),
@@ -132,12 +133,12 @@ var lookalikes = []field.Value{
 }
 
 var (
-	keys = rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "#", "*", "b", "", "a*"}), 0, 6),
+	keys = rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "#", "*", "a", "#", "*", "b", "", "a*", "a\x00", "eight+/-", "eight+/-9"}), 0, 6),
 		func(words []string) string { return strings.Join(words, ".") })
 
 	headerTables = rapid.Custom(func(t *rapid.T) (headers field.Table) {
 		values := rapid.OneOf(rapid.SampledFrom(lookalikes[:3]), rapid.SampledFrom(lookalikes))
-		for _, name := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c", "x-a", ""}), 0, 5).Draw(t, "names") {
+		for _, name := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c", "x-a", "", "a long name"}), 0, 5).Draw(t, "names") {
 			headers = headers.With(name, values.Draw(t, "value"))
 		}
 		return headers
@@ -153,7 +154,7 @@ var (
 )
 
 func TestTablesAgreeWithANaiveMatcher(t *testing.T) {
-	var scratch Scratch // shared by all tables, as on a core
+	var scratch Scratch[int] // shared by all tables, as on a core
 	for _, kind := range kinds {
 		t.Run(kind, rapid.MakeCheck(func(t *rapid.T) {
 			table, id := newTable(kind), 0
@@ -217,7 +218,7 @@ func TestEveryShortPatternMatchesAsInTheModel(t *testing.T) {
 				want = append(want, i)
 			}
 		}
-		wantTargets(t, topic.Match(nil, []byte(key), nil, new(Scratch)), want)
+		wantTargets(t, topic.Match(nil, []byte(key), nil, new(Scratch[int])), want)
 	}
 }
 
@@ -233,7 +234,7 @@ func TestEveryPairOfValuesComparesAsInTheModel(t *testing.T) {
 				want = append(want, i)
 			}
 		}
-		wantTargets(t, headers.Match(nil, nil, table("a", sent), new(Scratch)), want)
+		wantTargets(t, headers.Match(nil, nil, table("a", sent), new(Scratch[int])), want)
 	}
 }
 
@@ -245,22 +246,25 @@ func wantTargets(t rapid.TB, got, want []int) {
 	}
 }
 
-// wantEmpty fails unless the table has let go of every node and slot.
+// wantEmpty fails unless the table has let go of every node.
 func wantEmpty(t rapid.TB, table Table[int]) {
 	t.Helper()
 	var empty bool
 	switch table := table.(type) {
 	case *direct[int]:
-		empty = table.byKey.load() == mapVersion[set[int]]{}
+		empty = table.byKey.entries.directory.Load() == nil
 	case *fanout[int]:
-		targets := valueOf(table.current.Load())
-		empty = targets.items == nil && targets.children == nil
+		empty = table.current.Load() == nil
 	case *topic[int]:
-		empty = valueOf(table.current.Load()) == topicVersion[int]{}
+		empty = table.isBare()
 	case *headers[int]:
-		empty = valueOf(table.current.Load()) == headersVersion[int]{}
+		empty = table.isBare()
 	}
 	if !empty {
 		t.Fatalf("a %T without bindings still holds something", table)
 	}
+}
+
+func (t *tree[T]) isBare() bool {
+	return t.children.directory.Load() == nil && t.top.value.sole.Load() == nil && t.top.value.targets.Load() == nil
 }

@@ -1,12 +1,16 @@
 // Package route holds the tables that match a message to an exchange's bindings.
 //
-// A table is immutable behind one atomic pointer. A change copies the path to
-// what it touches, shares the rest and swaps the pointer, so it costs about the
-// size of its binding and is visible on return. The caller lets one writer in
-// at a time. Readers take no lock, and each match sees one whole version.
+// A change costs about the size of its binding, and is visible on return. The
+// caller lets one writer in at a time. Each match sees one whole version of a
+// table, and takes no lock unless several changes overtake it.
 package route
 
-import "github.com/lepusmq/lepus/codec/field"
+import (
+	"fmt"
+	"math"
+
+	"github.com/lepusmq/lepus/codec/field"
+)
 
 // A Binding leads the messages that it matches to a target.
 type Binding[T any] struct {
@@ -28,7 +32,7 @@ type Table[T any] interface {
 	//
 	// A consistent hash matches one binding. Its key is whatever the exchange
 	// hashes, which may be a header or a property.
-	Match(dst []T, key []byte, headers field.Table, s *Scratch) []T
+	Match(dst []T, key []byte, headers field.Table, s *Scratch[T]) []T
 }
 
 // New returns an empty table for an exchange type, if there is such a type.
@@ -52,6 +56,9 @@ func New[T any](kind string) (Table[T], bool) {
 // CheckBinding reports whether an exchange type accepts a binding's key and
 // arguments. The error's text is RabbitMQ's.
 func CheckBinding(kind, key string, args field.Table) (err error) {
+	if len(key) > math.MaxUint8 {
+		return fmt.Errorf("a binding key is longer than %d bytes", math.MaxUint8)
+	}
 	switch kind {
 	case "headers":
 		_, err = parseMatchMode(args)

@@ -2,75 +2,60 @@ package route
 
 // A Scratch is the working memory of [Table.Match], for one goroutine and any
 // number of tables. The zero value is ready. It keeps no table or message alive.
-type Scratch struct {
-	words []word // of the routing key
-	terms []slot // the conditions that the headers meet
-	value []byte // one header's value in canonical form
-	marks []mark // by slot
-	epoch uint32 // marks of any other epoch are unset
+type Scratch[T any] struct {
+	words   []word      // of the routing key
+	headers []header[T] // those whose names a table knows
+	terms   []*node[T]  // the conditions that they meet
+	value   []byte      // one header's value in canonical form
+	nodes   Seen
+	matched Seen // bindings that can match in several ways
 }
 
-// A slot numbers a part of a table, so that a match can note something about
-// that part in its Scratch. The zero slot stands for none.
-type slot uint32
-
-type mark struct {
-	epoch uint32
-	note  int32
+// Seen is a set of numbers that empties in constant time: a slot counts only if
+// it was written in the current round. It must be reset before its first use.
+type Seen struct {
+	slots []seenSlot
+	round uint64
+	count int
 }
 
-// clearMarks unsets every mark, and makes room for slots up to highest.
-func (s *Scratch) clearMarks(highest slot) {
-	if s.epoch++; s.epoch == 0 || int(highest) >= len(s.marks) {
-		s.marks, s.epoch = make([]mark, max(len(s.marks), int(highest+highest/4+1))), 1
-	}
-}
+type seenSlot struct{ id, round uint64 }
 
-func (s *Scratch) mark(at slot, note int) { s.marks[at] = mark{s.epoch, int32(note)} }
+// Reset empties the set.
+func (s *Seen) Reset() { s.round, s.count = s.round+1, 0 }
 
-func (s *Scratch) marked(at slot) (note int, ok bool) {
-	m := s.marks[at]
-	return int(m.note), m.epoch == s.epoch
-}
-
-// A slotPool hands out one table's slots and counts their uses. Only the writer
-// touches it. A freed slot can be reused at once, since a match sees one version.
-type slotPool struct {
-	uses []int32 // by slot, less one
-	free []slot
-}
-
-func (p *slotPool) highest() slot { return slot(len(p.uses)) }
-
-// use counts one more use of a slot. Given none, it takes a free one.
-func (p *slotPool) use(s slot) slot {
-	if s == 0 {
-		if n := len(p.free); n > 0 {
-			s, p.free = p.free[n-1], p.free[:n-1]
-		} else {
-			p.uses = append(p.uses, 0)
-			s = p.highest()
+// slot returns the slot that has id, or else the free one that it would get.
+func (s *Seen) slot(id uint64) *seenSlot {
+	for i := id * golden >> 40; ; i++ {
+		if slot := &s.slots[i&uint64(len(s.slots)-1)]; slot.round != s.round || slot.id == id {
+			return slot
 		}
 	}
-	p.uses[s-1]++
-	return s
 }
 
-// release undoes one use. It returns s, or none if that use was the last.
-func (p *slotPool) release(s slot) slot {
-	if p.uses[s-1]--; p.uses[s-1] > 0 {
-		return s
+// has is for a set that is not empty.
+func (s *Seen) has(id uint64) bool { return s.slot(id).round == s.round }
+
+// Add reports whether id is new.
+func (s *Seen) Add(id uint64) bool {
+	if 2*s.count >= len(s.slots) {
+		s.grow()
 	}
-	if p.free = append(p.free, s); len(p.free) == len(p.uses) {
-		*p = slotPool{}
+	slot := s.slot(id)
+	if slot.round == s.round {
+		return false
 	}
-	return 0
+	slot.id, slot.round = id, s.round
+	s.count++
+	return true
 }
 
-// count uses a slot for a binding that is added and releases it for one that is removed.
-func (p *slotPool) count(s slot, added bool) slot {
-	if added {
-		return p.use(s)
+func (s *Seen) grow() {
+	old := s.slots
+	s.slots = make([]seenSlot, max(2*len(old), 128))
+	for _, slot := range old {
+		if slot.round == s.round {
+			*s.slot(slot.id) = slot
+		}
 	}
-	return p.release(s)
 }

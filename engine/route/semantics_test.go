@@ -53,7 +53,7 @@ var headersCases = []struct {
 func matches(kind string, b Binding[int], key string, headers field.Table) bool {
 	table := newTable(kind)
 	table.Add(b)
-	return len(table.Match(nil, []byte(key), headers, new(Scratch))) == 1
+	return len(table.Match(nil, []byte(key), headers, new(Scratch[int]))) == 1
 }
 
 func TestTopicMatchesAsRabbitMQDoes(t *testing.T) {

@@ -6,45 +6,62 @@ const setWidth = 32
 
 // A set is an immutable B-tree of items ordered by binding ID, so that a change
 // copies a few short runs however many bindings share a key. Nodes split when
-// full and go when empty; they never merge. The zero value is empty.
+// full and go when empty; they never merge. Nil is the empty set.
 type set[T any] struct {
 	items    []T       // in a leaf
 	children []*set[T] // in any other node
 	ids      []uint64  // of each item, or the lowest of each child
 }
 
-func (s *set[T]) empty() bool { return len(s.ids) == 0 }
-
 // appendTo appends every item to dst.
 func (s *set[T]) appendTo(dst []T) []T {
-	// Most sets have one item, which is not worth a call to memmove.
-	if len(s.items) == 1 {
-		return append(dst, s.items[0])
-	}
 	for _, child := range s.children {
 		dst = child.appendTo(dst)
 	}
 	return append(dst, s.items...)
 }
 
+func (s *set[T]) appendUnseen(dst []T, seen *Seen) []T {
+	for _, child := range s.children {
+		dst = child.appendUnseen(dst, seen)
+	}
+	for i, item := range s.items {
+		if seen.Add(s.ids[i]) {
+			dst = append(dst, item)
+		}
+	}
+	return dst
+}
+
+func (s *set[T]) lowest() (id uint64, item T) {
+	for s.children != nil {
+		s = s.children[0]
+	}
+	return s.ids[0], s.items[0]
+}
+
 // put returns s with *item under the ID, or without the ID if item is nil.
-func (s set[T]) put(id uint64, item *T) set[T] {
+func (s *set[T]) put(id uint64, item *T) *set[T] {
+	if s == nil {
+		s = new(set[T])
+	}
 	parts := s.change(id, item)
 	for len(parts) == 1 && len(parts[0].children) == 1 {
 		parts = parts[0].children
 	}
 	switch len(parts) {
 	case 0:
-		return set[T]{}
+		return nil
 	case 1:
-		return *parts[0]
+		return parts[0]
 	default:
-		return set[T]{children: parts, ids: lowestIDs(parts)}
+		return &set[T]{children: parts, ids: lowestIDs(parts)}
 	}
 }
 
 // change returns the nodes that take the place of s: none, one or two.
-func (s set[T]) change(id uint64, item *T) []*set[T] {
+func (s *set[T]) change(id uint64, item *T) []*set[T] {
+	s = new(*s)
 	from, found := slices.BinarySearch(s.ids, id)
 	to := from
 	if found {
@@ -65,7 +82,7 @@ func (s set[T]) change(id uint64, item *T) []*set[T] {
 	case n == 0:
 		return nil
 	case n <= setWidth:
-		return []*set[T]{&s}
+		return []*set[T]{s}
 	default:
 		return []*set[T]{s.part(0, n/2), s.part(n/2, n)}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -38,8 +40,8 @@ func TestMapAgreesWithAGoMap(t *testing.T) {
 			seen[key] = v
 			m.Delete(key)
 		}
-		if !maps.Equal(seen, model) || m.load() != (mapVersion[int]{}) {
-			t.Fatalf("All gave %v, want %v; deleting them left %v", seen, model, m.load())
+		if !maps.Equal(seen, model) || m.entries.directory.Load() != nil {
+			t.Fatalf("All gave %v, want %v; deleting them left %d", seen, model, m.Len())
 		}
 	})
 }
@@ -48,36 +50,114 @@ func TestMapGetDoesNotAllocate(t *testing.T) {
 	var m Map[int]
 	key := []byte(strings.Repeat("k", 255))
 	m.Set(string(key), 1)
-	if n := testing.AllocsPerRun(100, func() { m.Get(key) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { m.Get(key); m.GetString("short") }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
-func TestTrieKeepsCollidingKeysApart(t *testing.T) {
-	// Keys share a hash, and hashes differ only in their last bits.
-	hash := func(n int) uint64 { return uint64(n%4) << 62 }
-	rapid.Check(t, func(t *rapid.T) {
-		var root trie[int]
-		var present [12]bool
-		for _, n := range rapid.SliceOfN(rapid.IntRange(0, len(present)-1), 20, 60).Draw(t, "toggles") {
-			value := &n
-			if present[n] = !present[n]; !present[n] {
-				value = nil
+func TestMapSplitsAndShrinksUnderReaders(t *testing.T) {
+	const steady, passing = 500, 20 * groupLoad * segmentGroups
+	var m Map[int]
+	for i := range steady {
+		m.Set(strconv.Itoa(i), i)
+	}
+	var done atomic.Bool
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for last := false; !last; {
+			last = done.Load()
+			times := map[int]int{}
+			for _, v := range m.All() {
+				times[v]++
 			}
-			root = root.put(hash(n), strconv.Itoa(n), value)
+			for i := range steady + passing {
+				if v, ok := m.GetString(strconv.Itoa(i)); ok && v != i || times[i] > 1 || i < steady && (!ok || times[i] == 0) {
+					t.Errorf("key %d: value %d, present %t, listed %d times", i, v, ok, times[i])
+					return
+				}
+			}
+		}
+	})
+	segments := func() (all []*segment[int]) {
+		for i := range m.entries.directory.Load().segments {
+			all = append(all, m.entries.directory.Load().segments[i].Load())
+		}
+		return slices.Compact(all)
+	}
+	for range 3 {
+		for i := range passing {
+			m.Set(strconv.Itoa(steady+i), steady+i)
+		}
+		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.groups) > segmentGroups }) {
+			t.Error("a segment has grown where it should have split")
+		}
+		for i := range passing {
+			m.Delete(strconv.Itoa(steady + i))
+		}
+		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.groups) > 2*s.count+1 }) {
+			t.Error("a segment has not shrunk")
+		}
+	}
+	done.Store(true)
+	reader.Wait()
+}
+
+func TestDictionaryKeepsCollidingKeysApart(t *testing.T) {
+	// Long texts with one code overflow their group, and those after it.
+	text := func(n int) string { return "a long text " + strconv.Itoa(n) }
+	rapid.Check(t, func(t *rapid.T) {
+		var d dictionary[int]
+		var present [40]*entry[int]
+		for _, n := range rapid.SliceOfN(rapid.IntRange(0, len(present)-1), 60, 120).Draw(t, "toggles") {
+			if old := present[n]; old != nil {
+				d.replace(old, nil)
+				present[n] = nil
+			} else {
+				present[n] = &entry[int]{code: uint64(n % 2), text: text(n)}
+				d.add(present[n])
+			}
 			for i, want := range present {
-				if p := find(root, hash(i), strconv.Itoa(i)); (p != nil) != want || want && *p != i {
-					t.Fatalf("key %d: found %v, present %t", i, p, want)
+				if got := find(&d, 0, uint64(i%2), text(i)); got != want {
+					t.Fatalf("key %d: found %v, want %v", i, got, want)
 				}
 			}
 		}
 	})
 }
 
+func TestWordsAreThoseBetweenTheDots(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		key := rapid.SliceOfN(rapid.SampledFrom([]byte("ab./\x00\xae-cd")), 0, 40).Draw(t, "key")
+		var got []string
+		for _, w := range appendWords(nil, key) {
+			if got = append(got, string(key[w.start:w.end])); w.code != codeOf(got[len(got)-1]) {
+				t.Fatalf("word %q has the wrong code", key[w.start:w.end])
+			}
+		}
+		if !slices.Equal(got, split(string(key))) {
+			t.Fatalf("split into %q", got)
+		}
+	})
+}
+
+func TestAMatchThatTwoChangesOvertakeIsMadeAgain(t *testing.T) {
+	for changes, want := range []int{1, 1, 2} {
+		table, runs := new(topic[int]), 0
+		got := table.whole([]int{-1}, func(dst []int) []int {
+			for i := 0; runs == 0 && i < changes; i++ {
+				table.Add(Binding[int]{ID: uint64(i)})
+			}
+			runs++
+			return append(dst, runs)
+		})
+		wantTargets(t, got, []int{-1, want})
+	}
+}
+
 func TestSetKeepsOrderAndLeavesOldVersionsAlone(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	const size = 3 * setWidth * setWidth
-	var s set[int]
+	var s *set[int]
 	var model []int
 	for _, id := range append(random.Perm(size), random.Perm(size)...) {
 		old, oldModel := s, model
@@ -86,23 +166,11 @@ func TestSetKeepsOrderAndLeavesOldVersionsAlone(t *testing.T) {
 		} else {
 			s, model = s.put(uint64(id), &id), splice(model, i, i, id)
 		}
-		if id%8 == 0 && (!slices.Equal(s.appendTo(nil), model) || !slices.Equal(old.appendTo(nil), oldModel)) {
+		if id%8 == 0 && s != nil && old != nil && (!slices.Equal(s.appendTo(nil), model) || !slices.Equal(old.appendTo(nil), oldModel)) {
 			t.Fatalf("wrong items after changing %d", id)
 		}
 	}
-	if !s.empty() {
+	if s != nil {
 		t.Errorf("left with %v", s.appendTo(nil))
-	}
-}
-
-func TestMarksStayUnsetWhenTheEpochWraps(t *testing.T) {
-	var s Scratch
-	s.clearMarks(2)
-	s.mark(1, 7)
-	s.epoch = 1<<32 - 1
-	for range 2 {
-		if s.clearMarks(2); s.meets(1) || s.meets(2) {
-			t.Fatalf("a mark is set in epoch %d", s.epoch)
-		}
 	}
 }
