@@ -39,7 +39,7 @@ func (q *Queue) Seat(c *queue.Consumer, noAck bool, args field.Table) (time.Dura
 	switch {
 	case err != nil:
 		return 0, err
-	case q.Kind == queue.Stream && c.Prefetch == 0 && !noAck:
+	case q.Kind == queue.Stream && c.Prefetch == 0 && !c.Metered && !noAck:
 		return 0, Errorf(PreconditionFailed, "consumer prefetch count is not set for stream %s", of)
 	case q.Kind == queue.Stream && noAck:
 		return 0, Errorf(NotImplemented, "automatic acknowledgement not supported by stream %s", of)

@@ -27,6 +27,8 @@ type Consumer struct {
 	Exclusive bool
 	// Final says that its deliveries are never settled: the host takes over their references.
 	Final bool
+	// Metered has it get only as many deliveries as [Queue.Allow] says.
+	Metered bool
 	// Cursor is where it reads a stream.
 	Cursor *Cursor
 
@@ -36,11 +38,13 @@ type Consumer struct {
 	arrival    uint64
 	index      int // in Queue.consumers
 	unsettled  int
+	delivered  uint64
+	allowed    uint64
 	prev, next *Consumer
 }
 
 func (c *Consumer) hasRoom() bool {
-	return c.WindowBytes > 0 && (c.Prefetch == 0 || c.unsettled < c.Prefetch)
+	return c.WindowBytes > 0 && (c.Prefetch == 0 || c.unsettled < c.Prefetch) && (!c.Metered || c.delivered < c.allowed)
 }
 
 // Consumers returns the number of consumers.
@@ -145,6 +149,7 @@ func (q *Queue) deliver(c *Consumer, l *lane, e *Entry, counted Flags) {
 	core.outgoingCount++
 	q.counters.Delivered++
 	c.WindowBytes -= int(e.Size)
+	c.delivered++
 	q.describe(l, e, d, counted)
 	if c.Final {
 		q.counters.Sent++

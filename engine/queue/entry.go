@@ -27,6 +27,9 @@ const (
 	WithReturns
 	// WithOffset marks a delivery whose number is its offset in a stream.
 	WithOffset
+
+	// replaced marks a held entry whose message is not the one on the disk.
+	replaced
 )
 
 // An Entry is a message's place in a queue. It has no pointers, and repeats what

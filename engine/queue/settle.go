@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/lepusmq/lepus/engine/message"
+import (
+	"math"
+
+	"github.com/lepusmq/lepus/engine/message"
+)
 
 // A slot names a lane in its upper byte and a place there in the rest. No lane
 // holds more than that: [Queue.holdsTooMuch] sees to it.
@@ -15,6 +19,8 @@ type Delivery struct {
 	// Slot names the delivery in [Queue.Settle].
 	Slot  uint32
 	Flags Flags
+	// Releases is how many of its returns, if it is [WithReturns], were [Released].
+	Releases uint16
 }
 
 // An Outcome is what became of a delivery.
@@ -32,7 +38,12 @@ const (
 	Requeued
 	// Unsent puts back a message that never reached the client. That is not counted as a return.
 	Unsent
+	// Released is Requeued, with the consumer's word that the message is not at fault.
+	Released
 )
+
+// A count of returns has, from this bit on, how many of them were releases.
+const releasesShift = 32
 
 // describe fills in the delivery of an entry, which the lane must be the next to hold.
 func (q *Queue) describe(l *lane, e *Entry, d *Delivery, counted Flags) {
@@ -47,7 +58,9 @@ func (q *Queue) describe(l *lane, e *Entry, d *Delivery, counted Flags) {
 		q.counters.Redelivered++
 	}
 	if len(l.returns) > 0 && l.returns[e.seq] > 0 {
-		d.Flags, d.Number = d.Flags|Redelivered|WithReturns, int64(l.returns[e.seq])
+		returns := l.returns[e.seq]
+		d.Flags, d.Number = d.Flags|Redelivered|WithReturns, int64(uint32(returns))
+		d.Releases = uint16(min(returns>>releasesShift, math.MaxUint16))
 	}
 	if q.Kind == Quorum {
 		q.urgentRun = min(q.urgentRun+1, 2) * uint8(l.id.Lane)
@@ -86,14 +99,19 @@ func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
 }
 
 func (q *Queue) requeue(l *lane, e *Entry, outcome Outcome) {
-	counted, returns := q.Kind == Quorum && outcome == Requeued, l.returns[e.seq]+1
+	counted, returns := q.Kind == Quorum && outcome != Unsent, l.returns[e.seq]+1
+	if outcome == Released {
+		returns += 1 << releasesShift
+	}
 	switch {
-	case counted && q.DeliveryLimit == None:
-		// To the back, or a message that always fails would keep the rest waiting for ever.
-		l.moveTo(l, e)
-	case counted && returns > uint64(q.DeliveryLimit):
+	case counted && q.DeliveryLimit != None && int64(uint32(returns)) > q.DeliveryLimit:
 		q.kill(l, e, DeliveryLimit)
 		return
+	case counted && q.DeliveryLimit == None, e.Flags&replaced != 0:
+		// To the back, or a message that always fails would keep the rest waiting for ever.
+		// That is also what logs a replaced message.
+		e.Flags &^= replaced
+		l.moveTo(l, e)
 	default:
 		l.putBack(e)
 	}

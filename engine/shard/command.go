@@ -14,11 +14,13 @@ const (
 	opRepeat            // the same, where the last command from that shard had the same message
 	opSettle            // queue, party, slot, outcome
 	opCredit            // queue, party, number of bytes
+	opAllow             // queue, party, number of deliveries
+	opAmend             // queue, party, slot
 
 	// To a session's shard.
 	opConfirm // party, number
 	opRefuse  // party, number
-	opDeliver // party, message, number, slot, flags
+	opDeliver // party, message, number, slot, flags; releases as the body size
 	opEnded   // party
 	opReply   // party
 	opStall   // party
@@ -35,6 +37,7 @@ const (
 	opDelete
 	opGet
 	opSubscribe
+	opPoll
 	opCancel
 )
 
@@ -49,7 +52,7 @@ type command struct {
 	message  message.Ref
 	number   int64
 	queue    *meta.Queue
-	party    any // a *Publisher, a *Consumer, a *Session or a *request
+	party    any // a *Publisher, a *Consumer, a *Session, a *request or an Amendment
 }
 
 // handleAll carries out another shard's commands. Runs of messages are handled together.
@@ -72,7 +75,7 @@ func (s *Shard) handleAll(commands []command) {
 			run, to := s.deliveries[:0], c.party.(*Consumer)
 			for ; i < len(commands) && len(run) < cap(run) && commands[i].op == opDeliver && commands[i].party.(*Consumer) == to; i++ {
 				c = &commands[i]
-				run = append(run, queue.Delivery{Message: c.message, Number: c.number, Slot: c.slot, Flags: c.flags})
+				run = append(run, queue.Delivery{Message: c.message, Number: c.number, Slot: c.slot, Flags: c.flags, Releases: uint16(c.bodySize)})
 			}
 			to.receiveFromAfar(run)
 		default:
@@ -85,7 +88,7 @@ func (s *Shard) handleAll(commands []command) {
 
 // handle carries out any other command, wherever it came from.
 func (s *Shard) handle(c *command) {
-	if c.op != opCredit { // which a consumer gives while a queue is at work
+	if c.op != opCredit && c.op != opAllow { // which a consumer gives while a queue is at work
 		s.takeIn()
 	}
 	switch c.op {
@@ -93,6 +96,10 @@ func (s *Shard) handle(c *command) {
 		c.queue.Contents.Settle(&c.party.(*Consumer).seat, c.slot, c.outcome)
 	case opCredit:
 		c.queue.Contents.Credit(&c.party.(*Consumer).seat, int(c.number))
+	case opAllow:
+		c.queue.Contents.Allow(&c.party.(*Consumer).seat, uint64(c.number))
+	case opAmend:
+		s.amend(&c.queue.Contents, c.slot, c.party.(Amendment))
 	case opConfirm, opRefuse:
 		p := c.party.(*Publisher)
 		p.answer(uint64(c.number), c.op == opRefuse)

@@ -37,6 +37,8 @@ type ConsumerSpec struct {
 	Shared    *queue.SharedLimit
 	NoAck     bool
 	Args      field.Table
+	// Metered has it get only what [Consumer.Allow] says.
+	Metered bool
 }
 
 // A Consumer joins a queue to a receiver, which may be on different shards.
@@ -63,7 +65,7 @@ func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer,
 	if err != nil {
 		return nil, err
 	}
-	seat := queue.Consumer{Prefetch: spec.Prefetch, Shared: spec.Shared, Exclusive: spec.Exclusive}
+	seat := queue.Consumer{Prefetch: spec.Prefetch, Shared: spec.Shared, Exclusive: spec.Exclusive, Metered: spec.Metered}
 	ackTimeout, err := q.Seat(&seat, spec.NoAck, spec.Args)
 	if err != nil {
 		return nil, err

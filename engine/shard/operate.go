@@ -244,6 +244,17 @@ func (g *Group) Move(from, to *meta.Queue, count int) (moved int, err error) {
 	return moved, nil
 }
 
+// copyWith returns a message of this shard's that differs from old only in its properties.
+func (s *Shard) copyWith(old message.Ref, properties []byte) (message.Ref, error) {
+	m, err := s.NewMessage(slices.Concat(old.Route(), old.BlindKeys()), properties, len(old.Body()))
+	if err == nil {
+		m.SetTraits(old.Traits())
+		m.SetPast(old.Past())
+		copy(m.Body(), old.Body())
+	}
+	return m, err
+}
+
 func (se *Session) moveAll(batch []taken, to *meta.Queue, then func(moved int, err error)) {
 	var failed error
 	moved, answered, p := 0, 0, se.NewPublisher()
@@ -273,8 +284,7 @@ func (se *Session) moveAll(batch []taken, to *meta.Queue, then func(moved int, e
 	// Copies, since only a message's own shard may publish it.
 	var copies []message.Ref
 	for i, t := range batch {
-		old := t.Message
-		m, err := se.shard.NewMessage(slices.Concat(old.Route(), old.BlindKeys()), old.Properties(), len(old.Body()))
+		m, err := se.shard.copyWith(t.Message, t.Message.Properties())
 		if err != nil {
 			for _, t := range batch[i:] {
 				t.from.Settle(t.Slot, queue.Unsent)
@@ -282,9 +292,6 @@ func (se *Session) moveAll(batch []taken, to *meta.Queue, then func(moved int, e
 			batch, failed = batch[:i], err
 			break
 		}
-		m.SetTraits(old.Traits())
-		m.SetPast(old.Past())
-		copy(m.Body(), old.Body())
 		copies = append(copies, m)
 	}
 	if len(copies) == 0 {

@@ -163,10 +163,16 @@ func (s *Shard) checkPace(se *Session, t stall) {
 
 // easePressure lets go of the sessions that need wait no longer.
 func (s *Shard) easePressure() {
-	if len(s.stalls)+len(s.blocked) == 0 {
+	if len(s.stalls)+len(s.blocked)+len(s.watchers) == 0 {
 		return
 	}
 	alarmed := s.group.Alarm() != ""
+	if alarmed != s.alarmed {
+		s.alarmed = alarmed
+		for _, notify := range s.watchers {
+			notify(alarmed)
+		}
+	}
 	for se, t := range s.stalls {
 		// An alarm stops a client at its next publish, tells it why, and lets its acks through.
 		if alarmed && !se.forwards || !t.holds(se) {
@@ -206,6 +212,17 @@ func (se *Session) block(heldBytes int64) bool {
 	se.waits++
 	se.client.Blocked(reason)
 	return true
+}
+
+// WatchAlarm reports whether there is an alarm, and has notify called whenever that
+// changes. It is for a protocol that can hold back publishers without pausing its input.
+func (se *Session) WatchAlarm(notify func(alarmed bool)) bool {
+	s := se.shard
+	if len(s.watchers) == 0 {
+		s.watchers, s.alarmed = map[*Session]func(bool){}, s.group.Alarm() != ""
+	}
+	s.watchers[se] = notify
+	return s.alarmed
 }
 
 // IsBlocked reports whether the session waits for an alarm to end.

@@ -20,6 +20,7 @@ type request struct {
 
 	consumer          *Consumer
 	ifUnused, ifEmpty bool
+	drain             bool // in the answer, whether that is done
 
 	status   Status
 	delivery queue.Delivery
@@ -84,6 +85,9 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 		s.get(q, r)
 	case opSubscribe:
 		s.reply(r, subscribe(q, r.consumer))
+	case opPoll:
+		r.status.Messages, r.drain = contents.Available(&r.consumer.seat), r.drain && contents.Drain(&r.consumer.seat)
+		s.reply(r, nil)
 	default:
 		if contents.Cancel(&r.consumer.seat) && q.AutoDelete && contents.Consumers() == 0 {
 			s.deleteQueue(q)

@@ -135,6 +135,7 @@ func (se *Session) WhenQuiet(then func()) {
 func (se *Session) Close(then func()) {
 	se.closed, se.whenQuiet, se.starved = true, nil, nil
 	delete(se.shard.connections, se)
+	delete(se.shard.watchers, se)
 	se.unblock()
 	if se.ownsQueues {
 		for _, q := range se.shard.State().QueuesOf(se.owner) {

@@ -65,6 +65,8 @@ type Shard struct {
 	reported usage
 	stalls   map[*Session]stall
 	blocked  map[*Session]struct{}
+	watchers map[*Session]func(alarmed bool)
+	alarmed  bool // as the watchers know it
 }
 
 // OnWake sets the function that, called from any thread, leads to the shard's
@@ -185,7 +187,7 @@ func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery) {
 	if c.shard != h.id {
 		for i := range deliveries {
 			d := &deliveries[i]
-			s.post(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags})
+			s.post(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags, bodySize: uint32(d.Releases)})
 		}
 		return
 	}
