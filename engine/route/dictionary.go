@@ -20,33 +20,27 @@ const (
 // above that choose a group. An entry never moves within a segment. One that is
 // too full or too empty is replaced, and stays as it was for those reading it.
 type dictionary[V any] struct {
-	directory atomic.Pointer[directory[V]] // nil when it is empty
-	count     atomic.Int64
+	root atomic.Pointer[segment[V]] // nil when it is empty
 }
 
-// An entry's key is its scope, its code and its text, none of which changes.
+// An entry's hash and text never change.
 type entry[V any] struct {
-	code, scope uint64
-	text        string
-	value       V
+	hash  uint64
+	text  string
+	value V
 }
 
-type directory[V any] struct {
-	depth    uint // how many bits choose a segment
-	segments []atomic.Pointer[segment[V]]
-}
-
+// A segment has groups of entries or, at the root of a large dictionary, parts.
+//
+// Each slot has a byte in its group's tags, which is zero if it is free. The top
+// byte counts the entries that found the group full and went on. The tags lie
+// apart, so that looking for what is not there touches two bytes for each entry.
 type segment[V any] struct {
-	groups []group[V] // a power of two
-	depth  uint       // how many bits its hashes share
-	count  int
-}
-
-// A group is one cache line. Each slot has a byte of tags, which is zero if it is
-// free. The top byte counts the entries that found the group full and went on.
-type group[V any] struct {
-	tags  atomic.Uint64
-	slots [groupSlots]atomic.Pointer[entry[V]]
+	parts []atomic.Pointer[segment[V]]
+	tags  []atomic.Uint64 // a power of two
+	slots []atomic.Pointer[entry[V]]
+	count int32
+	depth uint8 // how many bits its hashes share, or choose a part
 }
 
 const (
@@ -56,100 +50,101 @@ const (
 
 func tagOf(hash uint64) byte { return byte(hash) | 0x80 }
 
-func (e *entry[V]) hash() uint64 { return hashOf(e.scope, e.code) }
-
-func hasText[V any, K string | []byte](e *entry[V], code uint64, text K) bool {
-	return e.code == code && len(e.text) == len(text) && (len(text) <= shortText || e.text == string(text))
-}
-
-func (d *directory[V]) segment(hash uint64) *segment[V] {
-	return d.segments[hash>>1>>((63-d.depth)%64)].Load()
+// partFor returns the segment that has the groups for a hash.
+func (s *segment[V]) partFor(hash uint64) *segment[V] {
+	if s.parts == nil {
+		return s
+	}
+	return s.parts[hash>>((64-s.depth)%64)].Load()
 }
 
 // group returns the i-th group that a hash tries.
-func (s *segment[V]) group(hash uint64, i int) *group[V] {
-	return &s.groups[(int(hash>>8)+i)&(len(s.groups)-1)]
-}
+func (s *segment[V]) group(hash uint64, i int) int { return (int(hash>>8) + i) & (len(s.tags) - 1) }
 
-// find returns the entry of a key, or nil.
-func find[V any, K string | []byte](d *dictionary[V], scope, code uint64, text K) *entry[V] {
-	directory, hash := d.directory.Load(), hashOf(scope, code)
-	if directory == nil {
+// find returns the entry of a text, or nil.
+func (d *dictionary[V]) find(hash uint64, text []byte) *entry[V] {
+	s := d.root.Load()
+	if s == nil {
 		return nil
 	}
-	s := directory.segment(hash)
-	for i := range s.groups {
-		g := s.group(hash, i)
-		tags := g.tags.Load()
+	s = s.partFor(hash)
+	for i := 0; ; i++ {
+		group := s.group(hash, i)
+		tags := s.tags[group].Load()
 		for found := findByte(tags, tagOf(hash)) % onePassed; found != 0; found &= found - 1 {
-			if e := g.slots[bits.TrailingZeros64(found)/8].Load(); e != nil && e.scope == scope && hasText(e, code, text) {
+			if e := s.slots[group*groupSlots+bits.TrailingZeros64(found)/8].Load(); e != nil && e.hash == hash && sameText(e.text, text) {
 				return e
 			}
 		}
-		if tags < onePassed {
-			break
+		if tags < onePassed || i == len(s.tags) {
+			return nil
 		}
 	}
-	return nil
 }
 
-// add adds an entry whose key is new.
+// add adds an entry whose text is new.
 func (d *dictionary[V]) add(e *entry[V]) {
-	if d.count.Add(1) == 1 {
-		first := &directory[V]{segments: make([]atomic.Pointer[segment[V]], 1)}
-		first.segments[0].Store(newSegment[V](0, nil))
-		d.directory.Store(first)
+	root := d.root.Load()
+	if root == nil {
+		d.root.Store(newSegment(0, []*entry[V]{e}))
+		return
 	}
-	s := d.directory.Load().segment(e.hash())
-	if s.add(e); s.count > groupLoad*len(s.groups) {
-		d.rebuild(s, e.hash())
+	s := root.partFor(e.hash)
+	if s != root {
+		root.count++
+	}
+	if s.add(e); int(s.count) > groupLoad*len(s.tags) {
+		d.rebuild(s, e.hash)
 	}
 }
 
 func (s *segment[V]) add(e *entry[V]) {
 	s.count++
-	for hash, i := e.hash(), 0; ; i++ {
-		g := s.group(hash, i)
-		tags := g.tags.Load()
+	for i := 0; ; i++ {
+		group := s.group(e.hash, i)
+		tags := s.tags[group].Load()
 		if free := findByte(tags, 0) % onePassed; free != 0 {
 			slot := bits.TrailingZeros64(free) / 8
-			g.slots[slot].Store(e)
-			g.tags.Store(tags | uint64(tagOf(hash))<<(8*slot))
+			s.slots[group*groupSlots+slot].Store(e)
+			s.tags[group].Store(tags | uint64(tagOf(e.hash))<<(8*slot))
 			return
 		}
 		if tags < mostPassed {
-			g.tags.Store(tags + onePassed)
+			s.tags[group].Store(tags + onePassed)
 		}
 	}
 }
 
-// replace puts an entry of the same key in the place of old, or removes old if given nil.
+// replace puts an entry of the same text in the place of old, or removes old if given nil.
 func (d *dictionary[V]) replace(old, with *entry[V]) {
-	hash := old.hash()
-	s := d.directory.Load().segment(hash)
+	root := d.root.Load()
+	s := root.partFor(old.hash)
 	passed, slot := s.locate(old)
-	g := s.group(hash, passed)
-	if g.slots[slot].Store(with); with != nil {
+	group := s.group(old.hash, passed)
+	if s.slots[group*groupSlots+slot].Store(with); with != nil {
 		return
 	}
-	g.tags.And(^(0xFF << (8 * slot)))
+	s.tags[group].And(^(0xFF << (8 * slot)))
 	for i := range passed {
-		if tags := &s.group(hash, i).tags; tags.Load() < mostPassed {
+		if tags := &s.tags[s.group(old.hash, i)]; tags.Load() < mostPassed {
 			tags.Store(tags.Load() - onePassed)
 		}
 	}
-	if s.count--; d.count.Add(-1) == 0 {
-		d.directory.Store(nil)
-	} else if s.count < len(s.groups)/2 {
-		d.rebuild(s, hash)
+	if s.count--; s != root {
+		root.count--
+	}
+	if root.count == 0 {
+		d.root.Store(nil)
+	} else if int(s.count) < len(s.tags)/2 {
+		d.rebuild(s, old.hash)
 	}
 }
 
 // locate returns how many groups an entry has passed, and its slot in the next.
 func (s *segment[V]) locate(e *entry[V]) (passed, slot int) {
-	for hash := e.hash(); ; passed++ {
+	for ; ; passed++ {
 		for slot := range groupSlots {
-			if s.group(hash, passed).slots[slot].Load() == e {
+			if s.slots[s.group(e.hash, passed)*groupSlots+slot].Load() == e {
 				return passed, slot
 			}
 		}
@@ -157,18 +152,17 @@ func (s *segment[V]) locate(e *entry[V]) (passed, slot int) {
 }
 
 func (s *segment[V]) appendEntries(entries []*entry[V]) []*entry[V] {
-	for i := range s.groups {
-		for slot := range groupSlots {
-			if e := s.groups[i].slots[slot].Load(); e != nil {
-				entries = append(entries, e)
-			}
+	for i := range s.slots {
+		if e := s.slots[i].Load(); e != nil {
+			entries = append(entries, e)
 		}
 	}
 	return entries
 }
 
-func newSegment[V any](depth uint, entries []*entry[V]) *segment[V] {
-	s := &segment[V]{depth: depth, groups: make([]group[V], 1<<bits.Len(uint(len(entries)/groupLoad)))}
+func newSegment[V any](depth uint8, entries []*entry[V]) *segment[V] {
+	groups := 1 << bits.Len(uint(len(entries)/groupLoad))
+	s := &segment[V]{depth: depth, tags: make([]atomic.Uint64, groups), slots: make([]atomic.Pointer[entry[V]], groups*groupSlots)}
 	for _, e := range entries {
 		s.add(e)
 	}
@@ -184,10 +178,17 @@ func (d *dictionary[V]) rebuild(old *segment[V], hash uint64) {
 	}
 	bit, lower := uint64(1)<<(63-old.depth), 0
 	for i, e := range entries {
-		if e.hash()&bit == 0 {
+		if e.hash&bit == 0 {
 			entries[i], entries[lower] = entries[lower], e
 			lower++
 		}
+	}
+	if root := d.root.Load(); root.depth == old.depth {
+		wider := &segment[V]{parts: make([]atomic.Pointer[segment[V]], 2<<root.depth), count: root.count, depth: root.depth + 1}
+		for i := range wider.parts {
+			wider.parts[i].Store(root.partFor(uint64(i) << (64 - wider.depth)))
+		}
+		d.root.Store(wider)
 	}
 	d.install(newSegment(old.depth+1, entries[:lower]), hash&^bit)
 	d.install(newSegment(old.depth+1, entries[lower:]), hash|bit)
@@ -195,16 +196,13 @@ func (d *dictionary[V]) rebuild(old *segment[V], hash uint64) {
 
 // install makes s the segment of all hashes that start as this one does.
 func (d *dictionary[V]) install(s *segment[V], hash uint64) {
-	dir := d.directory.Load()
-	if old := dir; s.depth > old.depth {
-		dir = &directory[V]{s.depth, make([]atomic.Pointer[segment[V]], 2*len(old.segments))}
-		for i := range dir.segments {
-			dir.segments[i].Store(old.segments[i/2].Load())
-		}
-		d.directory.Store(dir)
+	root := d.root.Load()
+	if root.parts == nil {
+		d.root.Store(s)
+		return
 	}
-	spare := dir.depth - s.depth
+	spare := root.depth - s.depth
 	for i := range uint64(1) << spare {
-		dir.segments[hash>>(64-s.depth)<<spare+i].Store(s)
+		root.parts[hash>>(64-s.depth)<<spare+i].Store(s)
 	}
 }

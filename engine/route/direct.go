@@ -23,7 +23,7 @@ func (d *direct[T]) put(b Binding[T], target *T) {
 }
 
 func (d *direct[T]) Match(dst []T, key []byte, _ field.Table, _ *Scratch[T]) []T {
-	if e := d.byKey.lookUp(key); e != nil {
+	if e := d.byKey.find(key); e != nil {
 		return e.value.appendTo(dst)
 	}
 	return dst

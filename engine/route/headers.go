@@ -1,6 +1,7 @@
 package route
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -42,23 +43,23 @@ func (h *headers[T]) put(b Binding[T], target *T) {
 		}
 		return
 	}
-	terms := make([]*node[T], len(conditions))
+	terms := make([]*entry[place[T]], len(conditions))
 	for i, c := range conditions {
 		terms[i] = e.stepToCondition(c, forAll)
 	}
-	slices.SortFunc(terms, func(a, b *node[T]) int { return cmp.Compare(b.value.id, a.value.id) })
+	slices.SortFunc(terms, func(a, b *entry[place[T]]) int { return cmp.Compare(b.value.id, a.value.id) })
 	n := &h.top
 	for i, term := range terms {
 		if i == 0 {
 			n = term
 		} else {
-			n = e.step(n, term.value.id, "", 0)
+			n = e.step(n, labelOf(term), "", 0)
 		}
 	}
 	e.arrive(n)
 }
 
-func (e edit[T]) stepToCondition(c condition, v variant) *node[T] {
+func (e edit[T]) stepToCondition(c condition, v variant) *entry[place[T]] {
 	switch {
 	case c.value == anyValue:
 		return e.stepTo(&e.top, c.name, v)
@@ -69,96 +70,126 @@ func (e edit[T]) stepToCondition(c condition, v variant) *node[T] {
 	}
 }
 
-// A header is one of a message's: the family of its name, and where its value is.
-type header[T any] struct {
-	name       *node[T]
-	kind       field.Kind
-	start, end int
-}
+// labelOf returns the hash that stands for a term on a path. No other term has it.
+func labelOf[T any](term *entry[place[T]]) uint64 { return hashShort(term.value.id, shortText) }
 
 func (h *headers[T]) Match(dst []T, _ []byte, table field.Table, s *Scratch[T]) []T {
 	return h.whole(dst, func(dst []T) []T {
 		if always := h.top.value.targets.Load(); always != nil {
 			dst = always.appendTo(dst)
 		}
-		s.nodes.Reset()
-		s.matched.Reset()
-		var walk headersWalk[T]
-		walk.tree, walk.Scratch, walk.found = &h.tree, s, dst
-		walk.findNames(table)
-		walk.findTerms(table)
-		for _, term := range s.terms {
-			walk.visit(term)
+		if mayRepeat := s.findMet(&h.top.value, table); mayRepeat && s.repeatsAName(table) {
+			clear(s.met)
+			s.findMet(&h.top.value, s.lastValues(table))
 		}
-		clear(s.headers)
-		clear(s.terms)
+		var walk headersWalk[T]
+		walk.Scratch, walk.found = s, dst
+		walk.run()
+		clear(s.met)
 		return walk.found
 	})
 }
 
+// findMet lists the nodes of the conditions that the headers meet. It reports
+// whether a name that counts may have come twice.
+func (s *Scratch[T]) findMet(top *place[T], table []byte) (mayRepeat bool) {
+	s.met = s.met[:0]
+	var ranks, repeated uint64
+	for at := 0; at < len(table); {
+		name := at + 1
+		tag, start, end := field.Table(table).Locate(at)
+		n := top.child(hashIn(table, name, tag), table[name:tag])
+		if at = end; n == nil {
+			continue
+		}
+		rank, kind := uint64(1)<<(n.value.rank%64), field.Kind(table[tag])
+		ranks, repeated = ranks|rank, repeated|ranks&rank
+		for isString := kind == field.KindString || kind == field.KindBytes; n != nil; n = n.value.next.Load() {
+			var value *entry[place[T]]
+			switch v := n.value.variant; {
+			case v == ofStrings && isString:
+				value = n.value.child(hashIn(table, start, end), table[start:end])
+			case v == ofOthers && !isString:
+				s.value = appendHeaderValue(s.value[:0], field.Value{Kind: kind, Data: table[start:end]})
+				value = n.value.child(hashIn(s.value, 0, len(s.value)), s.value)
+			case v <= forAny:
+				s.met = append(s.met, n)
+			}
+			for ; value != nil; value = value.value.next.Load() {
+				s.met = append(s.met, value)
+			}
+		}
+	}
+	return repeated != 0
+}
+
+// repeatsAName may also report two names that have one hash.
+func (s *Scratch[T]) repeatsAName(table field.Table) bool {
+	s.seen.Reset()
+	for name := range table.All() {
+		if !s.seen.Add(hashIn(name, 0, len(name))) {
+			return true
+		}
+	}
+	return false
+}
+
+// lastValues returns a table with only the last value of each name, which is the one that counts.
+func (s *Scratch[T]) lastValues(table field.Table) field.Table {
+	name := func(at int) []byte { return table[at : at+1+int(table[at])] }
+	s.starts, s.table = s.starts[:0], s.table[:0]
+	for at := 0; at < len(table); _, _, at = table.Locate(at) {
+		s.starts = append(s.starts, at)
+	}
+	slices.SortFunc(s.starts, func(a, b int) int { return cmp.Or(bytes.Compare(name(a), name(b)), b-a) })
+	for _, at := range slices.CompactFunc(s.starts, func(a, b int) bool { return bytes.Equal(name(a), name(b)) }) {
+		_, _, end := table.Locate(at)
+		s.table = append(s.table, table[at:end]...)
+	}
+	return s.table
+}
+
 type headersWalk[T any] struct {
 	*Scratch[T]
-	tree  *tree[T]
-	sieve uint64 // of the terms
+	sieve uint64 // of the labels
 	found []T
 }
 
-func (w *headersWalk[T]) findNames(table field.Table) {
-	headers, top := w.headers[:0], &w.tree.top
-	for at, sieve := 0, top.value.sieve.Load(); at < len(table); {
-		name := at + 1
-		kind, start, end := table.Locate(at)
-		if code := codeIn(table, name, kind); sieve&sieveBit(code) != 0 {
-			if family := childOf(w.tree, top, code, []byte(table[name:kind])); family != nil {
-				headers = append(headers, header[T]{})
-				h := &headers[len(headers)-1]
-				h.name, h.kind, h.start, h.end = family, field.Kind(table[kind]), start, end
-			}
-		}
-		at = end
-	}
-	w.headers = headers
-}
+// fewLabels are searched faster than they are sorted.
+const fewLabels = 32
 
-// findTerms lists and notes the terms that the headers meet.
-func (w *headersWalk[T]) findTerms(table field.Table) {
-	w.terms = w.terms[:0]
-	for i := len(w.headers) - 1; i >= 0; i-- {
-		// The last value of a repeated name is the one that counts.
-		h := &w.headers[i]
-		if !w.nodes.Add(h.name.value.family()<<variantBits | uint64(ofStrings)) {
-			continue
+func (w *headersWalk[T]) run() {
+	w.labels = w.labels[:0]
+	w.seen.Reset()
+	for _, n := range w.met {
+		if n.value.variant == forAll {
+			label := labelOf(n)
+			w.labels, w.sieve = append(w.labels, label), w.sieve|sieveBit(label)
 		}
-		isString := h.kind == field.KindString || h.kind == field.KindBytes
-		for n := h.name; n != nil; n = n.value.next.Load() {
-			var value *node[T]
-			switch v := n.value.variant(); {
-			case v == ofStrings && isString:
-				value = childOf(w.tree, n, codeIn(table, h.start, h.end), []byte(table[h.start:h.end]))
-			case v == ofOthers && !isString:
-				w.value = appendHeaderValue(w.value[:0], field.Value{Kind: h.kind, Data: table[h.start:h.end]})
-				value = childOf(w.tree, n, codeIn(w.value, 0, len(w.value)), w.value)
-			case v <= forAny:
-				w.meet(n)
-			}
-			for ; value != nil; value = value.value.next.Load() {
-				w.meet(value)
-			}
+	}
+	if len(w.labels) > fewLabels {
+		slices.Sort(w.labels)
+	}
+	for _, n := range w.met {
+		switch targets := n.value.targets.Load(); {
+		case n.value.variant == forAny && targets != nil:
+			w.found = targets.appendUnseen(w.found, &w.seen)
+		case targets != nil || n.value.sieve.Load()&w.sieve != 0:
+			w.visit(n)
 		}
 	}
 }
 
-func (w *headersWalk[T]) meet(n *node[T]) {
-	if n.value.variant() == forAll {
-		w.terms, w.sieve = append(w.terms, n), w.sieve|sieveBit(n.value.id)
-		w.nodes.Add(n.value.id)
-	} else if targets := n.value.targets.Load(); targets != nil {
-		w.found = targets.appendUnseen(w.found, &w.matched)
+func (w *headersWalk[T]) meets(label uint64) bool {
+	if len(w.labels) <= fewLabels {
+		return slices.Contains(w.labels, label)
 	}
+	_, found := slices.BinarySearch(w.labels, label)
+	return found
 }
 
 // visit finds the targets at and below n, whose path the message meets.
-func (w *headersWalk[T]) visit(n *node[T]) {
+func (w *headersWalk[T]) visit(n *entry[place[T]]) {
 	for {
 		if targets := n.value.targets.Load(); targets != nil {
 			w.found = targets.appendTo(w.found)
@@ -166,21 +197,18 @@ func (w *headersWalk[T]) visit(n *node[T]) {
 		if n.value.sieve.Load()&w.sieve == 0 {
 			return
 		}
-		// Trying every term on a sole child would make a long path quadratic.
+		// Trying every label on a sole child would make a long path quadratic.
 		sole := n.value.sole.Load()
 		if sole == nil {
 			break
 		}
-		if n = sole; !w.nodes.has(n.code) {
+		if n = sole; !w.meets(n.hash) {
 			return
 		}
 	}
-	sieve := n.value.sieve.Load()
-	for _, term := range w.terms {
-		if sieve&sieveBit(term.value.id) != 0 {
-			if child := childOf(w.tree, n, term.value.id, ""); child != nil {
-				w.visit(child)
-			}
+	for _, label := range w.labels {
+		if child := n.value.child(label, nil); child != nil {
+			w.visit(child)
 		}
 	}
 }

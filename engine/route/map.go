@@ -12,12 +12,13 @@ import (
 // readers, which take no lock. The zero value is empty. It must not be copied.
 type Map[V any] struct {
 	entries   dictionary[V]
+	size      atomic.Int64
 	deletions atomic.Uint64
 }
 
-func (m *Map[V]) lookUp(key []byte) *entry[V] {
-	return find(&m.entries, 0, codeIn(key, 0, len(key)), key)
-}
+func (m *Map[V]) find(key []byte) *entry[V] { return m.entries.find(hashIn(key, 0, len(key)), key) }
+
+func (m *Map[V]) findString(key string) *entry[V] { return m.entries.find(hashOf(key), []byte(key)) }
 
 func (e *entry[V]) get() (v V, ok bool) {
 	if e == nil {
@@ -27,31 +28,33 @@ func (e *entry[V]) get() (v V, ok bool) {
 }
 
 // Get returns the value of a key, without allocating.
-func (m *Map[V]) Get(key []byte) (V, bool) { return m.lookUp(key).get() }
+func (m *Map[V]) Get(key []byte) (V, bool) { return m.find(key).get() }
 
 // GetString is [Map.Get] for a string.
-func (m *Map[V]) GetString(key string) (V, bool) { return find(&m.entries, 0, codeOf(key), key).get() }
+func (m *Map[V]) GetString(key string) (V, bool) { return m.findString(key).get() }
 
 // Set gives a key a value.
 func (m *Map[V]) Set(key string, v V) {
-	e := &entry[V]{code: codeOf(key), text: key, value: v}
-	if old := find(&m.entries, 0, e.code, key); old != nil {
+	e := &entry[V]{hash: hashOf(key), text: key, value: v}
+	if old := m.entries.find(e.hash, []byte(key)); old != nil {
 		m.entries.replace(old, e)
 	} else {
 		m.entries.add(e)
+		m.size.Add(1)
 	}
 }
 
 // Delete removes a key, if it is present.
 func (m *Map[V]) Delete(key string) {
-	if old := find(&m.entries, 0, codeOf(key), key); old != nil {
+	if old := m.findString(key); old != nil {
 		m.entries.replace(old, nil)
+		m.size.Add(-1)
 		m.deletions.Add(1)
 	}
 }
 
 // Len returns the number of keys.
-func (m *Map[V]) Len() int { return int(m.entries.count.Load()) }
+func (m *Map[V]) Len() int { return int(m.size.Load()) }
 
 // All yields the keys and values, in an order that differs from process to
 // process. The map may change meanwhile, in the loop's body too: a key that is
@@ -60,18 +63,18 @@ func (m *Map[V]) All() iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
 		var entries []*entry[V]
 		for from, more := uint64(0), true; more; {
-			directory, deletions := m.entries.directory.Load(), m.deletions.Load()
-			if directory == nil {
+			root, deletions := m.entries.root.Load(), m.deletions.Load()
+			if root == nil {
 				return
 			}
-			s := directory.segment(from)
+			s := root.partFor(from)
 			if entries = s.appendEntries(entries[:0]); m.deletions.Load() != deletions {
 				// A key may have left one slot and come back in a later one.
 				slices.SortFunc(entries, func(a, b *entry[V]) int { return strings.Compare(a.text, b.text) })
 				entries = slices.CompactFunc(entries, func(a, b *entry[V]) bool { return a.text == b.text })
 			}
 			for _, e := range entries {
-				if e.hash() >= from && !yield(e.text, e.value) {
+				if e.hash >= from && !yield(e.text, e.value) {
 					return
 				}
 			}

@@ -252,7 +252,7 @@ func wantEmpty(t rapid.TB, table Table[int]) {
 	var empty bool
 	switch table := table.(type) {
 	case *direct[int]:
-		empty = table.byKey.entries.directory.Load() == nil
+		empty = table.byKey.entries.root.Load() == nil
 	case *fanout[int]:
 		empty = table.current.Load() == nil
 	case *topic[int]:
@@ -266,5 +266,5 @@ func wantEmpty(t rapid.TB, table Table[int]) {
 }
 
 func (t *tree[T]) isBare() bool {
-	return t.children.directory.Load() == nil && t.top.value.sole.Load() == nil && t.top.value.targets.Load() == nil
+	return t.top.value.children.root.Load() == nil && t.top.value.sole.Load() == nil && t.top.value.targets.Load() == nil
 }

@@ -3,12 +3,13 @@ package route
 // A Scratch is the working memory of [Table.Match], for one goroutine and any
 // number of tables. The zero value is ready. It keeps no table or message alive.
 type Scratch[T any] struct {
-	words   []word      // of the routing key
-	headers []header[T] // those whose names a table knows
-	terms   []*node[T]  // the conditions that they meet
-	value   []byte      // one header's value in canonical form
-	nodes   Seen
-	matched Seen // bindings that can match in several ways
+	words  []word     // of the routing key
+	met    []*entry[place[T]] // the conditions that the headers meet
+	labels []uint64   // of those that are terms
+	value  []byte     // one header's value in canonical form
+	starts []int      // of the headers, where a name repeats
+	table  []byte     // the same headers, without the repeats
+	seen   Seen       // the nodes or bindings that can be reached in several ways
 }
 
 // Seen is a set of numbers that empties in constant time: a slot counts only if
@@ -32,9 +33,6 @@ func (s *Seen) slot(id uint64) *seenSlot {
 		}
 	}
 }
-
-// has is for a set that is not empty.
-func (s *Seen) has(id uint64) bool { return s.slot(id).round == s.round }
 
 // Add reports whether id is new.
 func (s *Seen) Add(id uint64) bool {

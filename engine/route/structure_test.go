@@ -40,7 +40,7 @@ func TestMapAgreesWithAGoMap(t *testing.T) {
 			seen[key] = v
 			m.Delete(key)
 		}
-		if !maps.Equal(seen, model) || m.entries.directory.Load() != nil {
+		if !maps.Equal(seen, model) || m.entries.root.Load() != nil {
 			t.Fatalf("All gave %v, want %v; deleting them left %d", seen, model, m.Len())
 		}
 	})
@@ -79,8 +79,8 @@ func TestMapSplitsAndShrinksUnderReaders(t *testing.T) {
 		}
 	})
 	segments := func() (all []*segment[int]) {
-		for i := range m.entries.directory.Load().segments {
-			all = append(all, m.entries.directory.Load().segments[i].Load())
+		for i := range m.entries.root.Load().parts {
+			all = append(all, m.entries.root.Load().parts[i].Load())
 		}
 		return slices.Compact(all)
 	}
@@ -88,13 +88,13 @@ func TestMapSplitsAndShrinksUnderReaders(t *testing.T) {
 		for i := range passing {
 			m.Set(strconv.Itoa(steady+i), steady+i)
 		}
-		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.groups) > segmentGroups }) {
+		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.tags) > segmentGroups }) {
 			t.Error("a segment has grown where it should have split")
 		}
 		for i := range passing {
 			m.Delete(strconv.Itoa(steady + i))
 		}
-		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.groups) > 2*s.count+1 }) {
+		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.tags) > 2*int(s.count)+1 }) {
 			t.Error("a segment has not shrunk")
 		}
 	}
@@ -103,7 +103,7 @@ func TestMapSplitsAndShrinksUnderReaders(t *testing.T) {
 }
 
 func TestDictionaryKeepsCollidingKeysApart(t *testing.T) {
-	// Long texts with one code overflow their group, and those after it.
+	// Long texts with one hash overflow their group, and those after it.
 	text := func(n int) string { return "a long text " + strconv.Itoa(n) }
 	rapid.Check(t, func(t *rapid.T) {
 		var d dictionary[int]
@@ -113,11 +113,11 @@ func TestDictionaryKeepsCollidingKeysApart(t *testing.T) {
 				d.replace(old, nil)
 				present[n] = nil
 			} else {
-				present[n] = &entry[int]{code: uint64(n % 2), text: text(n)}
+				present[n] = &entry[int]{hash: uint64(n % 2), text: text(n)}
 				d.add(present[n])
 			}
 			for i, want := range present {
-				if got := find(&d, 0, uint64(i%2), text(i)); got != want {
+				if got := d.find(uint64(i%2), []byte(text(i))); got != want {
 					t.Fatalf("key %d: found %v, want %v", i, got, want)
 				}
 			}
@@ -130,8 +130,8 @@ func TestWordsAreThoseBetweenTheDots(t *testing.T) {
 		key := rapid.SliceOfN(rapid.SampledFrom([]byte("ab./\x00\xae-cd")), 0, 40).Draw(t, "key")
 		var got []string
 		for _, w := range appendWords(nil, key) {
-			if got = append(got, string(key[w.start:w.end])); w.code != codeOf(got[len(got)-1]) {
-				t.Fatalf("word %q has the wrong code", key[w.start:w.end])
+			if got = append(got, string(key[w.start:w.end])); w.hash != hashOf(got[len(got)-1]) {
+				t.Fatalf("word %q has the wrong hash", key[w.start:w.end])
 			}
 		}
 		if !slices.Equal(got, split(string(key))) {

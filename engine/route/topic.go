@@ -47,7 +47,7 @@ func (t *topic[T]) put(b Binding[T], target *T) {
 
 // A word is a part of the routing key.
 type word struct {
-	code, sieveBit uint64
+	hash, sieveBit uint64
 	start, end     int
 }
 
@@ -56,16 +56,16 @@ func appendWords(words []word, key []byte) []word {
 	for start := 0; start <= len(key) && len(key) > 0; {
 		eight := eightAt(key, start)
 		size := min(bits.TrailingZeros64(findByte(eight, '.'))/8, len(key)-start)
-		code := lowBytes(eight, size)
+		hash := hashShort(eight, size)
 		if size == shortText && start+size < len(key) {
 			if size = bytes.IndexByte(key[start:], '.'); size < 0 {
 				size = len(key) - start
 			}
-			code = codeIn(key, start, start+size)
+			hash = hashIn(key, start, start+size)
 		}
 		words = append(words, word{})
 		w := &words[len(words)-1]
-		w.code, w.sieveBit, w.start, w.end = code, sieveBit(code), start, start+size
+		w.hash, w.sieveBit, w.start, w.end = hash, sieveBit(hash), start, start+size
 		start += size + 1
 	}
 	return words
@@ -74,30 +74,29 @@ func appendWords(words []word, key []byte) []word {
 func (t *topic[T]) Match(dst []T, key []byte, _ field.Table, s *Scratch[T]) []T {
 	s.words = appendWords(s.words[:0], key)
 	return t.whole(dst, func(dst []T) []T {
-		s.nodes.Reset()
+		s.seen.Reset()
 		var walk topicWalk[T]
-		walk.tree, walk.scratch, walk.key, walk.found = &t.tree, s, key, dst
+		walk.scratch, walk.key, walk.found = s, key, dst
 		walk.visit(t.top.value.sole.Load(), 0, false)
 		return walk.found
 	})
 }
 
 type topicWalk[T any] struct {
-	tree    *tree[T]
 	scratch *Scratch[T]
 	key     []byte
 	found   []T
 }
 
 // visit matches the words from the i-th on against the gaps of a family, and all below them.
-func (w *topicWalk[T]) visit(n *node[T], i int, belowOpen bool) {
+func (w *topicWalk[T]) visit(n *entry[place[T]], i int, belowOpen bool) {
 	words := w.scratch.words
 	for ; n != nil; n = n.value.next.Load() {
-		gap := n.value.variant()
+		gap := n.value.variant
 		first, open := i+int(gap/gapWord), gap&gapIsOpen != 0
 		// Only an open gap leads to a node twice. It does so in the order of the
 		// words, so the first entry to another open gap covers every later one.
-		if first > len(words) || open && belowOpen && !w.scratch.nodes.Add(n.value.id) {
+		if first > len(words) || open && belowOpen && !w.scratch.seen.Add(n.value.id) {
 			continue
 		}
 		end := first + 1
@@ -109,7 +108,7 @@ func (w *topicWalk[T]) visit(n *node[T], i int, belowOpen bool) {
 		}
 		for at, sieve := first, n.value.sieve.Load(); at < end && sieve != 0; at++ {
 			if word := &words[at]; sieve&word.sieveBit != 0 {
-				if child := childOf(w.tree, n, word.code, w.key[word.start:word.end]); child != nil {
+				if child := n.value.siftedChild(word.hash, w.key[word.start:word.end]); child != nil {
 					w.visit(child, at+1, belowOpen || open)
 				}
 			}

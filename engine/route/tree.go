@@ -8,13 +8,10 @@ import (
 // A tree is what topic and headers tables are made of. A binding is a path from
 // the top, and ends in the targets of a node.
 //
-// The children of all nodes share one dictionary, in which a node's ID is the
-// scope of its own, so a step down costs the same however many there are. A tree
-// changes in place: a binding allocates only the nodes that it alone needs.
+// A tree changes in place, so a binding allocates only the nodes that it alone needs.
 type tree[T any] struct {
-	top      node[T]
-	children dictionary[place[T]]
-	families uint64 // how many there have ever been
+	top   entry[place[T]]
+	nodes uint64 // how many there have ever been
 
 	// One change leaves a match that it overlaps either before or after it. Two
 	// could leave it with neither of two bindings when the second has replaced the
@@ -23,35 +20,41 @@ type tree[T any] struct {
 	changing     sync.RWMutex
 }
 
-type node[T any] = entry[place[T]]
-
-// A place is what a node has beside its label. Children that have the same label
+// A node is an entry, whose text is its label and whose value is a place.
+// Children that have the same label
 // are a family: a list of variants, whose meaning is up to the table.
 type place[T any] struct {
-	id uint64 // of the family, and in the low bits the variant
 	// sieve has the bit of each label that a child has, or has had.
 	sieve atomic.Uint64
-	// sole is the only family of children, which is then not in the dictionary.
-	sole    atomic.Pointer[entry[place[T]]]
-	next    atomic.Pointer[entry[place[T]]] // in its own family
-	targets atomic.Pointer[targets[T]]
-	uses    int // by bindings
+	// sole is the only family of children, which then takes no dictionary.
+	sole     atomic.Pointer[entry[place[T]]]
+	next     atomic.Pointer[entry[place[T]]] // in its own family
+	targets  atomic.Pointer[targets[T]]
+	children dictionary[place[T]]
+	variant  variant
+	// A family's rank is how many its parent had had before it, in the low bits.
+	rank, ranked uint8
+	uses         int32  // by bindings
+	id           uint64 // increasing, and never reused
 }
 
 type variant uint16
 
-const variantBits = 16
-
-func (p *place[T]) variant() variant { return variant(p.id) }
-func (p *place[T]) family() uint64   { return p.id >> variantBits }
-
-// childOf returns the first of the family with that label, or nil.
-func childOf[T any, K string | []byte](t *tree[T], parent *node[T], code uint64, text K) *node[T] {
-	sole := parent.value.sole.Load()
-	if sole == nil {
-		return find(&t.children, parent.value.id, code, text)
+// child returns the first of the family with that label, or nil.
+func (p *place[T]) child(hash uint64, text []byte) *entry[place[T]] {
+	if p.sieve.Load()&sieveBit(hash) == 0 {
+		return nil
 	}
-	if hasText(sole, code, text) {
+	return p.siftedChild(hash, text)
+}
+
+// siftedChild is child for a label that has passed the sieve.
+func (p *place[T]) siftedChild(hash uint64, text []byte) *entry[place[T]] {
+	sole := p.sole.Load()
+	if sole == nil {
+		return p.children.find(hash, text)
+	}
+	if sole.hash == hash && sameText(sole.text, text) {
 		return sole
 	}
 	return nil
@@ -88,66 +91,67 @@ func (t *tree[T]) whole(dst []T, match func([]T) []T) []T {
 }
 
 // arrive has the binding's path end at n.
-func (e edit[T]) arrive(n *node[T]) {
+func (e edit[T]) arrive(n *entry[place[T]]) {
 	n.value.targets.Store(n.value.targets.Load().put(e.id, e.target))
 }
 
-func (e edit[T]) stepTo(parent *node[T], text string, v variant) *node[T] {
-	return e.step(parent, codeOf(text), text, v)
+func (e edit[T]) stepTo(parent *entry[place[T]], text string, v variant) *entry[place[T]] {
+	return e.step(parent, hashOf(text), text, v)
 }
 
 // step returns a child, and counts the binding's use of it. The first use makes
 // it, and it is unlinked with the last.
-func (e edit[T]) step(parent *node[T], code uint64, text string, v variant) *node[T] {
-	var before *node[T]
-	n := childOf(e.tree, parent, code, text)
-	for n != nil && n.value.variant() != v {
+func (e edit[T]) step(parent *entry[place[T]], hash uint64, text string, v variant) *entry[place[T]] {
+	var before *entry[place[T]]
+	n := parent.value.child(hash, []byte(text))
+	for n != nil && n.value.variant != v {
 		before, n = n, n.value.next.Load()
 	}
 	if n == nil {
-		n = &node[T]{code: code, scope: parent.value.id, text: text}
-		e.link(parent, before, n, v)
+		e.nodes++
+		n = &entry[place[T]]{hash, text, place[T]{variant: v, id: e.nodes}}
+		parent.value.link(before, n)
 	}
 	if e.target != nil {
 		n.value.uses++
 	} else if n.value.uses--; n.value.uses == 0 {
-		e.unlink(parent, before, n)
+		parent.value.unlink(before, n)
 	}
 	return n
 }
 
-// link puts n at the end of its family, after before.
-func (t *tree[T]) link(parent, before, n *node[T], v variant) {
+// link puts a child at the end of its family, after before.
+func (p *place[T]) link(before, n *entry[place[T]]) {
 	if before != nil {
-		n.value.id = before.value.family()<<variantBits | uint64(v)
+		n.value.rank = before.value.rank
 		before.value.next.Store(n)
 		return
 	}
-	t.families++
-	n.value.id = t.families<<variantBits | uint64(v)
-	switch p := &parent.value; {
+	n.value.rank = p.ranked
+	switch p.ranked++; {
 	case p.sieve.Load() == 0:
 		p.sole.Store(n)
 	case p.sole.Load() != nil:
-		t.children.add(p.sole.Load())
+		p.children.add(p.sole.Load())
 		p.sole.Store(nil)
 		fallthrough
 	default:
-		t.children.add(n)
+		p.children.add(n)
 	}
-	parent.value.sieve.Or(sieveBit(n.code))
+	p.sieve.Or(sieveBit(n.hash))
 }
 
 // unlink leaves n as it is, for a match that has reached it.
-func (t *tree[T]) unlink(parent, before, n *node[T]) {
-	switch p, after := &parent.value, n.value.next.Load(); {
+func (p *place[T]) unlink(before, n *entry[place[T]]) {
+	switch after := n.value.next.Load(); {
 	case before != nil:
 		before.value.next.Store(after)
-	case p.sole.Load() != n:
-		t.children.replace(n, after)
+	case p.sole.Load() == n:
+		p.sole.Store(after)
 	default:
-		if p.sole.Store(after); after == nil {
-			p.sieve.Store(0)
-		}
+		p.children.replace(n, after)
+	}
+	if p.sole.Load() == nil && p.children.root.Load() == nil {
+		p.sieve.Store(0)
 	}
 }
