@@ -52,12 +52,14 @@ func AppendFrameStart(b []byte, kind FrameType, channel uint16, size int) []byte
 	return b
 }
 
-// AppendBody appends the frames that carry body, none larger than frameMax.
-func AppendBody(b []byte, channel uint16, body []byte, frameMax int) []byte {
-	for len(body) > 0 {
-		n := min(len(body), frameMax-FrameOverhead)
-		b = append(append(AppendFrameStart(b, FrameBody, channel, n), body[:n]...), FrameEnd)
-		body = body[n:]
+// Cut returns the payload of the frame that b starts with, and the frame's size, if that is
+// a whole and sound frame of that kind on that channel. If not, the size is zero.
+func Cut(b []byte, kind FrameType, channel uint16, mostPayload int) (payload []byte, size int) {
+	if len(b) >= FrameOverhead {
+		// The difference is the payload's size only if the kind and the channel match.
+		if n := be.Uint64(b)>>8 - frameStart(kind, channel, 0)>>8; n <= uint64(min(mostPayload, len(b)-FrameOverhead)) && b[FrameStartSize+n] == FrameEnd {
+			return b[FrameStartSize:][:n], int(n) + FrameOverhead
+		}
 	}
-	return b
+	return nil, 0
 }

@@ -33,25 +33,6 @@ func ReadHeader(payload []byte) (class uint16, bodySize uint64, properties []byt
 	return be.Uint16(payload), be.Uint64(payload[4:]), slices.Clip(payload[headerFixedSize:]), nil
 }
 
-// HeaderFrameSize returns the size of the frame that [AppendHeader] makes.
-func HeaderFrameSize(properties []byte) int { return FrameOverhead + headerFixedSize + len(properties) }
-
-// AppendHeader appends a content header frame.
-func AppendHeader(b []byte, channel uint16, bodySize int, properties []byte) []byte {
-	end := len(b) + HeaderFrameSize(properties)
-	frame := slices.Grow(b, end-len(b))[:end]
-	b, frame = frame, frame[len(b):]
-	_ = frame[FrameStartSize+headerFixedSize]
-	frame[0] = byte(FrameHeader)
-	be.PutUint16(frame[1:], channel)
-	be.PutUint32(frame[3:], uint32(len(frame)-FrameOverhead))
-	be.PutUint32(frame[7:], ClassBasic<<16)
-	be.PutUint64(frame[11:], uint64(bodySize))
-	frame[len(frame)-1] = FrameEnd
-	copy(frame[FrameStartSize+headerFixedSize:], properties)
-	return b
-}
-
 // A Property is one of a message's properties, numbered in wire order.
 type Property int
 

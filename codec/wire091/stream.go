@@ -35,30 +35,3 @@ func wrongSize(size, want int) error {
 	}
 	return ErrTrailing
 }
-
-// A DeliverStart is what all of a consumer's basic.deliver frames begin with.
-type DeliverStart []byte
-
-// NewDeliverStart encodes it.
-func NewDeliverStart(channel uint16, consumerTag string) DeliverStart {
-	return Begin(nil, channel, BasicDeliver).ShortStr(consumerTag).buf
-}
-
-// Size returns the size of a frame with that route.
-func (start DeliverStart) Size(route []byte) int { return len(start) + 9 + len(route) + 1 }
-
-// Append appends a basic.deliver frame to a buffer that has room for it.
-func (start DeliverStart) Append(b []byte, tag uint64, redelivered bool, route []byte) []byte {
-	end := len(b) + start.Size(route)
-	frame := b[len(b):end]
-	copy(frame, start)
-	be.PutUint32(frame[3:], uint32(len(frame)-FrameOverhead))
-	rest := frame[len(start):]
-	be.PutUint64(rest, tag)
-	if rest[8] = 0; redelivered {
-		rest[8] = 1
-	}
-	rest[len(rest)-1] = FrameEnd
-	copy(rest[9:], route)
-	return b[:end]
-}

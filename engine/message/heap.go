@@ -16,13 +16,19 @@ const (
 	// spanBytes is the size of a span, unless one block is larger.
 	spanBytes = 256 << 10
 
+	// readSlack bytes can be read after any block.
+	readSlack = 16
+
 	// Block sizes rise by 16 bytes up to 256, and then in eight steps to each
 	// doubling, so a block wastes at most an eighth of itself.
 	classCount = 16 + 8*(30-8)
 )
 
 func classOf(size int) (class, blockSize int) {
-	shift := max(bits.Len(uint(size-1)), 8) - 4
+	shift := 4
+	if size > 256 {
+		shift = bits.Len(uint(size-1)) - 4
+	}
 	steps := (size - 1) >> shift
 	return 8*(shift-4) + steps, (steps + 1) << shift
 }
@@ -123,8 +129,7 @@ func (h *Heap) Release(m Ref) {
 
 func (h *Heap) grow(class, blockSize int) (*span, error) {
 	s := &span{class: class, blockSize: blockSize, capacity: max(spanBytes/blockSize, 1)}
-	// One byte more, so that an empty slice at the end of the last block stays inside.
-	s.size = s.capacity*blockSize + 1
+	s.size = s.capacity*blockSize + readSlack
 	var err error
 	s.start, err = unix.MmapPtr(-1, 0, nil, uintptr(s.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {

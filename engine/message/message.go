@@ -94,14 +94,16 @@ func (m Ref) Body() []byte {
 	return m.bytes(int(h.routeSize)+int(h.propertiesSize), int(h.bodySize))
 }
 
-// Parts returns the route, the properties and the body.
+// Parts returns the route, the properties and the body. Each has spare capacity, which
+// may be read, so that it can be copied in whole chunks, and must not be written.
 func (m Ref) Parts() (route, properties, body []byte) {
 	h := m.header()
 	propertiesAt := int(h.routeSize)
 	bodyAt := propertiesAt + int(h.propertiesSize)
-	content := m.bytes(0, bodyAt+int(h.bodySize))
+	end := bodyAt + int(h.bodySize)
+	content := m.bytes(0, end+readSlack)
 	keyAt := 1 + int(content[0])
-	return content[:keyAt+1+int(content[keyAt])], content[propertiesAt:bodyAt], content[bodyAt:]
+	return content[:keyAt+1+int(content[keyAt])], content[propertiesAt:bodyAt], content[bodyAt:end]
 }
 
 // Size returns the bytes that the message takes, header included.

@@ -22,6 +22,8 @@ type Envelope struct {
 	Properties []byte
 	// Accepted says that it is too late to refuse the message.
 	Accepted bool
+	// Again says that it is as when it was last routed, and that the answer then still holds.
+	Again bool
 }
 
 // A Router finds the queues that a message goes to. Each core has its own, and

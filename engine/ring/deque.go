@@ -18,12 +18,15 @@ func (d *Deque[T]) Len() int { return d.count }
 func (d *Deque[T]) At(i int) *T { return &d.slots[(d.head+i)&(len(d.slots)-1)] }
 
 // Push adds an item after the newest.
-func (d *Deque[T]) Push(item T) {
+func (d *Deque[T]) Push(item T) { *d.Extend() = item }
+
+// Extend adds a zero item after the newest, and returns it as [Deque.At] does.
+func (d *Deque[T]) Extend() *T {
 	if d.count == len(d.slots) {
 		d.grow()
 	}
-	*d.At(d.count) = item
 	d.count++
+	return d.At(d.count - 1)
 }
 
 func (d *Deque[T]) grow() {

@@ -72,7 +72,23 @@ func (p *Publisher) advance() {
 
 // Route returns the queues for a message, as [meta.Router.Route] does.
 func (se *Session) Route(x *meta.Exchange, e *meta.Envelope) ([]*meta.Queue, error) {
-	return se.shard.router.Route(x, e)
+	s := se.shard
+	if last := &s.lastRoute; e.Again && last.envelope == e && last.exchange == x {
+		return last.queues, nil
+	}
+	queues, err := s.router.Route(x, e)
+	s.lastRoute = lastRoute{x, e, queues}
+	if err != nil {
+		s.lastRoute = lastRoute{}
+	}
+	return queues, err
+}
+
+// lastRoute is the router's last answer in this turn.
+type lastRoute struct {
+	exchange *meta.Exchange
+	envelope *meta.Envelope
+	queues   []*meta.Queue
 }
 
 // Publish gives a message to its queues, which may be none, and takes over the

@@ -52,6 +52,7 @@ type Shard struct {
 	heap      *message.Heap
 	trim      clock.Timer
 	router    meta.Router
+	lastRoute lastRoute
 	disk      *store.Core
 	queues    *queue.Core
 	forwarder forwarder
@@ -98,6 +99,7 @@ func (s *Shard) Run() (hadMail bool) {
 // Flush hands what the turn has done to the store and to other shards.
 func (s *Shard) Flush() {
 	s.takeIn()
+	s.lastRoute = lastRoute{}
 	s.queues.Flush()
 	s.publish()
 }

@@ -1,7 +1,6 @@
 package amqp091
 
 import (
-
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/netio/front"

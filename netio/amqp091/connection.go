@@ -6,7 +6,6 @@
 package amqp091
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
 	"time"
@@ -92,6 +91,12 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 		}
 		kind, number, size := wire091.FrameStart(rest)
 		end, ch := wire091.FrameStartSize+size, c.channel(number)
+		if ch != nil && !ch.closing {
+			if n := ch.takeMessages(rest); n > 0 || c.MustPause() {
+				used += n
+				continue
+			}
+		}
 		switch {
 		case size > c.frameMax:
 			// Some clients take frame_max for the size of the payload, and RabbitMQ lets them.
@@ -108,14 +113,7 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 		case rest[end] != wire091.FrameEnd:
 			c.abort(errFrameEnd)
 		case kind == wire091.FrameMethod:
-			if c.method(number, ch, rest[wire091.FrameStartSize:end]) {
-				used += end + 1
-			}
-		case kind == wire091.FrameHeader && ch != nil && ch.incoming.stage == awaitingHeader:
-			if err := ch.header(rest[wire091.FrameStartSize:end]); err != nil {
-				ch.check(wire091.BasicPublish, err)
-			}
-			if !c.IsAsking() {
+			if c.request(number, ch, rest[wire091.FrameStartSize:end]) {
 				used += end + 1
 			}
 		default:
@@ -149,37 +147,7 @@ func (c *connection) otherFrame(kind wire091.FrameType, number uint16, ch *chann
 	}
 }
 
-// method acts on a method frame, or returns false to be given it again after a pause.
-func (c *connection) method(number uint16, ch *channel, payload []byte) bool {
-	if ch == nil || ch.closing || ch.incoming.stage != awaitingMethod || len(payload) < 4 {
-		return c.request(number, ch, payload)
-	}
-	// These go ahead while earlier work is still on its way to other cores.
-	var err error
-	method := wire091.Method(binary.BigEndian.Uint32(payload))
-	switch method {
-	case wire091.BasicPublish:
-		// One that has unfinished messages goes on, since only finishing them frees their memory.
-		switch {
-		case c.announcedBytes > 0 || c.Session.MayPublish(c.uncommittedBytes):
-			err = ch.publish(payload[4:])
-		case c.Session.IsBlocked():
-			return false
-		default:
-			err = exceptionf(wire091.ResourceError, "the broker is low on memory, and uncommitted transactions hold too much of it")
-		}
-	case wire091.BasicAck, wire091.BasicNack, wire091.BasicReject:
-		err = ch.acknowledge(method, payload[4:])
-	default:
-		return c.request(number, ch, payload)
-	}
-	if err != nil {
-		ch.check(method, err)
-	}
-	return true
-}
-
-// request is method for all that is off the message path.
+// request acts on a method that is off the message path, or returns false to be given it again after a pause.
 func (c *connection) request(number uint16, ch *channel, payload []byte) bool {
 	method, args := wire091.ReadMethod(payload)
 	// A get follows earlier work down the same ring, and so need not wait for it.

@@ -113,30 +113,33 @@ func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error)
 
 // Deliver implements [shard.Receiver].
 func (c *consumer) Deliver(deliveries []queue.Delivery) {
-	for _, d := range deliveries {
-		c.deliver(d)
+	ch := c.channel
+	b, tag := ch.Conn.Buffer(0), ch.lastTag
+	for i := range deliveries {
+		d := &deliveries[i]
+		route, properties, body := d.Message.Parts()
+		if d.Flags&(queue.WithOffset|queue.WithReturns) != 0 || convert.IsForeign(properties) {
+			properties = ch.adapt(*d)
+		}
+		if room := contentRoom(properties, body); cap(b)-len(b) < room {
+			ch.Conn.Commit(b)
+			b = ch.Conn.Buffer(room)
+		}
+		ch.countRedelivery(d.Flags)
+		b = c.start.Append(b, tag+uint64(i)+1, d.Flags&queue.Redelivered != 0, route)
+		b = ch.appendContent(b, d.Message, properties, body)
 	}
-}
-
-func (c *consumer) deliver(d queue.Delivery) {
-	ch, m := c.channel, d.Message
-	ch.lastTag++
-	route, properties, body := m.Parts()
-	if d.Flags&(queue.WithOffset|queue.WithReturns) != 0 || convert.IsForeign(properties) {
-		properties = ch.adapt(d)
-	}
-	b := c.start.Append(ch.Conn.Buffer(contentRoom(properties, body)), ch.lastTag, d.Flags&queue.Redelivered != 0, route)
-	if ch.sendContent(b, m, properties, body); c.noAck {
-		ch.traffic.DeliveredNoAck++
+	if ch.Conn.Commit(b); c.noAck {
+		ch.lastTag += uint64(len(deliveries))
+		ch.traffic.DeliveredNoAck += uint64(len(deliveries))
 	} else {
-		ch.traffic.Delivered++
-		ch.await(c.Consumer, d, true)
+		ch.traffic.Delivered += uint64(len(deliveries))
+		ch.await(c.Consumer, deliveries, true)
 	}
-	ch.countRedelivery(d)
 }
 
-func (ch *channel) countRedelivery(d queue.Delivery) {
-	if d.Flags&queue.Redelivered != 0 {
+func (ch *channel) countRedelivery(flags queue.Flags) {
+	if flags&queue.Redelivered != 0 {
 		ch.traffic.Redelivered++
 	}
 }
@@ -228,21 +231,21 @@ func (ch *channel) get(method wire091.Method, args *wire091.Reader) error {
 			ch.send(ch.reply(wire091.BasicGetEmpty).ShortStr(""))
 			return
 		}
-		ch.lastTag++
 		route, properties, body := m.Parts()
 		if d.Flags&queue.WithReturns != 0 || convert.IsForeign(properties) {
 			properties = ch.adapt(d)
 		}
 		w := wire091.Begin(ch.Conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicGetOK)
-		w = w.LongLong(ch.lastTag).Bit(d.Flags&queue.Redelivered != 0).Raw(route).Long(uint32(left.Messages))
-		ch.sendContent(w.End(), m, properties, body)
-		ch.countRedelivery(d)
+		w = w.LongLong(ch.lastTag + 1).Bit(d.Flags&queue.Redelivered != 0).Raw(route).Long(uint32(left.Messages))
+		ch.Conn.Commit(ch.appendContent(w.End(), m, properties, body))
+		ch.countRedelivery(d.Flags)
 		if ch.CountReply(m.Size()); noAck {
+			ch.lastTag++
 			ch.traffic.GotNoAck++
 			from.Sent(d.Slot)
 		} else {
 			ch.traffic.Got++
-			ch.await(from, d, false)
+			ch.await(from, []queue.Delivery{d}, false)
 		}
 	})
 	return nil

@@ -55,20 +55,24 @@ func (c *connection) continueBody(b []byte) int {
 
 // contentRoom is the most that a message, with its method frame, adds to the output buffer.
 func contentRoom(properties, body []byte) int {
-	return smallFrameBytes + wire091.HeaderFrameSize(properties) + min(len(body), front.SharedBodyBytes) + 3*wire091.FrameOverhead
+	return smallFrameBytes + wire091.HeaderFrameSize(properties) + min(len(body), front.SharedBodyBytes) + 3*wire091.FrameOverhead + wire091.Slack
 }
 
-// sendContent commits the output buffer b, which ends with a method frame, with that method's content.
-func (ch *channel) sendContent(b []byte, m message.Ref, properties, body []byte) {
+// appendContent adds to the output buffer b, which ends with a method frame, that method's
+// content. It returns the buffer for the caller to commit.
+func (ch *channel) appendContent(b []byte, m message.Ref, properties, body []byte) []byte {
 	b = wire091.AppendHeader(b, ch.number, len(body), properties)
 	if len(body) < front.SharedBodyBytes {
-		ch.Conn.Commit(wire091.AppendBody(b, ch.number, body, ch.frameMax))
-		return
+		return wire091.AppendBody(b, ch.number, body, ch.frameMax)
 	}
+	return ch.shareBody(b, m, body)
+}
+
+func (ch *channel) shareBody(b []byte, m message.Ref, body []byte) []byte {
 	for part := range slices.Chunk(body, ch.frameMax-wire091.FrameOverhead) {
 		ch.Conn.Commit(wire091.AppendFrameStart(b, wire091.FrameBody, ch.number, len(part)))
 		ch.Conn.Share(part, m)
 		b = append(ch.Conn.Buffer(wire091.FrameOverhead), wire091.FrameEnd)
 	}
-	ch.Conn.Commit(b)
+	return b
 }

@@ -19,43 +19,34 @@ var (
 	checkedProperties = wire091.SetOf(wire091.Headers, wire091.ReplyTo, wire091.UserID)
 )
 
-// newMessage checks the properties, and makes the message that will take the body.
-func (ch *channel) newMessage(encoded []byte, bodySize int) (err error) {
+// checkEnvelope checks the exchange, the keys and the properties of the incoming
+// message. It returns the properties if consumers are to get others than came.
+func (ch *channel) checkEnvelope(encoded []byte) (rewritten []byte, err error) {
 	in, properties := &ch.incoming, &ch.decoded
-	if err := properties.Decode(encoded); err != nil {
-		return err
+	in.route = in.route[:in.routeSize] // the frame may have come before
+	keyAt := 2 + int(in.route[0])
+	if err := ch.Aim(&in.outlet, in.route[1:keyAt-1]); err != nil {
+		return nil, err
 	}
-	var traits message.Traits
-	if properties.HasAny(traitProperties) {
-		if traits, err = front.ReadTraits(properties); err != nil {
-			return err
+	if err := properties.Decode(encoded); err != nil {
+		return nil, err
+	}
+	if in.traits = (message.Traits{}); properties.HasAny(traitProperties) {
+		if in.traits, err = front.ReadTraits(properties); err != nil {
+			return nil, err
 		}
 	}
 	e := &in.envelope
-	e.Keys, e.Headers = append(e.Keys[:0], in.route[2+int(in.route[0]):]), nil
-	checked := properties.HasAny(checkedProperties)
-	if checked {
-		if encoded, err = ch.checkProperties(properties, encoded); err != nil {
-			return err
+	e.Keys = append(e.Keys[:0], in.route[keyAt:])
+	if in.hasHeaders = properties.HasAny(checkedProperties); in.hasHeaders {
+		if rewritten, err = ch.checkProperties(properties); err != nil {
+			return nil, err
 		}
 	}
-	if err := ch.PermitKeys(&in.outlet, e.Keys); err != nil {
-		in.route = in.route[:2+int(in.route[0])+len(e.Keys[0])] // without blind keys, since the frame may come again
-		return err
-	}
-	m, err := ch.Shard.NewMessage(in.route, encoded, bodySize)
-	if err != nil {
-		return exceptionf(wire091.ResourceError, "%s", err)
-	}
-	m.SetTraits(traits)
-	if in.message, e.Properties = m, m.Properties(); checked {
-		e.Headers = wire091.HeadersOf(e.Properties)
-	}
-	return nil
+	return rewritten, ch.PermitKeys(&in.outlet, e.Keys)
 }
 
-// checkProperties returns the properties as consumers are to get them.
-func (ch *channel) checkProperties(properties *wire091.Properties, encoded []byte) ([]byte, error) {
+func (ch *channel) checkProperties(properties *wire091.Properties) ([]byte, error) {
 	rewritten, err := ch.redirectReplies(properties)
 	if err != nil {
 		return nil, err
@@ -77,7 +68,7 @@ func (ch *channel) checkProperties(properties *wire091.Properties, encoded []byt
 		ch.properties = properties.AppendTo(ch.properties[:0])
 		return ch.properties, nil
 	}
-	return encoded, nil
+	return nil, nil
 }
 
 // readCopies notes the further routing keys in CC and BCC, and reports whether

@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"bytes"
+	"encoding/binary"
 
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
@@ -20,13 +21,16 @@ const (
 
 // incoming is the message that a channel is receiving.
 type incoming struct {
-	stage     stage
-	mandatory bool
-	route     []byte // as [message.Ref.Route] has it
-	outlet    front.Outlet
-	message   message.Ref
-	unfilled  []byte        // of the message's body
-	envelope  meta.Envelope // its headers and properties are the message's own
+	stage      stage
+	mandatory  bool
+	hasHeaders bool
+	route      []byte // as [message.Ref.Route] has it, and then any blind keys
+	routeSize  int    // without those
+	traits     message.Traits
+	outlet     front.Outlet
+	message    message.Ref
+	unfilled   []byte        // of the message's body
+	envelope   meta.Envelope // its headers and properties are the message's own
 }
 
 func (in *incoming) unexpected() error {
@@ -35,6 +39,78 @@ func (in *incoming) unexpected() error {
 		awaitingHeader: "expected content header for class 60, got non content header frame instead",
 		awaitingBody:   "expected content body, got non content body frame instead",
 	}[in.stage])
+}
+
+// A precedent is the last message of the same input, as it came. Nothing that the client
+// could know of has changed since, so one like it needs no checking and no routing.
+type precedent struct{ arguments, properties []byte }
+
+// takeMessages acts on the whole frames of publishes and acknowledgements that b starts with,
+// and returns their size. These go ahead while earlier work is on its way to other cores.
+func (ch *channel) takeMessages(b []byte) (used int) {
+	var last precedent
+	in, number, frameMax := &ch.incoming, ch.number, ch.frameMax
+	in.envelope.Again = false
+	for {
+		var arguments []byte
+		if in.stage == awaitingMethod {
+			payload, size := wire091.Cut(b[used:], wire091.FrameMethod, number, frameMax)
+			if len(payload) < 4 {
+				return used
+			}
+			var err error
+			method := wire091.Method(binary.BigEndian.Uint32(payload))
+			switch arguments = payload[4:]; {
+			case method == wire091.BasicAck || method == wire091.BasicNack || method == wire091.BasicReject:
+				err = ch.acknowledge(method, arguments)
+			case method != wire091.BasicPublish:
+				return used
+			// One that has unfinished messages goes on, since only finishing them frees their memory.
+			case ch.announcedBytes == 0 && !ch.Session.MayPublish(ch.uncommittedBytes):
+				if ch.Session.IsBlocked() {
+					return used
+				}
+				err = exceptionf(wire091.ResourceError, "the broker is low on memory, and uncommitted transactions hold too much of it")
+			case last.arguments != nil && last.properties != nil && string(arguments) == string(last.arguments):
+				in.stage = awaitingHeader
+			default:
+				last.properties, err = nil, ch.publish(arguments)
+			}
+			if used += size; err != nil {
+				ch.check(method, err)
+				return used
+			}
+		}
+		if in.stage == awaitingHeader {
+			payload, size := wire091.Cut(b[used:], wire091.FrameHeader, number, frameMax)
+			if size == 0 {
+				return used
+			}
+			var err error
+			if last.properties, err = ch.header(payload, last.properties); err != nil {
+				if ch.check(wire091.BasicPublish, err); ch.IsAsking() {
+					return used
+				}
+				return used + size
+			}
+			last.arguments, used = arguments, used+size
+		}
+		if in.stage == awaitingBody {
+			for len(in.unfilled) > 0 {
+				payload, size := wire091.Cut(b[used:], wire091.FrameBody, number, min(frameMax, len(in.unfilled)))
+				if size == 0 {
+					return used
+				}
+				unfilled := in.unfilled
+				in.unfilled, used = unfilled[len(payload):], used+size
+				copy(unfilled, payload)
+			}
+			ch.route()
+		}
+		if ch.closing || ch.MustPause() {
+			return used
+		}
+	}
 }
 
 func (ch *channel) publish(args []byte) error {
@@ -47,45 +123,59 @@ func (ch *channel) publish(args []byte) error {
 	}
 	in := &ch.incoming
 	in.stage, in.mandatory, in.route = awaitingHeader, bits.Has(0), append(in.route[:0], route...)
+	in.routeSize = len(route)
 	return nil
 }
 
-func (ch *channel) header(payload []byte) error {
+// header makes the message that will take the body. It is given the properties of the
+// precedent, if that has the same route, and returns those for the next message.
+func (ch *channel) header(payload, precedent []byte) ([]byte, error) {
 	in := &ch.incoming
 	class, bodySize, encoded, err := wire091.ReadHeader(payload)
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case class != wire091.ClassBasic:
-		return exceptionf(wire091.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
+		return nil, exceptionf(wire091.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 	case bodySize > uint64(ch.Settings.MaxMessageSize):
-		return exceptionf(wire091.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, ch.Settings.MaxMessageSize)
+		return nil, exceptionf(wire091.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, ch.Settings.MaxMessageSize)
 	case ch.announcedBytes > 0 && ch.announcedBytes+int(bodySize) > ch.MostUnfinishedBytes():
-		return exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.MostUnfinishedBytes())
+		return nil, exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.MostUnfinishedBytes())
 	}
-	if err := ch.Aim(&in.outlet, in.route[1:1+int(in.route[0])]); err != nil {
-		return err
+	e, kept := &in.envelope, encoded
+	if e.Again = precedent != nil && string(encoded) == string(precedent); !e.Again {
+		var rewritten []byte
+		if rewritten, err = ch.checkEnvelope(encoded); err != nil {
+			return nil, err
+		} else if rewritten != nil {
+			kept, encoded = rewritten, nil
+		}
 	}
-	if err := ch.newMessage(encoded, int(bodySize)); err != nil {
-		return err
+	m, err := ch.Shard.NewMessage(in.route, kept, int(bodySize))
+	if err != nil {
+		return nil, exceptionf(wire091.ResourceError, "%s", err)
 	}
-	in.stage, in.unfilled = awaitingBody, in.message.Body()
-	if ch.announcedBytes += int(bodySize); bodySize == 0 {
-		ch.route()
-	}
-	return nil
+	m.SetTraits(in.traits)
+	in.stage, in.message, in.unfilled = awaitingBody, m, m.Body()
+	ch.announcedBytes += int(bodySize)
+	return encoded, nil
 }
 
 // route sends a complete message on its way.
 func (ch *channel) route() {
 	in := &ch.incoming
-	returns := in.mandatory && !isReply(in.message)
-	queues, err := ch.Route(&in.outlet, &in.envelope, &ch.traffic, returns)
+	m, e := in.message, &in.envelope
+	if e.Properties, e.Headers = m.Properties(), nil; in.hasHeaders {
+		e.Headers = wire091.HeadersOf(e.Properties)
+	}
+	returns := in.mandatory && !isReply(m)
+	queues, err := ch.Route(&in.outlet, e, &ch.traffic, returns)
 	if err != nil {
 		ch.check(wire091.BasicPublish, err)
 		return
 	}
-	m, returned := ch.takeIncoming(), returns && len(queues) == 0
+	ch.takeIncoming()
+	returned := returns && len(queues) == 0
 	if ch.tx != nil {
 		ch.check(wire091.BasicPublish, ch.holdPublish(m, queues, returned))
 		return
@@ -106,7 +196,7 @@ func (ch *channel) ensurePublisher() *shard.Publisher {
 func (ch *channel) sendReturn(m message.Ref) {
 	route, properties, body := m.Parts()
 	w := wire091.Begin(ch.Conn.Buffer(contentRoom(properties, body)), ch.number, wire091.BasicReturn)
-	ch.sendContent(w.Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String()).Raw(route).End(), m, properties, body)
+	ch.Conn.Commit(ch.appendContent(w.Short(uint16(wire091.NoRoute)).ShortStr(wire091.NoRoute.String()).Raw(route).End(), m, properties, body))
 	ch.CountReply(m.Size())
 }
 
@@ -119,7 +209,7 @@ func isReply(m message.Ref) bool {
 func (ch *channel) takeIncoming() message.Ref {
 	in := &ch.incoming
 	m := in.message
-	ch.announcedBytes -= len(m.Body())
+	ch.announcedBytes -= m.BodySize()
 	in.stage, in.message = awaitingMethod, 0
 	return m
 }

@@ -6,17 +6,22 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
-	"github.com/lepusmq/lepus/netio/front"
 )
 
-// await notes a delivery that the client must settle in time.
-func (ch *channel) await(from *shard.Consumer, d queue.Delivery, pushed bool) {
-	r := front.Receipt{Tag: ch.lastTag, From: from, Slot: d.Slot, Pushed: pushed, Counted: d.Flags&queue.Counted != 0, Logged: d.Flags&queue.Persistent != 0}
-	if pushed && !r.Counted && ch.limit.Active() {
-		ch.limit.Count()
-		r.Counted = true
+// await gives the next tags to deliveries that the client must settle in time.
+func (ch *channel) await(from *shard.Consumer, deliveries []queue.Delivery, pushed bool) {
+	due, limited := ch.unacked.Due(from), pushed && ch.limit.Active()
+	for i := range deliveries {
+		d := &deliveries[i]
+		counted := d.Flags&queue.Counted != 0
+		if limited && !counted {
+			ch.limit.Count()
+		}
+		ch.lastTag++
+		r := ch.unacked.Next()
+		r.Tag, r.From, r.Due, r.Slot = ch.lastTag, from, due, d.Slot
+		r.Pushed, r.Counted, r.Logged = pushed, counted || limited, d.Flags&queue.Persistent != 0
 	}
-	ch.unacked.Await(r)
 }
 
 // takeBack takes back the messages of consumers that have kept one too long.

@@ -25,12 +25,18 @@ func (u *Unacked) Start(c *Client, takeBack func(late map[*shard.Consumer]bool))
 // Stop undoes [Unacked.Start]. It comes before [Client.Leave].
 func (u *Unacked) Stop() { u.client.Shard.Stop(&u.overdue) }
 
+// Due starts the ack timeout of what is delivered to a consumer now, and returns when it ends.
+func (u *Unacked) Due(from *shard.Consumer) int64 {
+	c := u.client
+	due := c.Shard.Now() + int64(c.AckTimeout(from))
+	c.Shard.By(&u.overdue, due)
+	return due
+}
+
 // Await is [Unacked.Add] for a new delivery, whose ack timeout starts now.
 func (u *Unacked) Await(r Receipt) {
-	c := u.client
-	r.Due = c.Shard.Now() + int64(c.AckTimeout(r.From))
+	r.Due = u.Due(r.From)
 	u.Add(r)
-	c.Shard.By(&u.overdue, r.Due)
 }
 
 func (u *Unacked) checkOverdue(takeBack func(map[*shard.Consumer]bool)) {

@@ -39,6 +39,9 @@ func (u *Unacked) Len() int { return u.receipts.Len() - u.holes }
 // Add adds a receipt with the highest tag so far, and leaves its time as it is.
 func (u *Unacked) Add(r Receipt) { u.receipts.Push(r) }
 
+// Next is [Unacked.Add] for an empty receipt, which the caller fills in.
+func (u *Unacked) Next() *Receipt { return u.receipts.Extend() }
+
 // HasUpTo reports whether the receipt at position 0 has at most that tag.
 func (u *Unacked) HasUpTo(tag uint64) bool {
 	return u.receipts.Len() > 0 && u.receipts.At(0).Tag <= tag
