@@ -65,6 +65,26 @@ func (start DeliverStart) Append(b []byte, tag uint64, redelivered bool, route [
 	return b
 }
 
+// Readdress makes the basic.deliver frames at those offsets this consumer's, with tags from the
+// first on. They were made for the same channel and a consumer tag of the same length.
+func (start DeliverStart) Readdress(frames []byte, offsets []int, firstTag uint64) {
+	// Whole chunks, the last of which may overlap the one before. They leave out the frame's size.
+	rest := start[FrameStartSize:]
+	for i, offset := range offsets {
+		frame := frames[offset+FrameStartSize:][:len(rest)+8]
+		if last := len(rest) - Slack; last < 0 {
+			copy(frame, rest)
+		} else {
+			to, from := unsafe.Pointer(&frame[0]), unsafe.Pointer(&rest[0])
+			for at := 0; at < last; at += Slack {
+				*(*chunk)(unsafe.Add(to, at)) = *(*chunk)(unsafe.Add(from, at))
+			}
+			*(*chunk)(unsafe.Add(to, last)) = *(*chunk)(unsafe.Add(from, last))
+		}
+		put64(unsafe.Pointer(&frame[0]), len(rest), firstTag+uint64(i))
+	}
+}
+
 // HeaderFrameSize returns the size of the frame that [AppendHeader] makes.
 func HeaderFrameSize(properties []byte) int { return FrameOverhead + headerFixedSize + len(properties) }
 

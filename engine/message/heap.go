@@ -106,8 +106,10 @@ func (h *Heap) New(route, properties []byte, bodySize int) (Ref, error) {
 	m.SetTraits(Traits{})
 	m.SetPast(0)
 	fields.routeSize, fields.propertiesSize, fields.bodySize = uint16(len(route)), uint32(len(properties)), uint32(bodySize)
-	content := m.bytes(0, size)
-	copy(content[copy(content, route):], properties)
+	keyAt := 1 + int(route[0])
+	fields.shownSize = uint16(keyAt + 1 + int(route[keyAt]))
+	copy(m.loose(0, len(route)), route)
+	copy(m.loose(len(route), len(properties)), properties)
 	return m, nil
 }
 

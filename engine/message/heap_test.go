@@ -100,7 +100,7 @@ func TestSpanInUseBetweenTrimsIsKeptAndItsBlockReused(t *testing.T) {
 	defer h.Close()
 	var first Ref
 	for i := range 4 {
-		m, err := h.New(nil, nil, 100)
+		m, err := h.New([]byte{0, 0}, nil, 100)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -41,11 +41,28 @@ type header struct {
 	propertiesSize uint32
 	bodySize       uint32
 	routeSize      uint16 // with the blind keys
+	shownSize      uint16 // of the route, without them
 	home           uint8
 	priority       uint8
-	hasTTL         bool
-	persistent     bool
+	marks          marks
 	past           Past
+}
+
+type marks uint8
+
+const (
+	isPersistent marks = 1 << iota
+	hasTTL
+)
+
+func marksOf(t Traits) (m marks) {
+	if t.Persistent {
+		m |= isPersistent
+	}
+	if t.HasTTL {
+		m |= hasTTL
+	}
+	return m
 }
 
 // MaxRouteSize bounds a message's route and blind keys together.
@@ -57,15 +74,16 @@ const headerSize = int(unsafe.Sizeof(header{}))
 func (m Ref) header() *header { return *(**header)(unsafe.Pointer(&m)) }
 
 func (m Ref) bytes(offset, size int) []byte {
-	return unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(m.header()), headerSize+offset)), size)
+	return m.loose(offset, size)[:size:size]
+}
+
+// loose is bytes with spare capacity. The array stands in for [unsafe.Slice], whose checks cost more than a short copy.
+func (m Ref) loose(offset, size int) []byte {
+	return (*[1 << 33]byte)(unsafe.Add(unsafe.Pointer(m.header()), headerSize+offset))[: size : size+readSlack]
 }
 
 // Route returns the exchange and the routing key, each after a byte with its length.
-func (m Ref) Route() []byte {
-	b := m.bytes(0, int(m.header().routeSize))
-	keyAt := 1 + int(b[0])
-	return b[:keyAt+1+int(b[keyAt])]
-}
+func (m Ref) Route() []byte { return m.bytes(0, int(m.header().shownSize)) }
 
 // Exchange returns the name of the exchange that the message was published to.
 func (m Ref) Exchange() []byte {
@@ -98,12 +116,8 @@ func (m Ref) Body() []byte {
 // may be read, so that it can be copied in whole chunks, and must not be written.
 func (m Ref) Parts() (route, properties, body []byte) {
 	h := m.header()
-	propertiesAt := int(h.routeSize)
-	bodyAt := propertiesAt + int(h.propertiesSize)
-	end := bodyAt + int(h.bodySize)
-	content := m.bytes(0, end+readSlack)
-	keyAt := 1 + int(content[0])
-	return content[:keyAt+1+int(content[keyAt])], content[propertiesAt:bodyAt], content[bodyAt:end]
+	shown, propertiesAt, propertiesSize, bodySize := int(h.shownSize), int(h.routeSize), int(h.propertiesSize), int(h.bodySize)
+	return m.loose(0, shown), m.loose(propertiesAt, propertiesSize), m.loose(propertiesAt+propertiesSize, bodySize)
 }
 
 // Size returns the bytes that the message takes, header included.
@@ -121,13 +135,13 @@ func (m Ref) Home() int { return int(m.header().home) }
 // Traits returns the message's traits.
 func (m Ref) Traits() Traits {
 	h := m.header()
-	return Traits{h.ttl, h.hasTTL, h.persistent, h.priority}
+	return Traits{h.ttl, h.marks&hasTTL != 0, h.marks&isPersistent != 0, h.priority}
 }
 
 // SetTraits sets them, before the message is shared.
 func (m Ref) SetTraits(t Traits) {
 	h := m.header()
-	h.ttl, h.hasTTL, h.persistent, h.priority = t.TTL, t.HasTTL, t.Persistent, t.Priority
+	h.ttl, h.marks, h.priority = t.TTL, marksOf(t), t.Priority
 }
 
 // A Past is what the broker has done to a message, where its headers cannot be trusted to say.
@@ -145,6 +159,9 @@ func (m Ref) Past() Past { return m.header().past }
 
 // SetPast sets it, before the message is shared.
 func (m Ref) SetPast(past Past) { m.header().past = past }
+
+// IsShared reports whether anyone has a reference beside the caller's. That may change at any time.
+func (m Ref) IsShared() bool { return m.header().references.Load() > 1 }
 
 // Retain adds n references to the one that the caller has.
 func (m Ref) Retain(n int) { m.header().references.Add(int32(n)) }

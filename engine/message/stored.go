@@ -17,21 +17,13 @@ type Stored struct {
 	route, properties, Body []byte
 }
 
-const (
-	storedPersistent = 1 << iota
-	storedHasTTL
-	storedPastShift = iota
-)
+// The flags are the marks, and above them the past.
+const storedPastShift = 2
 
 // AppendTo appends the stored form of a message.
 func (m Ref) AppendTo(b []byte) []byte {
-	h, flags := m.header(), byte(m.Past()<<storedPastShift)
-	if h.persistent {
-		flags |= storedPersistent
-	}
-	if h.hasTTL {
-		flags |= storedHasTTL
-	}
+	h := m.header()
+	flags := byte(h.past)<<storedPastShift | byte(h.marks)
 	b = binary.AppendUvarint(append(b, flags, h.priority), uint64(h.ttl))
 	b = binary.AppendUvarint(b, uint64(h.routeSize))
 	b = binary.AppendUvarint(b, uint64(h.propertiesSize))
@@ -59,7 +51,7 @@ func (s *Stored) Decode(b []byte) (size int) {
 	if size > len(b) || numbers[1] > MaxRouteSize || !isRoute(b[at:properties]) {
 		return 0
 	}
-	s.Traits = Traits{int64(numbers[0]), b[0]&storedHasTTL != 0, b[0]&storedPersistent != 0, b[1]}
+	s.Traits = Traits{int64(numbers[0]), marks(b[0])&hasTTL != 0, marks(b[0])&isPersistent != 0, b[1]}
 	s.past = Past(b[0] >> storedPastShift)
 	s.route, s.properties, s.Body = b[at:properties], b[properties:body], b[body:size]
 	return size

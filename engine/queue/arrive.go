@@ -26,13 +26,15 @@ func (s Set) Len() int { return bits.OnesCount64(uint64(s)) }
 // Those that several queues log are written once.
 type Batch struct {
 	Entries [BatchSize]Entry
-	places  [BatchSize]store.Place
-	placed  bool
+	// Bytes is the sum of their sizes.
+	Bytes  int
+	places [BatchSize]store.Place
+	placed bool
 }
 
 // Reset makes a batch ready for other messages.
 func (b *Batch) Reset() {
-	if b.placed {
+	if b.Bytes = 0; b.placed {
 		b.places, b.placed = [BatchSize]store.Place{}, false
 	}
 }
@@ -48,33 +50,31 @@ func (q *Queue) Enqueue(b *Batch, which Set) (logged, refused Set) {
 		}
 		return 0, 0
 	}
-	bounded := q.Kind.expires() && (q.MaxLength != None || q.MaxBytes != None || q.TTL == 0)
-	for rest := which; rest != 0; rest = rest.Rest() {
-		i := rest.First()
-		var e Entry
-		if e.set(&b.Entries[i]); bounded && !q.makeRoom(&e) {
-			refused |= 1 << i
-			continue
+	rest, logged := q.prepare(b, which)
+	for len(rest) > 0 {
+		e, n := &rest[0], 1
+		switch {
+		case q.Kind == Stream:
+			n = len(rest)
+			q.appendToStream(b, rest)
+		case q.Kind == Delay:
+			q.postpone(b, rest[:1])
+		case q.TTL != 0 && !q.over(int64(len(rest)), int64(b.Bytes)):
+			n = q.add(b, rest)
+		case q.makeRoom(e):
+			q.add(b, rest[:1])
+		default:
+			refused |= 1 << e.position
 		}
-		if q.prepare(&e); e.isLogged() {
-			logged |= 1 << i
-		}
-		switch q.Kind {
-		case Classic, Quorum:
-			q.add(&e, &b.places[i])
-		case Stream:
-			q.appendToStream(&e, &b.places[i])
-		case Delay:
-			q.postpone(&e, &b.places[i])
-		}
+		rest = rest[n:]
 	}
 	c.handOut()
 	q.counters.Published += uint64((which &^ refused).Len())
 	b.placed = b.placed || logged != 0
-	return logged, refused
+	return logged &^ refused, refused
 }
 
-// makeRoom reports whether a queue that has limits takes an entry, and disposes of it if not.
+// makeRoom reports whether a queue that is near a limit takes an entry, and disposes of it if not.
 func (q *Queue) makeRoom(e *Entry) bool {
 	// Room that consumers have just made counts, though their turn has not come.
 	if q.scheduled && q.count > 0 && q.first != nil {
@@ -87,29 +87,39 @@ func (q *Queue) makeRoom(e *Entry) bool {
 	return true
 }
 
-// prepare gives an arriving entry its time, and leaves it marked as persistent if it is to be logged.
-func (q *Queue) prepare(e *Entry) {
-	if e.time = store.Never; q.TTL != None || e.Flags&HasTTL != 0 {
-		e.time = q.expiryOf(e)
-	}
-	switch {
-	case !q.Durable:
-		e.Flags = 0
-	case q.Kind == Quorum || q.Kind == Stream:
-		e.Flags = Persistent
-	default:
-		e.Flags &= Persistent
-	}
-}
-
-func (q *Queue) expiryOf(e *Entry) int64 {
-	ttl := q.TTL
-	if e.Flags&HasTTL != 0 {
-		if own := e.Message.Traits().TTL; ttl == None || own < ttl {
-			ttl = own
+// prepare returns the queue's own copies of arriving entries. Each has its time, and
+// is marked as persistent if it is to be logged.
+func (q *Queue) prepare(b *Batch, which Set) (entries []Entry, logged Set) {
+	var kept, given Flags
+	if q.Durable {
+		if kept = Persistent; q.Kind == Quorum || q.Kind == Stream {
+			given = Persistent
 		}
 	}
-	return after(q.core.clock.Now(), ttl)
+	entries, timed := q.core.arriving[:which.Len()], q.TTL != None
+	for n := range entries {
+		i := which.First()
+		from, e := &b.Entries[i], &entries[n]
+		which = which.Rest()
+		*e = *from
+		e.time, e.position, e.Flags = store.Never, uint8(i), from.Flags&kept|given
+		logged |= Set(e.Flags) << i
+		timed = timed || from.Flags&HasTTL != 0
+	}
+	for n := 0; timed && n < len(entries); n++ {
+		q.setExpiry(&entries[n])
+	}
+	return entries, logged
+}
+
+func (q *Queue) setExpiry(e *Entry) {
+	ttl := q.TTL
+	if own := e.Message.Traits(); own.HasTTL && (ttl == None || own.TTL < ttl) {
+		ttl = own.TTL
+	}
+	if ttl != None {
+		e.time = after(q.core.clock.Now(), ttl)
+	}
 }
 
 // after adds milliseconds to a time. The sum stays below [store.Never].
@@ -117,20 +127,39 @@ func after(now, ms int64) int64 {
 	return now + min(ms, (store.Never-1-now)/int64(time.Millisecond))*int64(time.Millisecond)
 }
 
-// add gives an entry to a consumer that is waiting for one, or else has it wait.
-func (q *Queue) add(e *Entry, place *store.Place) {
+// add takes the first of the entries that are for one lane, and returns how many. They go
+// to consumers that are waiting for them, or else wait themselves.
+func (q *Queue) add(b *Batch, entries []Entry) int {
 	l := q.only
 	if l == nil {
-		l = q.lane(q.priorityOf(e))
-	}
-	if l.admit(e, place); q.count == 0 && q.first != nil && !q.holdsTooMuch() {
-		if consumer, counted := q.claimConsumer(); consumer != nil {
-			q.deliver(consumer, l, e, counted)
-			return
+		priority, n := q.priorityOf(&entries[0]), 1
+		for n < len(entries) && q.priorityOf(&entries[n]) == priority {
+			n++
 		}
+		l, entries = q.lane(priority), entries[:n]
 	}
-	l.append(e)
-	q.noteDue(e.time)
+	l.admit(entries, b)
+	rest := entries
+	for q.count == 0 && q.first != nil && !q.holdsTooMuch() {
+		c, most, counted := q.claimConsumer()
+		if c == nil {
+			break
+		}
+		n := min(most, len(rest))
+		if b.Bytes > c.WindowBytes {
+			n = fitting(rest[:n], c.WindowBytes)
+		}
+		if q.deliver(c, l, rest[:n], counted); n == len(rest) {
+			return len(entries)
+		}
+		rest = rest[n:]
+	}
+	due := int64(store.Never)
+	for i := range rest {
+		l.append(&rest[i])
+		due = min(due, rest[i].time)
+	}
+	q.noteDue(due)
 	if q.Lazy {
 		q.wakeBy(q.core.clock.Now() + int64(lazyDelay))
 	}
@@ -139,6 +168,15 @@ func (q *Queue) add(e *Entry, place *store.Place) {
 	} else if q.first != nil || q.Lazy && l.residentBytes >= spillBytes {
 		q.schedule()
 	}
+	return len(entries)
+}
+
+// fitting returns how many entries it takes to use up a window, or all.
+func fitting(entries []Entry, windowBytes int) (n int) {
+	for ; n < len(entries) && windowBytes > 0; n++ {
+		windowBytes -= int(entries[n].Size)
+	}
+	return n
 }
 
 // urgentPriority is where a quorum queue's high priority starts.

@@ -47,6 +47,18 @@ func (c *Consumer) hasRoom() bool {
 	return c.WindowBytes > 0 && (c.Prefetch == 0 || c.unsettled < c.Prefetch) && (!c.Metered || c.delivered < c.allowed)
 }
 
+// room returns how many of a batch it can take, apart from its window.
+func (c *Consumer) room() int {
+	n := BatchSize
+	if c.Prefetch != 0 {
+		n = min(n, c.Prefetch-c.unsettled)
+	}
+	if c.Metered {
+		n = int(min(uint64(n), c.allowed-c.delivered))
+	}
+	return n
+}
+
 // Consumers returns the number of consumers.
 func (q *Queue) Consumers() int { return len(q.consumers) }
 
@@ -125,38 +137,41 @@ func (q *Queue) Credit(c *Consumer, bytes int) {
 	}
 }
 
-// claimConsumer returns the consumer whose turn it is, or nil. The caller must deliver to it.
-func (q *Queue) claimConsumer() (c *Consumer, counted Flags) {
+// claimConsumer returns the consumer whose turn it is, or nil, and how many messages it may
+// take in this turn, for as long as its window lasts. The caller must deliver at least one.
+func (q *Queue) claimConsumer() (c *Consumer, most int, counted Flags) {
 	for c = q.first; c != nil; c = q.first {
-		if c.Shared == nil || !c.Shared.Active() {
-			return c, 0
+		switch {
+		case c.Shared != nil && c.Shared.Active():
+			if c.Shared.claim() {
+				return c, 1, Counted
+			}
+			q.park(c)
+		case c.next != nil && c.next.Priority == c.Priority:
+			return c, 1, 0
+		default:
+			return c, c.room(), 0
 		}
-		if c.Shared.claim() {
-			return c, Counted
-		}
-		q.park(c)
 	}
-	return nil, 0
+	return nil, 0, 0
 }
 
-func (q *Queue) deliver(c *Consumer, l *lane, e *Entry, counted Flags) {
+// deliver gives a consumer entries that have left a lane, or have yet to wait in it.
+func (q *Queue) deliver(c *Consumer, l *lane, entries []Entry, counted Flags) {
 	core := q.core
-	if core.outgoingTo != c || core.outgoingCount == BatchSize {
+	if core.outgoingTo != c || core.outgoingCount+len(entries) > BatchSize {
 		core.handOut()
 		core.outgoingTo = c
 	}
-	d := &core.outgoing[uint(core.outgoingCount)%BatchSize]
-	core.outgoingCount++
-	q.counters.Delivered++
-	c.WindowBytes -= int(e.Size)
-	c.delivered++
-	q.describe(l, e, d, counted)
-	if c.Final {
-		q.counters.Sent++
-		l.leave(e)
+	bytes := q.lend(l, entries, core.outgoing[core.outgoingCount:], counted, c.Final)
+	c.WindowBytes -= bytes
+	c.delivered += uint64(len(entries))
+	core.outgoingBytes += bytes
+	core.outgoingCount += len(entries)
+	if q.counters.Delivered += uint64(len(entries)); c.Final {
+		q.counters.Sent += uint64(len(entries))
 	} else {
-		c.unsettled++
-		l.hold(e)
+		c.unsettled += len(entries)
 	}
 	if !c.hasRoom() {
 		core.handOut() // which may renew its window
@@ -169,9 +184,9 @@ func (q *Queue) deliver(c *Consumer, l *lane, e *Entry, counted Flags) {
 
 func (c *Core) handOut() {
 	if n := c.outgoingCount; n > 0 {
-		to := c.outgoingTo
-		c.outgoingCount, c.outgoingTo = 0, nil
-		c.host.Deliver(to, c.outgoing[:n])
+		to, bytes := c.outgoingTo, c.outgoingBytes
+		c.outgoingCount, c.outgoingBytes, c.outgoingTo = 0, 0, nil
+		c.host.Deliver(to, c.outgoing[:n], bytes)
 	}
 }
 

@@ -30,7 +30,7 @@ const (
 // A Host is the rest of the engine, as queues see it.
 type Host interface {
 	// Deliver takes messages to a consumer, and keeps no hold of the slice. It may call Credit.
-	Deliver(c *Consumer, deliveries []Delivery)
+	Deliver(c *Consumer, deliveries []Delivery, bytes int)
 	// Release takes back one reference to a message from that heap.
 	Release(m message.Ref, home int)
 	// Load makes a message that comes back from the disk.
@@ -55,9 +55,12 @@ type Core struct {
 	letters   ring.Deque[Letter]
 	garbage   ring.Deque[garbage]
 
+	arriving, leaving [BatchSize]Entry // working memory
+
 	// Deliveries to one consumer, which the host gets together before the queue returns or calls anything else.
 	outgoing      [BatchSize]Delivery
 	outgoingCount int
+	outgoingBytes int
 	outgoingTo    *Consumer
 
 	heldBytes     int

@@ -76,13 +76,13 @@ func DelayOf(headers field.Table) (ms int64) {
 	return int64(min(f, 1<<62))
 }
 
-func (q *Queue) postpone(e *Entry, place *store.Place) {
-	d, now := q.delay, q.core.clock.Now()
+func (q *Queue) postpone(b *Batch, one []Entry) {
+	e, d, now := &one[0], q.delay, q.core.clock.Now()
 	d.arrived = max(now, d.arrived+1)
 	e.time = after(d.arrived, DelayOf(q.core.dialect.Headers(e.Message.Properties())))
 	key := delayKey(e.time, now)
 	l := q.delayLane(key)
-	if l.admit(e, place); key == 0 {
+	if l.admit(one, b); key == 0 {
 		q.await(l, e)
 	} else {
 		l.append(e)

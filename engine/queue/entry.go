@@ -41,6 +41,7 @@ type Entry struct {
 	Size, BodySize uint32
 	Home           uint8
 	Flags          Flags
+	position       uint8 // in the batch that it arrived with
 }
 
 const entryBytes = int(unsafe.Sizeof(Entry{}))

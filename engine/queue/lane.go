@@ -62,14 +62,25 @@ func (q *Queue) newLane(key uint64) *lane {
 	return &lane{queue: q, id: store.LaneID{Queue: q.ID, Lane: key}, returnedDue: store.Never, pagedDue: store.Never, isAside: q.Kind == Quorum && key >= firstAside}
 }
 
-// admit numbers an entry and logs it, if it is to be.
-func (l *lane) admit(e *Entry, place *store.Place) {
-	if e.seq = l.nextSeq; e.time < l.lastTime {
-		l.orderedSeq = e.seq
+// admit numbers entries, and logs those that are to be. They have come with that batch, if with any.
+func (l *lane) admit(entries []Entry, b *Batch) {
+	seq, time, flags := l.nextSeq, l.lastTime, Flags(0)
+	for i := range entries {
+		e := &entries[i]
+		if e.time < time {
+			l.orderedSeq = seq
+		}
+		e.seq, seq, time, flags = seq, seq+1, e.time, flags|e.Flags
 	}
-	l.lastTime = e.time
-	if l.nextSeq++; e.Flags&Persistent != 0 {
-		l.log(e, place)
+	l.nextSeq, l.lastTime = seq, time
+	for i := 0; flags&Persistent != 0 && i < len(entries); i++ {
+		switch e := &entries[i]; {
+		case !e.isLogged():
+		case b == nil:
+			l.log(e, &store.Place{})
+		default:
+			l.log(e, &b.places[e.position])
+		}
 	}
 }
 
@@ -186,7 +197,9 @@ func (l *lane) moveTo(to *lane, e *Entry) {
 		l.queue.core.disk.Moved(l.id)
 	}
 	l.hasMoved = true
-	to.admit(e, &store.Place{})
+	moved := []Entry{*e}
+	to.admit(moved, nil)
+	*e = moved[0]
 	to.append(e)
 }
 

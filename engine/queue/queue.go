@@ -225,25 +225,40 @@ func (q *Queue) dispatch() (spent int) {
 			e := l.pop(head)
 			q.kill(l, &e, Expired)
 		case len(q.getters) > 0:
-			e, then := l.pop(head), q.getters[0]
+			var d [1]Delivery
+			q.lend(l, []Entry{l.pop(head)}, d[:], 0, false)
+			then := q.getters[0]
 			q.getters = q.getters[1:]
 			q.counters.Got++
-			var d Delivery
-			q.describe(l, &e, &d, 0)
-			l.hold(&e)
 			q.core.handOut()
-			then(d, nil)
+			then(d[0], nil)
 		default:
-			if consumer, counted := q.claimConsumer(); consumer != nil {
-				e := l.pop(head)
-				q.deliver(consumer, l, &e, counted)
-			}
+			spent += q.deliverFrom(l, head)
 		}
 	}
 	if q.count == 0 {
 		q.answerGetters(nil)
 	}
 	return spent
+}
+
+// deliverFrom gives the next consumer its turn at a lane, and returns the bytes that it took after the head.
+func (q *Queue) deliverFrom(l *lane, head *Entry) (more int) {
+	c, most, counted := q.claimConsumer()
+	if c == nil {
+		return 0
+	}
+	entries, window := append(q.core.leaving[:0], l.pop(head)), c.WindowBytes
+	window -= int(entries[0].Size)
+	for len(entries) < most && more < min(window, queueTurnBytes) && q.count > 0 && q.nextLane() == l && q.Kind == Classic {
+		if head = l.head(); head == nil || head.time <= q.core.clock.Now() {
+			break
+		}
+		more += int(head.Size)
+		entries = append(entries, l.pop(head))
+	}
+	q.deliver(c, l, entries, counted)
+	return more
 }
 
 // ErrHoldsTooMuch refuses a get from a queue whose unsettled messages fill the memory for them.

@@ -45,9 +45,28 @@ const (
 // A count of returns has, from this bit on, how many of them were releases.
 const releasesShift = 32
 
-// describe fills in the delivery of an entry, which the lane must be the next to hold.
-func (q *Queue) describe(l *lane, e *Entry, d *Delivery, counted Flags) {
-	d.Message, d.Number, d.Slot, d.Flags = e.Message, 0, uint32(l.id.Lane)<<slotBits|l.held.vacant, e.Flags&Persistent|counted
+// lend makes the deliveries of entries, and returns their bytes. The lane holds them unless they are final.
+func (q *Queue) lend(l *lane, entries []Entry, deliveries []Delivery, counted Flags, final bool) (bytes int) {
+	lane, plain := uint32(l.id.Lane)<<slotBits, q.Kind == Classic && len(l.returns) == 0
+	deliveries = deliveries[:len(entries)]
+	for i := range entries {
+		e, d := &entries[i], &deliveries[i]
+		d.Message, d.Number, d.Flags = e.Message, 0, e.Flags&Persistent|counted
+		if bytes += int(e.Size); plain && e.seq >= l.deliveredSeq {
+			l.deliveredSeq = e.seq + 1
+		} else {
+			q.annotate(l, e, d)
+		}
+		if final {
+			l.leave(e)
+		} else {
+			d.Slot = lane | l.hold(e)
+		}
+	}
+	return bytes
+}
+
+func (q *Queue) annotate(l *lane, e *Entry, d *Delivery) {
 	switch {
 	case q.Kind == Stream:
 		d.Flags, d.Number = WithOffset, int64(e.seq)

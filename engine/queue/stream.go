@@ -81,17 +81,22 @@ func (q *Queue) place(c *Cursor) {
 	}
 }
 
-func (q *Queue) appendToStream(e *Entry, place *store.Place) {
+func (q *Queue) appendToStream(b *Batch, entries []Entry) {
 	s, l, c := q.stream, q.lane(0), q.core
-	e.time = c.clock.Now()
-	l.admit(e, place)
-	l.append(e)
+	for i := range entries {
+		entries[i].time = c.clock.Now()
+	}
+	l.admit(entries, b)
+	for i := range entries {
+		l.append(&entries[i])
+		s.unspilledBytes += int64(entries[i].Size)
+	}
 	if batch := c.disk.Barrier(); s.commitBatch != batch {
 		s.commitBatch = batch
 		q.commitLater()
 	}
 	s.commits[len(s.commits)-1] = l.nextSeq
-	if s.unspilledBytes += int64(e.Size); q.mustSpill() {
+	if q.mustSpill() {
 		q.schedule()
 	}
 }
@@ -124,7 +129,7 @@ func (q *Queue) stepStream() (spent int) {
 			continue
 		}
 		if spent += int(e.Size); q.wanted(c.Cursor, &e) {
-			q.deliver(c, l, &e, 0)
+			q.deliver(c, l, []Entry{e}, 0)
 		} else {
 			q.core.release(&e)
 		}

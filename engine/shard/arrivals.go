@@ -14,11 +14,11 @@ const batchBytes = 24 << 10
 // for those messages is looked up once.
 type batch struct {
 	queue.Batch
-	publisher    *Publisher
-	count, bytes int
-	numbers      [queue.BatchSize]int64 // of the confirms
-	confirmed    queue.Set              // those that have a number
-	shares       []share
+	publisher *Publisher
+	count     int
+	numbers   [queue.BatchSize]int64 // of the confirms
+	confirmed queue.Set              // those that have a number
+	shares    []share
 }
 
 type share struct {
@@ -56,7 +56,7 @@ func (s *Shard) arrive(p *Publisher, number int64) (*batch, *queue.Entry) {
 
 // takeInIfDue must be called between messages. It may call back any session.
 func (s *Shard) takeInIfDue() {
-	if b := s.arrivals.open; b.count == queue.BatchSize || b.bytes >= batchBytes || s.arrivals.sealed.Len() > 0 {
+	if b := s.arrivals.open; b.count == queue.BatchSize || b.Bytes >= batchBytes || s.arrivals.sealed.Len() > 0 {
 		s.takeIn()
 	}
 }
@@ -89,7 +89,7 @@ func (s *Shard) takeInAll() {
 		}
 		clear(b.shares)
 		b.Reset()
-		b.publisher, b.count, b.bytes, b.confirmed, b.shares = nil, 0, 0, 0, b.shares[:0]
+		b.publisher, b.count, b.confirmed, b.shares = nil, 0, 0, b.shares[:0]
 		if a.spare = append(a.spare, b); a.open.count > 0 {
 			a.seal()
 		}

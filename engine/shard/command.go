@@ -66,7 +66,7 @@ func (s *Shard) handleAll(commands []command) {
 				var e *queue.Entry
 				b, e = s.arrive(c.party.(*Publisher), c.number)
 				e.Message, e.Size, e.BodySize, e.Home, e.Flags = c.message, c.slot, c.bodySize, c.home, c.flags
-				b.bytes += int(c.slot)
+				b.Bytes += int(c.slot)
 			}
 			b.aim(c.queue)
 			i++

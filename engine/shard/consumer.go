@@ -120,22 +120,22 @@ func (c *Consumer) end() {
 }
 
 func (c *Consumer) receiveFromAfar(deliveries []queue.Delivery) {
+	bytes := 0
+	for i := range deliveries {
+		bytes += deliveries[i].Message.Size()
+	}
 	if c.receiver == nil {
 		for _, d := range deliveries {
 			c.Settle(d.Slot, queue.Unsent)
 		}
-	} else if c.receive(deliveries); c.noAck {
+	} else if c.receive(deliveries, bytes); c.noAck {
 		for _, d := range deliveries {
 			c.Sent(d.Slot)
 		}
 	}
 }
 
-func (c *Consumer) receive(deliveries []queue.Delivery) {
-	bytes := 0
-	for i := range deliveries {
-		bytes += deliveries[i].Message.Size()
-	}
+func (c *Consumer) receive(deliveries []queue.Delivery, bytes int) {
 	c.owedBytes += bytes
 	c.receiver.Deliver(deliveries)
 	switch {

@@ -122,7 +122,7 @@ func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
 			var e *queue.Entry
 			b, e = s.arrive(p, number)
 			e.Fill(m)
-			b.bytes += int(e.Size)
+			b.Bytes += int(e.Size)
 		}
 		b.aim(q)
 	}

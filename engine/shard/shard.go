@@ -184,7 +184,7 @@ func (h *host) Release(m message.Ref, home int) {
 	}
 }
 
-func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery) {
+func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery, bytes int) {
 	s, c := (*Shard)(h), seat.Owner.(*Consumer)
 	if c.shard != h.id {
 		for i := range deliveries {
@@ -193,7 +193,7 @@ func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery) {
 		}
 		return
 	}
-	if c.receive(deliveries); seat.Final {
+	if c.receive(deliveries, bytes); seat.Final {
 		for i := range deliveries {
 			s.Release(deliveries[i].Message)
 		}

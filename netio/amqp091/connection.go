@@ -23,6 +23,7 @@ import (
 type scratch struct {
 	decoded             wire091.Properties
 	converter           convert.Converter
+	echo                echo   // dropped before the turn ends
 	headers, properties []byte // where a message's properties are rewritten
 	_                   ring.Pad
 }
@@ -189,6 +190,7 @@ func (c *connection) send(w wire091.Writer) { c.Reply(w.End()) }
 
 // Flushing implements [loop.Handler].
 func (c *connection) Flushing() {
+	c.echo.drop(c.Shard)
 	for _, ch := range c.pending {
 		ch.endTurn()
 	}
@@ -217,6 +219,7 @@ func (c *connection) Closed(cause error) {
 	}
 	c.leave(func() {})
 	c.phase = finished
+	c.echo.drop(c.Shard)
 }
 
 // leave gives back all that the connection holds in the engine, and then calls then.

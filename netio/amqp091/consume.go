@@ -114,11 +114,30 @@ func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error)
 // Deliver implements [shard.Receiver].
 func (c *consumer) Deliver(deliveries []queue.Delivery) {
 	ch := c.channel
+	if ch.echo.holds(c, deliveries) {
+		ch.echo.send(c)
+	} else {
+		c.send(deliveries)
+	}
+	if c.noAck {
+		ch.lastTag += uint64(len(deliveries))
+		ch.traffic.DeliveredNoAck += uint64(len(deliveries))
+	} else {
+		ch.traffic.Delivered += uint64(len(deliveries))
+		ch.await(c.Consumer, deliveries, true)
+	}
+}
+
+// numbered deliveries carry their number in a header.
+const numbered = queue.WithOffset | queue.WithReturns
+
+func (c *consumer) send(deliveries []queue.Delivery) {
+	ch := c.channel
 	b, tag := ch.Conn.Buffer(0), ch.lastTag
 	for i := range deliveries {
 		d := &deliveries[i]
 		route, properties, body := d.Message.Parts()
-		if d.Flags&(queue.WithOffset|queue.WithReturns) != 0 || convert.IsForeign(properties) {
+		if d.Flags&numbered != 0 || convert.IsForeign(properties) {
 			properties = ch.adapt(*d)
 		}
 		if room := contentRoom(properties, body); cap(b)-len(b) < room {
@@ -129,13 +148,7 @@ func (c *consumer) Deliver(deliveries []queue.Delivery) {
 		b = c.start.Append(b, tag+uint64(i)+1, d.Flags&queue.Redelivered != 0, route)
 		b = ch.appendContent(b, d.Message, properties, body)
 	}
-	if ch.Conn.Commit(b); c.noAck {
-		ch.lastTag += uint64(len(deliveries))
-		ch.traffic.DeliveredNoAck += uint64(len(deliveries))
-	} else {
-		ch.traffic.Delivered += uint64(len(deliveries))
-		ch.await(c.Consumer, deliveries, true)
-	}
+	ch.Conn.Commit(b)
 }
 
 func (ch *channel) countRedelivery(flags queue.Flags) {
@@ -147,7 +160,7 @@ func (ch *channel) countRedelivery(flags queue.Flags) {
 // adapt returns the properties of a delivery as those of 0-9-1, with its number, if it has one, as a header.
 func (c *connection) adapt(d queue.Delivery) []byte {
 	name, properties := "x-delivery-count", c.converter.To091(d.Message.Properties(), c.frameMax)
-	if d.Flags&(queue.WithOffset|queue.WithReturns) == 0 {
+	if d.Flags&numbered == 0 {
 		return properties
 	}
 	if d.Flags&queue.WithOffset != 0 {
