@@ -56,6 +56,9 @@ func (b *Broker) report() time.Duration {
 	defer b.reporting.Unlock()
 	used, watermark := b.engine.Memory()
 	overhead := b.goMemory.measure(used > watermark/4*3 && watermark > 0, watermark/16)
+	if b.loops != nil {
+		overhead += b.loops.SharedBytes()
+	}
 
 	// If the free space cannot be read, a write that fails still raises the alarm.
 	free, err := b.dir.FreeBytes()

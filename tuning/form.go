@@ -261,19 +261,19 @@ func tcpListener(listeners *[]Listener, secure bool) form {
 	}}
 }
 
-func unixListener(listeners *[]Listener) form {
+func unixListener(listeners *[]Listener, network string) form {
 	// sun_path holds 108 bytes, the closing NUL included.
 	return form{"a path of 1 to 107 bytes", func(_, value string) error {
 		if value == "" || len(value) > 107 || strings.Contains(value, "\x00") {
 			return errForm
 		}
-		return addListener(listeners, Listener{"unix", value, false}, false)
+		return addListener(listeners, Listener{network, value, false}, false)
 	}}
 }
 
 // addListener refuses a repeated address, which SO_REUSEPORT would let through.
 func addListener(listeners *[]Listener, listener Listener, mayRepeat bool) error {
-	if !mayRepeat && slices.ContainsFunc(*listeners, func(l Listener) bool { return l.Network == listener.Network && l.Address == listener.Address }) {
+	if !mayRepeat && slices.ContainsFunc(*listeners, func(l Listener) bool { return l.Address == listener.Address }) {
 		return errors.New("another listener has the same address")
 	}
 	*listeners = append(*listeners, listener)

@@ -14,7 +14,7 @@ import (
 
 // Listener is an address on which the broker accepts connections.
 type Listener struct {
-	Network string // "tcp" or "unix"
+	Network string // "tcp", "unix" or "shm"
 	Address string // host:port, where an empty host means every interface, or a path
 	TLS     bool   // whether connections start with a handshake under the TLS options of its service
 }
@@ -136,10 +136,12 @@ func (d *draft) brokerRows() []setting {
 			meaning: "Where to accept AMQP. A port alone means every interface; port 0 picks a free port."},
 		{key: "listeners.tcp", form: none(),
 			meaning: "Opens no TCP listener."},
-		{key: "listeners.unix.NAME", form: unixListener(&d.Listeners),
+		{key: "listeners.unix.NAME", form: unixListener(&d.Listeners, "unix"),
 			meaning: "A Unix socket on which to accept AMQP."},
+		{key: "listeners.shm.NAME", form: unixListener(&d.Listeners, "shm"),
+			meaning: "A Unix socket on which to offer AMQP through [shared memory](shared-memory.md)."},
 		{key: "proxy_protocol", preset: "false", form: boolean(&d.ProxyProtocol),
-			meaning: "Whether each AMQP connection must start with a PROXY header."},
+			meaning: "Whether each AMQP connection, unless through shared memory, must start with a PROXY header."},
 		{key: "connection_max", preset: "infinity", form: integer(&d.ConnectionMax, 1, maxInt32).orZero("infinity"),
 			meaning: "The most connections, of all protocols together."},
 

@@ -47,6 +47,9 @@ func (a *acceptor) ready(netpoll.IOEvent) {
 
 func (a *acceptor) adopt(fd int, peer unix.Sockaddr) {
 	c := &Conn{loop: a.loop, listener: a.listener, fd: fd, peer: peer}
+	if a.listener.shared && !a.offerRings(c) {
+		return
+	}
 	if _, isUnix := peer.(*unix.SockaddrUnix); isUnix {
 		c.loop = slices.MinFunc(a.loop.group.loops, func(a, b *loop) int {
 			return cmp.Compare(a.connections.Load(), b.connections.Load())

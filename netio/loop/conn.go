@@ -52,6 +52,7 @@ type Conn struct {
 	peer     unix.Sockaddr
 	proxied  *proxied // nil without the PROXY protocol
 	records  *records // nil without TLS
+	shared   *shared  // nil unless the bytes go through shared memory
 
 	kept           []byte // input of earlier reads
 	taken          int    // of kept, by the handler
@@ -75,7 +76,10 @@ type Conn struct {
 
 func (c *Conn) start() {
 	c.loop.sources[c.fd] = c
-	if c.listener.tls != nil || c.listener.service.ProxyProtocol {
+	if c.shared != nil {
+		c.shared.start()
+		c.handler = c.listener.protocol(c) // no proxy can stand between
+	} else if c.listener.tls != nil || c.listener.service.ProxyProtocol {
 		c.handler = newOpening(c)
 	} else {
 		c.handler = c.listener.protocol(c)
@@ -112,7 +116,10 @@ func (c *Conn) watch(want interest) {
 }
 
 func (c *Conn) watchActive() {
-	if c.blocked {
+	if c.shared != nil {
+		c.watch(watchInput)
+		c.shared.watch()
+	} else if c.blocked {
 		c.watch(watchBoth)
 	} else {
 		c.watch(watchInput)
@@ -162,6 +169,9 @@ func (c *Conn) read() {
 func (c *Conn) receive(into []byte) (int, unix.Errno) {
 	if c.records != nil {
 		return c.readSealed(into)
+	}
+	if c.shared != nil {
+		return c.shared.receive(into)
 	}
 	return read(c.fd, into)
 }
@@ -241,7 +251,9 @@ func (c *Conn) finish(cause error) {
 	}
 	c.closed, c.mute, c.kept, c.taken = true, true, nil, 0
 	c.loop.shard.Stop(&c.deadline)
-	c.loop.forget(c.fd)
+	if c.loop.forget(c.fd); c.shared != nil {
+		c.shared.close()
+	}
 	c.handler.Closed(cause)
 	if c.output.discard(c.loop); c.records != nil {
 		c.records.sealed.discard(c.loop)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lepusmq/lepus/engine/shard"
@@ -31,6 +32,8 @@ type Group struct {
 	// computing has a place for each TLS handshake that may use a CPU now, so that
 	// a storm of them does not crowd out the loops.
 	computing chan struct{}
+
+	mappings atomic.Int64 // of connections through shared memory
 
 	running      sync.WaitGroup
 	connections  sync.WaitGroup

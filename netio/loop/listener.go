@@ -32,6 +32,7 @@ type Listener struct {
 	service   *tuning.Service
 	protocol  Protocol
 	tls       *tls.Config // nil if it is plain
+	shared    bool        // its connections go through shared memory
 	acceptors []*acceptor
 
 	mu     sync.Mutex // guards what follows, and calls to Steering
@@ -49,7 +50,7 @@ func (g *Group) Listen(service *tuning.Service, address tuning.Listener, config 
 		}
 	}
 	bind := ln.bindTCP
-	if address.Network == "unix" {
+	if ln.shared = address.Network == "shm"; ln.shared || address.Network == "unix" {
 		bind = ln.bindUnix
 	}
 	if err := bind(address.Address); err != nil {
@@ -189,7 +190,9 @@ func (ln *Listener) bindUnix(path string) error {
 	if err != nil {
 		return err
 	}
-	ln.Addr = addr
+	if ln.Addr = addr; ln.shared {
+		ln.Addr = &net.UnixAddr{Net: "shm", Name: path}
+	}
 	ln.add(fd)
 	return nil
 }

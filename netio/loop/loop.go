@@ -55,6 +55,7 @@ type loop struct {
 	iovecs  []unix.Iovec
 	dirty   []*Conn // have output to flush
 	resumed []*Conn // may have input that they were paused on
+	rings   polling
 	spinner spinner
 	worked  bool // since the last turn ended
 	halted  bool
@@ -107,8 +108,7 @@ func (l *loop) run(cpu int, pin bool, started chan<- error) {
 func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error {
 	l.shard.SetTime(l.group.now())
 	if fd == l.bell {
-		l.endTurn()
-		l.afterTurn()
+		l.takeTurns()
 	} else {
 		lone := l.spinner.idle()
 		l.spinner.worked(l.shard.Now())
@@ -116,6 +116,7 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 			drainCounter(l.alarm)
 			l.alarms = 0
 		} else if s := l.sources[fd]; s != nil {
+			l.rings.eventAt = l.shard.Now()
 			s.ready(events)
 		}
 		// The event that ends an idle time is likely to be alone, so its answer does
@@ -161,16 +162,28 @@ func (l *loop) busy() bool {
 	return len(l.dirty) > 0 || len(l.resumed) > 0 || l.shard.Busy()
 }
 
-// afterTurn lets the poller go on or sleep.
-func (l *loop) afterTurn() {
-	switch now := l.shard.Now(); {
-	case l.worked || l.busy():
-		l.worked = false
-		l.spinner.worked(now)
-	case l.spinner.keepPolling(now):
-		giveWay()
-	default:
-		drainCounter(l.bell)
-		l.shard.Sleep()
+// takeTurns ends the turn of the poller's batch and, for a spell, takes more
+// that look only at shared memory. Then it lets the poller go on or sleep.
+func (l *loop) takeTurns() {
+	now := l.shard.Now()
+	for until := now + l.rings.spell(now); ; now = l.shard.Now() {
+		l.worked = l.rings.poll(now) || l.worked
+		switch l.endTurn(); {
+		case l.worked || l.busy():
+			l.worked = false
+			l.spinner.worked(now)
+		case l.spinner.keepPolling(now):
+			if now >= until {
+				giveWay()
+			}
+		case l.rings.rest(now):
+			drainCounter(l.bell)
+			l.shard.Sleep()
+			return
+		}
+		if now >= until || l.halted {
+			return
+		}
+		l.shard.SetTime(l.group.now())
 	}
 }

@@ -131,7 +131,7 @@ func (c *Conn) flushOutput(last bool) {
 func (c *Conn) send(o *output) (sent int) {
 	for o.size() > 0 && !c.blocked && !c.mute {
 		offered := c.loop.gather(o)
-		n, errno := writev(c.fd, c.loop.iovecs)
+		n, errno := c.transmit(c.loop.iovecs)
 		clear(c.loop.iovecs)
 		o.advance(c.loop, n)
 		sent += n
@@ -146,6 +146,13 @@ func (c *Conn) send(o *output) (sent int) {
 		o.discard(c.loop)
 	}
 	return sent
+}
+
+func (c *Conn) transmit(iovecs []unix.Iovec) (int, unix.Errno) {
+	if c.shared != nil {
+		return c.shared.send(iovecs)
+	}
+	return writev(c.fd, iovecs)
 }
 
 // Written returns how many bytes of output the kernel has taken in all. Under
