@@ -80,6 +80,12 @@ linters:
           allow: [github.com/lepusmq/lepus/codec]
           deny:
             - { pkg: github.com/lepusmq/lepus, desc: codec is the lowest layer }
+        shm:
+          list-mode: lax
+          files: ["${config-path}/netio/shm/**", "!$test"]
+          allow: [github.com/lepusmq/lepus/netio/shm]
+          deny:
+            - { pkg: github.com/lepusmq/lepus, desc: a client that imports it must not get the broker too }
         ebpf:
           list-mode: lax
           files: ["${config-path}/ebpf/**", "!$test"]
@@ -98,6 +104,7 @@ linters:
           allow:
             - github.com/lepusmq/lepus/bench
             - github.com/lepusmq/lepus/codec
+            - github.com/lepusmq/lepus/netio/shm
             - github.com/lepusmq/lepus/tuning
           deny:
             - { pkg: github.com/lepusmq/lepus, desc: bench reaches a broker only over the wire }

@@ -30,6 +30,7 @@ race:
 	go test -race -count=1 ./...
 	LEPUS_TEST_CORES=1 go test -race -count=1 ./test
 	LEPUS_TEST_CORES=8 go test -race -count=1 ./test
+	LEPUS_TEST_SHM=1 go test -race -count=1 ./test
 
 lint:
 	go vet -tags browser ./...

@@ -15,6 +15,7 @@ type scheme struct {
 var schemes = map[string]scheme{
 	"amqp":  {port: 5672, connect: connectTCP, drive: driveAMQP},
 	"amqps": {port: 5671, connect: connectTCP, drive: driveAMQP, secure: true},
+	"shm":   {connect: connectShared, drive: driveAMQP},
 	"nats":  {port: 4222, connect: connectTCP, drive: driveNATS},
 }
 

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ type Target struct {
 	// PID is the broker's process on this machine, or 0 to leave its CPU time unmeasured.
 	PID int
 
-	scheme, host   string
+	scheme, host   string // for shm, host is the path of the socket
 	port           uint16
 	user, password string
 	vhost          string
@@ -44,12 +45,16 @@ func ParseTarget(text string) (Target, error) {
 		return Target{}, fmt.Errorf("want [label=]amqp://[user:password@]host[:port][/vhost], with one of the schemes %s", strings.Join(Schemes(), ", "))
 	case err != nil || strings.Contains(u.EscapedPath(), "@"):
 		return Target{}, errors.New("malformed: check the port, and percent-encode the user, password and vhost")
+	case t.scheme == "shm":
+		if err := t.locateShared(u); err != nil {
+			return Target{}, err
+		}
 	case strings.ContainsAny(text, "?#"):
 		return Target{}, errors.New("a query or fragment is not supported: percent-encode ? and #")
 	case u.Hostname() == "":
 		return Target{}, errors.New("the host is missing")
 	}
-	if t.host, t.port = u.Hostname(), scheme.port; scheme.secure {
+	if t.host, t.port = cmp.Or(t.host, u.Hostname()), scheme.port; scheme.secure {
 		t.tls = &tls.Config{ServerName: t.host, DynamicRecordSizingDisabled: true}
 	}
 	if u.Port() != "" {
@@ -65,7 +70,7 @@ func ParseTarget(text string) (Target, error) {
 			t.password = password
 		}
 	}
-	if len(u.Path) > 1 {
+	if len(u.Path) > 1 && t.scheme != "shm" {
 		t.vhost = u.Path[1:]
 	}
 	if len(t.vhost) > 255 {
@@ -107,8 +112,13 @@ func ParseTargets(urls []string, pids []int) ([]Target, error) {
 	return targets, nil
 }
 
-// Address returns the host and port.
-func (t Target) Address() string { return net.JoinHostPort(t.host, strconv.Itoa(int(t.port))) }
+// Address returns the host and port, or the path.
+func (t Target) Address() string {
+	if t.scheme == "shm" {
+		return t.host
+	}
+	return net.JoinHostPort(t.host, strconv.Itoa(int(t.port)))
+}
 
 // String returns the label, so that formatting a Target shows no password.
 func (t Target) String() string { return t.Label }

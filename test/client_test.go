@@ -8,6 +8,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/lepusmq/lepus/netio/shm"
 )
 
 // A client is one channel of amqp091-go. Its lower-case methods fail the test on any error.
@@ -35,6 +37,9 @@ func brokerURI(t *testing.T) amqp.URI {
 
 func dial(t *testing.T) net.Conn {
 	t.Helper()
+	if sharedPath != "" {
+		return dialAddress(t, "shm", sharedPath)
+	}
 	uri := brokerURI(t)
 	return dialAddress(t, "tcp", net.JoinHostPort(uri.Host, fmt.Sprint(uri.Port)))
 }
@@ -43,7 +48,7 @@ func dial(t *testing.T) net.Conn {
 // hangs: the library's calls have no time limit of their own.
 func dialAddress(t *testing.T, network, address string) net.Conn {
 	t.Helper()
-	socket, err := net.DialTimeout(network, address, patience)
+	socket, err := openSocket(network, address)
 	check(t, err)
 	hangUp := func() { _ = socket.Close() }
 	watchdog := time.AfterFunc(3*patience, hangUp)
@@ -52,6 +57,13 @@ func dialAddress(t *testing.T, network, address string) net.Conn {
 		hangUp()
 	})
 	return socket
+}
+
+func openSocket(network, address string) (net.Conn, error) {
+	if network == "shm" {
+		return shm.Dial(address)
+	}
+	return net.DialTimeout(network, address, patience)
 }
 
 func open(t *testing.T, socket net.Conn, config amqp.Config) (*amqp.Connection, error) {

@@ -19,6 +19,9 @@ import (
 	wire "github.com/lepusmq/lepus/codec/wire091"
 )
 
+// sharedPath is where [dial] connects through shared memory, if it does.
+var sharedPath string
+
 func TestMain(m *testing.M) {
 	if isExternal {
 		m.Run()
@@ -28,7 +31,12 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	broker, err := startLepus(dataDir, everyProtocol(nil))
+	listeners := everyProtocol(nil)
+	if os.Getenv("LEPUS_TEST_SHM") != "" {
+		sharedPath = filepath.Join(dataDir, "shm")
+		listeners["listeners.shm.1"] = sharedPath
+	}
+	broker, err := startLepus(dataDir, listeners)
 	if err != nil {
 		log.Fatal(err)
 	}

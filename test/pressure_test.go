@@ -32,7 +32,9 @@ func (c *client) flood(queue string) {
 func stalledConsumer(t *testing.T, queue string, noAck bool) *raw {
 	t.Helper()
 	r := connectRaw(t)
-	check(t, r.socket.(*net.TCPConn).SetReadBuffer(256<<10))
+	if tcp, ok := r.socket.(*net.TCPConn); ok {
+		check(t, tcp.SetReadBuffer(256<<10))
+	}
 	r.call(1, wire.BasicConsumeOK, consumeFrame(1, queue, "tag", noAck))
 	return r
 }

@@ -4,6 +4,7 @@
 // lepus differs on purpose, a [departure] states both expectations.
 //
 //	LEPUS_TEST_CORES  shards of the embedded broker (2)
+//	LEPUS_TEST_SHM    if set, AMQP clients reach the embedded broker through shared memory
 //	LEPUS_TEST_URL    a running broker to test instead, with default settings
 //	LEPUS_TEST_PEER   "rabbitmq" if that broker is RabbitMQ
 //	LEPUS_TEST_MQTT   its host and port for MQTT; likewise _STOMP, _WEB_MQTT and _WEB_STOMP
