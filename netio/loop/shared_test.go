@@ -2,7 +2,6 @@ package loop
 
 import (
 	"bytes"
-	"crypto/rand"
 	"io"
 	"log/slog"
 	"net"
@@ -41,12 +40,6 @@ func dialShared(t *testing.T, ln *Listener, spin time.Duration) net.Conn {
 	return conn
 }
 
-func randomBytes(n int) []byte {
-	b := make([]byte, n)
-	_, _ = rand.Read(b)
-	return b
-}
-
 // Every exchange races with the other side's falling asleep, and a lost wake-up would hang it.
 func TestSharedMemoryEchoesWhoeverSleeps(t *testing.T) {
 	for _, loopSpin := range []string{"never", "always"} {
@@ -55,11 +48,11 @@ func TestSharedMemoryEchoesWhoeverSleeps(t *testing.T) {
 			for _, clientSpin := range []time.Duration{-1, 0} {
 				conn := dialShared(t, ln, clientSpin)
 				for size := range 300 {
-					sent := randomBytes(size)
+					sent := random(size)
 					send(t, conn, sent)
 					expect(t, conn, sent)
 				}
-				sent := randomBytes(3<<20 + 1) // fills both rings many times
+				sent := random(3<<20 + 1) // fills both rings many times
 				send(t, conn, sent)
 				expect(t, conn, sent)
 			}
@@ -97,7 +90,7 @@ func TestPausedRingsLetTheLoopSleepAndOutliveTheirClient(t *testing.T) {
 		return len(b), false
 	})
 	for _, leave := range []bool{false, true} {
-		conn, sent := dialShared(t, ln, 0), randomBytes(200<<10)
+		conn, sent := dialShared(t, ln, 0), random(200<<10)
 		send(t, conn, sent[:1])
 		eventually(t, "it is paused", func() bool { return paused.Load() != nil })
 		if send(t, conn, sent[1:]); leave {
@@ -120,7 +113,7 @@ func TestPausedRingsLetTheLoopSleepAndOutliveTheirClient(t *testing.T) {
 }
 
 func TestClosingSendsAllTheOutputThroughTheRingFirst(t *testing.T) {
-	sent := randomBytes(1 << 20)
+	sent := random(1 << 20)
 	ln := serveShared(t, "never", func(c *Conn, b []byte) (int, bool) {
 		echo(c, sent)
 		c.Close()
