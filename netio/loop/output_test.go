@@ -27,7 +27,7 @@ func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 			return b
 		}
 		share := func(size int) {
-			m, err := l.shard.NewMessage(nil, nil, size)
+			m, err := l.shard.NewMessage([]byte{0, 0}, nil, size)
 			if err != nil {
 				t.Fatal(err)
 			}

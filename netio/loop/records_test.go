@@ -143,7 +143,7 @@ func TestStalledReaderLeavesLittleEncryptedAndLosesNothing(t *testing.T) {
 		want = append(append(want, byte(i)), body...)
 	}
 	ln, config := serveWith(t, true, false, func(c *Conn, b []byte) (int, bool) {
-		m, err := c.Shard().NewMessage(nil, nil, len(body))
+		m, err := c.Shard().NewMessage([]byte{0, 0}, nil, len(body))
 		if err != nil {
 			panic(err)
 		}
