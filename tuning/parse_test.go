@@ -26,7 +26,7 @@ func layer(text string) []Assignment {
 
 func defaults() Settings {
 	s := Settings{
-		Listeners: []Listener{{"tcp", ":5672", false}}, Pin: "auto", Spin: "auto", Steering: "auto",
+		Listeners: []Listener{{"tcp", ":5672", false}}, Pin: "auto", Spin: "auto", Handoff: true, Steering: "auto",
 		FrameMax: 131072, ChannelMax: 2047, MaxMessageSize: 16 << 20,
 		Heartbeat: time.Minute, HandshakeTimeout: 10 * time.Second,
 		DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", LoopbackUsers: []string{"guest"},
@@ -80,6 +80,7 @@ var accepted = map[string]func(*Settings){
 	"tuning.cores=2 | tuning.cores=auto": func(*Settings) {},
 	"Tuning.Pin=FALSE":                   func(s *Settings) { s.Pin = "false" },
 	"tuning.spin=Always":                 func(s *Settings) { s.Spin = "always" },
+	"tuning.handoff=false":               func(s *Settings) { s.Handoff = false },
 	"tuning.steering=cbpf":               func(s *Settings) { s.Steering = "cbpf" },
 	"frame_max=4096":                     func(s *Settings) { s.FrameMax = 4096 },
 	"frame_max=8KB":                      func(s *Settings) { s.FrameMax = 8192 },

@@ -30,6 +30,7 @@ type Settings struct {
 	Cores    int    // 0 leaves the number to PlanCores
 	Pin      string // "auto", "true" or "false"
 	Spin     string // "auto", "always" or "never"
+	Handoff  bool
 	Steering string // "auto", "ebpf", "cbpf" or "hash"
 
 	FrameMax              int           // bytes
@@ -151,6 +152,8 @@ func (d *draft) brokerRows() []setting {
 			meaning: "Whether each loop's thread is bound to its CPU."},
 		{key: "tuning.spin", preset: "auto", form: word(&d.Spin, "auto", "always", "never"),
 			meaning: "Whether a loop without work keeps polling. With `auto`, a pinned loop does so for up to 200 µs while work comes that often."},
+		{key: "tuning.handoff", preset: "true", form: boolean(&d.Handoff),
+			meaning: "Whether a busy AMQP 0-9-1 connection moves to the loop of its queues, if that loop has room."},
 		{key: "tuning.steering", preset: "auto", form: word(&d.Steering, "auto", "ebpf", "cbpf", "hash"),
 			meaning: "How the kernel picks the loop for a new TCP connection."},
 

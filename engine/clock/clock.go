@@ -17,6 +17,9 @@ type Timer struct {
 // Pending reports whether the timer is set.
 func (t *Timer) Pending() bool { return t.position != 0 }
 
+// Due returns the time that the timer is set to, or last was.
+func (t *Timer) Due() int64 { return t.due }
+
 // DueBy reports whether the timer is set to fire at that time or sooner.
 func (t *Timer) DueBy(due int64) bool { return t.Pending() && t.due <= due }
 

@@ -3,13 +3,13 @@ package route
 // A Scratch is the working memory of [Table.Match], for one goroutine and any
 // number of tables. The zero value is ready. It keeps no table or message alive.
 type Scratch[T any] struct {
-	words  []word     // of the routing key
+	words  []word             // of the routing key
 	met    []*entry[place[T]] // the conditions that the headers meet
-	labels []uint64   // of those that are terms
-	value  []byte     // one header's value in canonical form
-	starts []int      // of the headers, where a name repeats
-	table  []byte     // the same headers, without the repeats
-	seen   Seen       // the nodes or bindings that can be reached in several ways
+	labels []uint64           // of those that are terms
+	value  []byte             // one header's value in canonical form
+	starts []int              // of the headers, where a name repeats
+	table  []byte             // the same headers, without the repeats
+	seen   Seen               // the nodes or bindings that can be reached in several ways
 }
 
 // Seen is a set of numbers that empties in constant time: a slot counts only if

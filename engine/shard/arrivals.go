@@ -130,8 +130,10 @@ func (s *Shard) enqueue(b *batch, share share) {
 		i := rest.First()
 		s.confirm(p, b.numbers[i], refused>>i&1 != 0)
 	}
-	if answered != 0 && p.shard == s.id {
-		p.advance()
+	if p.shard == s.id {
+		if p.session.vote(s.id, share.which.Len()); answered != 0 {
+			p.advance()
+		}
 	}
 }
 

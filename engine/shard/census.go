@@ -116,6 +116,7 @@ type Census struct {
 
 // Census describes every connection.
 func (g *Group) Census() (census Census, err error) {
+	defer g.KeepSessions()()
 	for id, s := range g.shards {
 		var sessions []*Session
 		retired := map[string]Traffic{}
@@ -159,6 +160,7 @@ func (se *Session) describe() ConnectionInfo {
 
 // Dismiss closes the connections that have those IDs.
 func (g *Group) Dismiss(reason string, ids ...meta.Owner) error {
+	defer g.KeepSessions()()
 	chosen := map[meta.Owner]bool{}
 	for _, id := range ids {
 		chosen[id] = true

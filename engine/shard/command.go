@@ -10,12 +10,13 @@ type op uint8
 
 const (
 	// To a queue's shard.
-	opEnqueue op = iota // queue, party, message, size, body size, home, flags; number if a confirm is due
-	opRepeat            // the same, where the last command from that shard had the same message
-	opSettle            // queue, party, slot, outcome
-	opCredit            // queue, party, number of bytes
-	opAllow             // queue, party, number of deliveries
-	opAmend             // queue, party, slot
+	opEnqueue  op = iota // queue, party, message, size, body size, home, flags; number if a confirm is due
+	opRepeat             // the same, where the last command from that shard had the same message
+	opSettle             // queue, party, slot, outcome
+	opCredit             // queue, party, number of bytes
+	opAllow              // queue, party, number of deliveries
+	opAmend              // queue, party, slot
+	opRedirect           // queue, party, number of a shard
 
 	// To a session's shard.
 	opConfirm // party, number
@@ -38,6 +39,7 @@ const (
 	opGet
 	opSubscribe
 	opPoll
+	opDetain
 	opCancel
 )
 
@@ -98,6 +100,8 @@ func (s *Shard) handle(c *command) {
 		c.queue.Contents.Credit(&c.party.(*Consumer).seat, int(c.number))
 	case opAllow:
 		c.queue.Contents.Allow(&c.party.(*Consumer).seat, uint64(c.number))
+	case opRedirect:
+		s.redirect(c.party.(*Consumer), int(c.number))
 	case opAmend:
 		s.amend(&c.queue.Contents, c.slot, c.party.(Amendment))
 	case opConfirm, opRefuse:

@@ -43,19 +43,21 @@ type ConsumerSpec struct {
 
 // A Consumer joins a queue to a receiver, which may be on different shards.
 type Consumer struct {
-	shard int
 	queue *meta.Queue
+	noAck bool
 	_     ring.Pad // both shards read what is above
 
-	seat queue.Consumer // the queue's shard's
-	_    ring.Pad
+	// The queue's shard's.
+	seat        queue.Consumer
+	destination int // the session's shard
+	detained    []command
+	_           ring.Pad
 
 	ackTimeout  time.Duration // its own
 	session     *Session
 	receiver    Receiver // nil when it wants no more
 	windowBytes int
 	owedBytes   int // delivered, and not yet credited again
-	noAck       bool
 	starved     bool
 }
 
@@ -70,11 +72,14 @@ func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer,
 	if err != nil {
 		return nil, err
 	}
-	se.consumers++
-	c := &Consumer{shard: se.shard.id, queue: q, session: se, receiver: receiver, noAck: spec.NoAck, windowBytes: min(se.window(), firstWindowBytes)}
-	// A delivery from another core may find its consumer gone, and must then come back.
-	seat.Owner, seat.WindowBytes, seat.Final = c, c.windowBytes, spec.NoAck && q.Shard == c.shard
-	c.seat, c.ackTimeout = seat, ackTimeout
+	c := &Consumer{queue: q, session: se, receiver: receiver, noAck: spec.NoAck, seat: seat, ackTimeout: ackTimeout}
+	if se.consumers == nil {
+		se.consumers = map[*Consumer]struct{}{}
+	}
+	se.consumers[c] = struct{}{}
+	c.windowBytes = min(se.window(), firstWindowBytes)
+	c.seat.Owner, c.seat.WindowBytes = c, c.windowBytes
+	c.direct(se.shard.id)
 	return c, nil
 }
 
@@ -83,7 +88,9 @@ func (c *Consumer) AckTimeout() time.Duration {
 	return cmp.Or(c.ackTimeout, c.queue.Behaviour().AckTimeout)
 }
 
-func (se *Session) window() int { return max(sessionWindowBytes/se.consumers, smallestWindowBytes) }
+func (se *Session) window() int {
+	return max(sessionWindowBytes/len(se.consumers), smallestWindowBytes)
+}
 
 // Subscribe starts the deliveries, which follow the answer. If it fails, the
 // caller abandons the consumer.
@@ -108,7 +115,7 @@ func (c *Consumer) Abandon() {
 func (c *Consumer) detach() {
 	if c.receiver != nil {
 		c.receiver = nil
-		c.session.consumers--
+		delete(c.session.consumers, c)
 	}
 }
 
@@ -137,6 +144,7 @@ func (c *Consumer) receiveFromAfar(deliveries []queue.Delivery) {
 
 func (c *Consumer) receive(deliveries []queue.Delivery, bytes int) {
 	c.owedBytes += bytes
+	c.session.vote(c.queue.Shard, len(deliveries))
 	c.receiver.Deliver(deliveries)
 	switch {
 	case c.owedBytes < c.windowBytes/4 || c.starved:
@@ -175,8 +183,8 @@ func (se *Session) Drained() {
 
 // Settle ends a delivery as the client asked.
 func (c *Consumer) Settle(slot uint32, outcome queue.Outcome) {
-	if c.queue.Shard == c.shard {
-		c.session.shard.takeIn()
+	if s := c.session.shard; c.queue.Shard == s.id {
+		s.takeIn()
 		c.queue.Contents.Settle(&c.seat, slot, outcome)
 	} else {
 		c.session.tell(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: outcome})
@@ -202,7 +210,7 @@ func (se *Session) Get(name string, then func(*Consumer, queue.Delivery, Status,
 	}
 	// One stand-in serves a run of gets from the same queue.
 	if se.getter == nil || se.getter.queue != q {
-		se.getter = &Consumer{shard: se.shard.id, queue: q, session: se}
+		se.getter = &Consumer{queue: q, session: se}
 	}
 	se.ask(opGet, q, &request{consumer: se.getter, then: func(r *request) { then(r.consumer, r.delivery, r.status, r.err) }})
 }

@@ -97,8 +97,11 @@ func (g *Group) carryOut(effects meta.Effects) {
 	if effects.DeletedUser == "" && effects.DeletedVHost == nil {
 		return
 	}
+	defer g.KeepSessions()()
 	for _, s := range g.shards {
+		release := g.KeepSessions()
 		s.Post(func() {
+			defer release()
 			for se := range s.connections {
 				if c := se.client.(Connection); se.vhost == effects.DeletedVHost {
 					c.Dismiss(fmt.Sprintf("vhost '%s' is deleted", se.vhost.Name))

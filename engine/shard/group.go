@@ -31,15 +31,18 @@ type Options struct {
 	// BudgetBytes of messages in memory make queues page to disk, and
 	// WatermarkBytes of all memory block publishers.
 	BudgetBytes, WatermarkBytes int64
+	// Handoff lets a busy session move to the shard of its queues.
+	Handoff bool
 }
 
 // A Group is the shards of one broker.
 type Group struct {
 	Options
-	shards    []*Shard
-	gauge     gauge
-	watermark atomic.Int64
-	stopped   chan struct{}
+	shards     []*Shard
+	gauge      gauge
+	watermark  atomic.Int64
+	stopped    chan struct{}
+	standstill standstill
 }
 
 // NewGroup recovers the store's messages into their queues. The shards are all awake.

@@ -66,6 +66,7 @@ func (p *Publisher) advance() {
 		}
 	}
 	if p.resolved != before {
+		p.session.unconfirmed -= int(p.resolved - before)
 		p.answered()
 	}
 }
@@ -96,8 +97,12 @@ type lastRoute struct {
 // later, if it has outrun one.
 func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
 	s := p.session.shard
+	if p.shard != s.id {
+		p.shard = s.id // the session has moved, with nothing on its way
+	}
 	var number int64
 	if p.answered != nil {
+		p.session.unconfirmed++
 		p.pending.Push(uint32(len(queues)))
 		number = int64(p.resolved) + int64(p.pending.Len())
 	}
@@ -139,6 +144,7 @@ func (p *Publisher) publishAfar(m message.Ref, number int64, q *meta.Queue, firs
 	}
 	se := p.session
 	se.tell(q.Shard, &c)
+	se.vote(q.Shard, 1)
 	if box := se.shard.outboxes[q.Shard]; box.overflow.Len() > 0 && se.waits == 0 {
 		se.waits++
 		box.stalled.Push(stalledSender{se, box.moved + uint64(box.overflow.Len())})

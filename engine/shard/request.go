@@ -56,6 +56,10 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 		s.forwarder.run()
 		s.reply(r, nil)
 		return
+	case opDetain:
+		r.consumer.direct(nowhere)
+		s.reply(r, nil)
+		return
 	case opSync:
 		s.replyWhenSynced(r)
 		return

@@ -38,7 +38,10 @@ type Session struct {
 	heldBytes int64 // while it is blocked
 	blocked   bool
 
-	consumers  int
+	unconfirmed int
+	affinity    affinity
+
+	consumers  map[*Consumer]struct{}
 	starved    []*Consumer // owed credit while the client is congested
 	getter     *Consumer
 	ownsQueues bool
@@ -100,6 +103,15 @@ func (se *Session) stopWaiting() {
 func (se *Session) tell(to int, c *command) {
 	se.unfenced.add(to)
 	se.shard.post(to, c)
+}
+
+// tellAnywhere is tell for a shard that may be the session's own.
+func (se *Session) tellAnywhere(to int, c *command) {
+	if to == se.shard.id {
+		se.shard.handle(c)
+	} else {
+		se.tell(to, c)
+	}
 }
 
 func (se *Session) ask(verb op, q *meta.Queue, r *request) { se.askShard(q.Shard, verb, q, r) }

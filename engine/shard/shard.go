@@ -39,6 +39,7 @@ type Shard struct {
 	hasTasks atomic.Bool
 	mu       sync.Mutex
 	tasks    []func()
+	load     load
 	_        ring.Pad
 
 	clock.Clock
@@ -62,6 +63,9 @@ type Shard struct {
 	connected, channelsOpened uint64
 	connections               map[*Session]struct{}
 	retired                   map[*meta.VHost]*Traffic // of channels that have closed
+
+	messages       int64 // to and from its sessions
+	idled, idledAt int64
 
 	reported usage
 	stalls   map[*Session]stall
@@ -186,10 +190,10 @@ func (h *host) Release(m message.Ref, home int) {
 
 func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery, bytes int) {
 	s, c := (*Shard)(h), seat.Owner.(*Consumer)
-	if c.shard != h.id {
+	if c.destination != h.id {
 		for i := range deliveries {
 			d := &deliveries[i]
-			s.post(c.shard, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags, bodySize: uint32(d.Releases)})
+			s.forward(c, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags, bodySize: uint32(d.Releases)})
 		}
 		return
 	}
@@ -204,7 +208,7 @@ func (h *host) Load(m *message.Stored) (message.Ref, error) { return h.heap.Load
 
 func (h *host) Ended(seat *queue.Consumer) {
 	c := seat.Owner.(*Consumer)
-	(*Shard)(h).send(c.shard, &command{op: opEnded, party: c})
+	(*Shard)(h).forward(c, &command{op: opEnded, party: c})
 }
 
 func (h *host) Unused(q *queue.Queue) { (*Shard)(h).deleteQueue(q.Owner.(*meta.Queue)) }

@@ -28,15 +28,21 @@ type scratch struct {
 	_                   ring.Pad
 }
 
+// scratches has one for each loop, which makes it when it first needs it.
+type scratches [shard.MaxShards]*scratch
+
+func (all *scratches) of(s *shard.Shard) *scratch {
+	if all[s.ID()] == nil {
+		all[s.ID()] = new(scratch)
+	}
+	return all[s.ID()]
+}
+
 // Protocol returns AMQP 0-9-1 for a listener.
 func Protocol(s *front.Server) loop.Protocol {
-	scratches := new([shard.MaxShards]*scratch)
+	all := new(scratches)
 	return func(conn *loop.Conn) loop.Handler {
-		own := &scratches[conn.Shard().ID()]
-		if *own == nil {
-			*own = new(scratch)
-		}
-		c := &connection{scratch: *own, frameMax: s.Settings.FrameMax}
+		c := &connection{scratch: all.of(conn.Shard()), scratches: all, frameMax: s.Settings.FrameMax}
 		c.Start(s, conn, c)
 		return c
 	}
@@ -57,6 +63,7 @@ const (
 type connection struct {
 	front.Client
 	*scratch
+	scratches        *scratches
 	mechanism        string
 	clientProperties field.Table
 	phase            phase

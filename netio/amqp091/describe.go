@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/front"
 )
@@ -68,4 +69,21 @@ func Prepare(exchange, key string, properties *wire091.Properties, body []byte) 
 	}
 	in.envelope.Properties, in.envelope.Headers = properties.AppendTo(nil), properties.Headers()
 	return &shard.Publication{Route: in.route, Body: body, Traits: traits, Envelope: in.envelope}, nil
+}
+
+var _ shard.Traveller = (*connection)(nil)
+
+// Arrive implements [shard.Traveller].
+func (c *connection) Arrive(s *shard.Shard) {
+	c.scratch = c.scratches.of(s)
+	c.Client.Arrive(s)
+}
+
+// Timers implements [shard.Traveller].
+func (c *connection) Timers() []*clock.Timer {
+	timers := c.PulseTimers()
+	for _, ch := range c.channels {
+		timers = append(timers, ch.unacked.Timer())
+	}
+	return timers
 }

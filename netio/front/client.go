@@ -232,3 +232,12 @@ func (c *Client) Warn(what string, cause error) {
 	}
 	c.Log.Warn(what, attrs...)
 }
+
+// Depart is a part of [shard.Traveller].
+func (c *Client) Depart() bool { return !c.IsAsking() && c.Conn.Depart() }
+
+// Arrive is a part of [shard.Traveller].
+func (c *Client) Arrive(s *shard.Shard) {
+	c.Shard = s
+	c.Conn.Arrive(s)
+}

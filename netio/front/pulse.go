@@ -68,3 +68,8 @@ func (c *Client) SendBeats(period time.Duration, beat string) {
 	}
 	c.Shard.After(timer, period/2)
 }
+
+// PulseTimers returns the client's own timers, for a [shard.Traveller].
+func (c *Client) PulseTimers() []*clock.Timer {
+	return []*clock.Timer{&c.pulse.listening, &c.pulse.beating}
+}

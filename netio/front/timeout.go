@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
@@ -24,6 +25,9 @@ func (u *Unacked) Start(c *Client, takeBack func(late map[*shard.Consumer]bool))
 
 // Stop undoes [Unacked.Start]. It comes before [Client.Leave].
 func (u *Unacked) Stop() { u.client.Shard.Stop(&u.overdue) }
+
+// Timer returns the one that [Unacked.Stop] stops, for a [shard.Traveller].
+func (u *Unacked) Timer() *clock.Timer { return &u.overdue }
 
 // Due starts the ack timeout of what is delivered to a consumer now, and returns when it ends.
 func (u *Unacked) Due(from *shard.Consumer) int64 {

@@ -85,7 +85,11 @@ func (a *acceptor) resume() {
 // forget closes a descriptor. It leaves the poller first, since a child process
 // that is being started may share it for a moment and keep it there.
 func (l *loop) forget(fd int) {
+	l.unwatch(fd)
+	_ = unix.Close(fd)
+}
+
+func (l *loop) unwatch(fd int) {
 	delete(l.sources, fd)
 	_ = l.poller.Delete(fd)
-	_ = unix.Close(fd)
 }

@@ -74,6 +74,7 @@ func (g *Group) Listen(service *tuning.Service, address tuning.Listener, config 
 func (g *Group) Unlisten(ln *Listener) {
 	g.listeners = slices.DeleteFunc(g.listeners, func(other *Listener) bool { return other == ln })
 	ln.close()
+	defer g.engine.KeepSessions()()
 	g.onEach(func(l *loop) {
 		for _, s := range l.sources {
 			if c, ok := s.(*Conn); ok && c.listener == ln {

@@ -111,7 +111,7 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 		l.takeTurns()
 	} else {
 		lone := l.spinner.idle()
-		l.spinner.worked(l.shard.Now())
+		l.noteWork()
 		if fd == l.alarm {
 			drainCounter(l.alarm)
 			l.alarms = 0
@@ -132,6 +132,11 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 		return gneterrors.ErrEngineShutdown
 	}
 	return nil
+}
+
+func (l *loop) noteWork() {
+	l.spinner.worked(l.shard.Now())
+	l.shard.Idled(l.spinner.idled)
 }
 
 func (l *loop) endTurn() {
@@ -171,7 +176,7 @@ func (l *loop) takeTurns() {
 		switch l.endTurn(); {
 		case l.worked || l.busy():
 			l.worked = false
-			l.spinner.worked(now)
+			l.noteWork()
 		case l.spinner.keepPolling(now):
 			if now >= until {
 				giveWay()

@@ -28,6 +28,7 @@ type spinner struct {
 	window    int64
 	idleSince int64 // zero while there is work
 	polledAt  int64 // zero unless it is spinning
+	idled     int64 // in all, up to the last work
 	askedAt   int64
 	restUntil int64
 }
@@ -41,6 +42,7 @@ func (s *spinner) worked(now int64) {
 		return
 	}
 	s.noteLoss(now)
+	s.idled += now - s.idleSince
 	if gap := now - s.idleSince; gap <= longestSpin {
 		s.window = min(max(2*gap, s.window-s.window/16, shortestSpin), longestSpin)
 	} else if s.window /= 2; s.window < shortestSpin {

@@ -1,0 +1,40 @@
+package loop
+
+import (
+	"slices"
+
+	"github.com/lepusmq/lepus/engine/shard"
+)
+
+// Depart takes the connection off its loop, unless it is ending. It is called from a
+// task or a timer, and nothing may use the connection until [Conn.Arrive].
+func (c *Conn) Depart() bool {
+	if c.mute || c.closing || c.deadline.Pending() || c.shared != nil && c.shared.fault != nil {
+		return false
+	}
+	l, same := c.loop, func(other *Conn) bool { return other == c }
+	c.handler.Flushing()
+	l.dirty, l.resumed = slices.DeleteFunc(l.dirty, same), slices.DeleteFunc(l.resumed, same)
+	if l.unwatch(c.fd); c.shared != nil {
+		l.unwatch(c.shared.Bell)
+		l.rings.active = slices.DeleteFunc(l.rings.active, func(s *shared) bool { return s == c.shared })
+		c.shared.polled = false
+	}
+	l.connections.Add(-1)
+	c.watched, c.dirty, c.resuming = watchNothing, false, false
+	return true
+}
+
+// Arrive puts the connection on the loop of a shard, from that loop's thread.
+func (c *Conn) Arrive(s *shard.Shard) {
+	c.loop = c.loop.group.loops[s.ID()]
+	c.loop.sources[c.fd] = c
+	c.loop.connections.Add(1)
+	c.listener.balance(c.loop)
+	if c.shared != nil {
+		c.shared.start()
+	}
+	c.watch(watchInput)
+	c.WantFlush()
+	c.Resume()
+}
