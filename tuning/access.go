@@ -45,7 +45,11 @@ func (d *draft) accessRows() []setting {
 			meaning: "How new passwords are hashed."},
 
 		{key: "auth_mechanisms.NAME", form: d.mechanism(),
-			meaning: "A SASL mechanism to offer, in the order of the names. Without any: `PLAIN` and `AMQPLAIN`."},
+			meaning: "A SASL mechanism to offer, in the order of the names. Without any: `PLAIN`, `AMQPLAIN` and `ANONYMOUS`."},
+		{key: "anonymous_login_user", preset: "guest", form: shortString(&d.AnonymousUser),
+			meaning: "The user that a client without credentials logs in as, or `none`."},
+		{key: "anonymous_login_pass", preset: "guest", form: password(&d.AnonymousPass),
+			meaning: "The password that it is taken to have given."},
 		{key: "ssl_cert_login_from", preset: "distinguished_name",
 			form:    word(&d.CertLoginFrom, "distinguished_name", "common_name", "subject_alternative_name").orAlias("subject_alt_name", "subject_alternative_name"),
 			meaning: "The part of a client's certificate that `EXTERNAL` takes as the user's name."},
@@ -125,17 +129,18 @@ func webAddress(field *string) form {
 
 func (d *draft) finishMechanisms() error {
 	if len(d.mechanisms) == 0 {
-		d.AuthMechanisms = []string{"PLAIN", "AMQPLAIN"}
+		d.AuthMechanisms = []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"}
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.mechanisms)) {
-		if mechanism := d.mechanisms[name]; mechanism == "ANONYMOUS" {
-			d.warn(d.origins["auth_mechanisms"], "auth_mechanisms."+name, "lepus does not offer anonymous login")
-		} else if !slices.Contains(d.AuthMechanisms, mechanism) {
+		if mechanism := d.mechanisms[name]; !slices.Contains(d.AuthMechanisms, mechanism) {
 			d.AuthMechanisms = append(d.AuthMechanisms, mechanism)
 		}
 	}
+	if d.AnonymousUser == "none" {
+		d.AnonymousUser, d.AuthMechanisms = "", slices.DeleteFunc(d.AuthMechanisms, func(name string) bool { return name == "ANONYMOUS" })
+	}
 	if len(d.AuthMechanisms) == 0 {
-		return d.conflict("auth_mechanisms", "lepus does not offer ANONYMOUS, so no way to log in is left")
+		return d.conflict("auth_mechanisms", "ANONYMOUS needs an anonymous_login_user, so no way to log in is left")
 	}
 	return nil
 }

@@ -42,7 +42,6 @@ var families = []family{
 		prevent_startup_if_node_was_reset management.restrictions.quorum_queue_replica_operations.disabled`, ""},
 	{lacking, "lepus does not have this protocol or plugin", `
 		{mqtt,amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.{topology,defaults}.*
-		session_max_per_connection link_max_per_session
 		stream.{listeners,num_acceptors,tcp_listen_options,initial_credits,credits_required_for_unblocking,frame_max,heartbeat}.*
 		stream.advertised_{host,port,tls_host,tls_port}`, ""},
 	{lacking, "it has an effect only with a back end that lepus does not have", `auth_ldap.* auth_oauth2.*`, ""},
@@ -53,7 +52,6 @@ var families = []family{
 	{lacking, "lepus seeds no users, policies or limits; put them in a definitions file", `
 		default_users.NAME.{vhost_pattern,password,configure,read,write,tags.*} default_policies.operator.NAME.*
 		default_limits.vhosts.NAME.{pattern,max_connections,max_queues}`, ""},
-	{lacking, "lepus does not offer anonymous login", `anonymous_login_{user,pass}`, "none"},
 	{lacking, "lepus cannot turn this feature off", `
 		deprecated_features.permit.NAME stomp.trailing_lf queue_types.{classic,quorum,stream}.enabled {classic,quorum,stream}_queues_enabled
 		` + serverTLS + `.reuse_sessions`, "true"},

@@ -38,7 +38,8 @@ func defaults() Settings {
 	s.TLS.Depth, s.TLSHandshakeTimeout = 10, 5*time.Second
 	s.DefaultUserTags, s.DefaultQueueType, s.PasswordHashing = []string{"administrator"}, "classic", "sha256"
 	s.DefaultPermissions.Configure, s.DefaultPermissions.Read, s.DefaultPermissions.Write = ".*", ".*", ".*"
-	s.AuthMechanisms, s.AuthBackends = []string{"PLAIN", "AMQPLAIN"}, []AuthBackend{{"internal", "internal"}}
+	s.AuthMechanisms, s.AuthBackends = []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"}, []AuthBackend{{"internal", "internal"}}
+	s.SessionMax, s.LinkMax, s.AnonymousUser, s.AnonymousPass = 64, 256, "guest", "guest"
 	s.CertLoginFrom, s.CertLoginSANType = "distinguished_name", "dns"
 	s.AuthHTTP.Method, s.AuthHTTP.Timeout = "get", 15*time.Second
 	s.AuthCache.Backend, s.AuthCache.AuthzBackend, s.AuthCache.TTL = "internal", "internal", 15*time.Second
@@ -202,18 +203,18 @@ var refused = map[string]string{
 	"disk_free_limit.absolute=-1":             "500MB or 2GiB",
 	"total_memory_available_override_value=0": "1 or more bytes, such as 500MB or 2GiB",
 
-	"hearbeat=1":                  `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
-	"default_psas=x":              `did you mean "default_pass"?`,
-	"listener.tcp.default=1":      `did you mean "listeners.tcp.default"?`,
-	"loopback_user=none":          `did you mean "loopback_users"?`,
-	"listeners.unix=/a":           `did you mean "listeners.unix.NAME"?`,
-	"listeners.ssl.1=5671":        "TLS needs ssl_options.certfile",
-	"net_tickime=1":               `did you mean "net_ticktime"?`,
-	"ssl_options.crl_check=peer":  "cannot honour: it does not check revocation lists",
-	"auth_backends.1=ldap":        "internal, http or cache",
-	"auth_backends.1=http":        "vhost_path and resource_path",
-	"auth_mechanisms.1=ANONYMOUS": "no way to log in is left",
-	"listeners.tcp.long.name=1":   "that lepus supports",
+	"hearbeat=1":                 `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
+	"default_psas=x":             `did you mean "default_pass"?`,
+	"listener.tcp.default=1":     `did you mean "listeners.tcp.default"?`,
+	"loopback_user=none":         `did you mean "loopback_users"?`,
+	"listeners.unix=/a":          `did you mean "listeners.unix.NAME"?`,
+	"listeners.ssl.1=5671":       "TLS needs ssl_options.certfile",
+	"net_tickime=1":              `did you mean "net_ticktime"?`,
+	"ssl_options.crl_check=peer": "cannot honour: it does not check revocation lists",
+	"auth_backends.1=ldap":       "internal, http or cache",
+	"auth_backends.1=http":       "vhost_path and resource_path",
+	"auth_mechanisms.1=ANONYMOUS anonymous_login_user=none": "no way to log in is left",
+	"listeners.tcp.long.name=1":                             "that lepus supports",
 
 	secure + "verify=verify_peer":                                "needs ssl_options.cacertfile",
 	secure + "fail_if_no_peer_cert=true":                         "needs ssl_options.verify = verify_peer",

@@ -35,6 +35,7 @@ type Settings struct {
 
 	FrameMax              int           // bytes
 	ChannelMax            int           // 0 means no limit but the protocol's
+	SessionMax, LinkMax   int           // of AMQP 1.0
 	MaxMessageSize        int           // bytes
 	ConsumerMaxPerChannel int           // 0 means no limit
 	Heartbeat             time.Duration // 0 proposes none
@@ -56,7 +57,9 @@ type Settings struct {
 	LoopbackUsers      []string
 	PasswordHashing    string // "sha256", "sha512" or "md5"
 
-	AuthMechanisms    []string      // of "PLAIN", "AMQPLAIN" and "EXTERNAL"; at least one
+	AuthMechanisms    []string // of "PLAIN", "AMQPLAIN", "EXTERNAL" and "ANONYMOUS"; at least one
+	AnonymousUser     string   // empty if nobody may log in without credentials
+	AnonymousPass     string
 	CertLoginFrom     string        // "distinguished_name", "common_name" or "subject_alternative_name"
 	CertLoginSANType  string        // "dns", "ip", "email", "uri" or "other_name"
 	CertLoginSANIndex int           // from 0
@@ -161,6 +164,10 @@ func (d *draft) brokerRows() []setting {
 			meaning: "The largest frame that a client may negotiate."},
 		{key: "channel_max", preset: "2047", form: integer(&d.ChannelMax, 0, 65535),
 			meaning: "The most channels on a connection; 0 means 65535."},
+		{key: "session_max_per_connection", preset: "64", form: integer(&d.SessionMax, 1, 1<<16),
+			meaning: "The most sessions on a connection of AMQP 1.0."},
+		{key: "link_max_per_session", preset: "256", form: integer(&d.LinkMax, 1, maxInt32),
+			meaning: "The most links in one of those."},
 		{key: "heartbeat", preset: "60", form: duration(&d.Heartbeat, time.Second, "seconds", 0, 65535),
 			meaning: "The heartbeat timeout proposed to clients; 0 proposes none. The client's answer is final."},
 		{key: "handshake_timeout", preset: "10000", form: duration(&d.HandshakeTimeout, time.Millisecond, "milliseconds", 1, maxInt32),

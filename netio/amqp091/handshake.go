@@ -4,26 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"runtime"
 	"strings"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/front"
 )
 
-// serverProperties give RabbitMQ's product and version, because clients choose
-// behaviour by them: kombu, for one, its kind of prefetch.
 var serverProperties = field.Table{}.
 	With("capabilities", field.Nested(capabilities(
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
-		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to"))).
-	With("information", field.String("lepus, a broker compatible with RabbitMQ")).
-	With("platform", field.String("lepus on "+runtime.Version())).
-	With("product", field.String("RabbitMQ")).
-	With("version", field.String(meta.RabbitMQVersion))
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to")))
 
 func capabilities(names ...string) (t field.Table) {
 	for _, name := range names {
@@ -42,9 +34,8 @@ func (c *connection) protocolHeader(b []byte) int {
 		c.finish()
 		return len(b)
 	}
-	cluster := c.Shard.State().ClusterName(cmp.Or(c.Settings.ClusterName, c.Settings.NodeName))
-	c.headers = field.Table(append(c.headers[:0], serverProperties...)).With("cluster_name", field.String(cluster))
-	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(c.headers).LongStr(strings.Join(c.mechanisms(), " ")).LongStr("en_US"))
+	c.headers = c.AppendIdentity(append(c.headers[:0], serverProperties...))
+	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(c.headers).LongStr(strings.Join(c.Mechanisms(), " ")).LongStr("en_US"))
 	c.phase = awaitingStartOK
 	return len(wire091.ProtocolHeader)
 }

@@ -5,15 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/netio/front"
 )
-
-// mechanisms returns the ways to log in that the client is offered.
-func (c *connection) mechanisms() []string {
-	return slices.DeleteFunc(slices.Clone(c.Settings.AuthMechanisms), func(name string) bool { return name == "EXTERNAL" && c.Conn.TLS() == nil })
-}
 
 func (c *connection) startOK(args *wire091.Reader) error {
 	properties, mechanism, response := args.Table(), string(args.ShortStr()), args.LongStr()
@@ -21,7 +15,7 @@ func (c *connection) startOK(args *wire091.Reader) error {
 	if err := args.Done(); err != nil {
 		return err
 	}
-	if !slices.Contains(c.mechanisms(), mechanism) {
+	if !slices.Contains(c.Mechanisms(), mechanism) {
 		return exceptionf(wire091.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
 	}
 	c.mechanism, c.clientProperties = mechanism, slices.Clone(properties)
@@ -32,7 +26,7 @@ func (c *connection) startOK(args *wire091.Reader) error {
 	}
 	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
 
-	switch err := c.logIn(response); {
+	switch err := c.LogInBy(mechanism, response); {
 	case err == nil:
 		s := &c.Settings
 		c.send(c.begin(0, wire091.ConnectionTune).Short(uint16(s.ChannelMax)).Long(uint32(s.FrameMax)).Short(uint16(s.Heartbeat / time.Second)))
@@ -47,19 +41,4 @@ func (c *connection) startOK(args *wire091.Reader) error {
 		c.finish()
 	}
 	return nil
-}
-
-func (c *connection) logIn(response []byte) error {
-	switch table := field.Table(response); {
-	case c.mechanism == "PLAIN":
-		return c.LogInPlain(response)
-	case c.mechanism == "EXTERNAL":
-		return c.LogInByCertificate()
-	case table.Check() != nil:
-		return front.ErrMalformedResponse
-	default:
-		login, _ := table.Get("LOGIN")
-		secret, _ := table.Get("PASSWORD")
-		return c.LogIn(string(login.Data), secret.Data)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/netio/access"
 	"github.com/lepusmq/lepus/netio/certs"
 )
@@ -26,13 +27,27 @@ func (c *Client) LogIn(user string, password []byte) error {
 	return c.logIn(access.Attempt{User: user, Password: password})
 }
 
-// LogInPlain is [Client.LogIn] with the response of SASL's PLAIN.
-func (c *Client) LogInPlain(response []byte) error {
-	parts := bytes.SplitN(response, []byte{0}, 3)
-	if len(parts) != 3 {
+// Mechanisms returns the SASL mechanisms that the client is offered.
+func (c *Client) Mechanisms() []string {
+	return slices.DeleteFunc(slices.Clone(c.Settings.AuthMechanisms), func(name string) bool { return name == "EXTERNAL" && c.Conn.TLS() == nil })
+}
+
+// LogInBy is [Client.LogIn] with the response to one of them.
+func (c *Client) LogInBy(mechanism string, response []byte) error {
+	switch parts, table := bytes.SplitN(response, []byte{0}, 3), field.Table(response); {
+	case mechanism == "EXTERNAL":
+		return c.LogInByCertificate()
+	case mechanism == "ANONYMOUS":
+		return c.LogIn(c.Settings.AnonymousUser, []byte(c.Settings.AnonymousPass))
+	case mechanism == "PLAIN" && len(parts) == 3:
+		return c.LogIn(string(parts[1]), parts[2])
+	case mechanism == "AMQPLAIN" && table.Check() == nil:
+		login, _ := table.Get("LOGIN")
+		secret, _ := table.Get("PASSWORD")
+		return c.LogIn(string(login.Data), secret.Data)
+	default:
 		return ErrMalformedResponse
 	}
-	return c.LogIn(string(parts[1]), parts[2])
 }
 
 // CertifiedName returns the name that the client's certificate proves, if it has such a one.
