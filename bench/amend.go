@@ -7,9 +7,10 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-// An amendment is a change that the broker must make to the headers of a subscription's messages.
+// An amendment is a change that the broker must make to one property of a subscription's messages.
 type amendment struct {
-	// valid judges the headers of the subscription's n-th delivery.
+	property wire091.Property
+	// valid judges that property of the subscription's n-th delivery.
 	valid func(sent, got field.Table, n uint64) bool
 	// passed has the header frame that was last found valid in each lane, to
 	// save judging it again. It is nil if no two deliveries are alike.
@@ -29,11 +30,16 @@ func (a *amendment) accepts(lane uint64, sent, got []byte) bool {
 	_, _, sentProperties, _ := wire091.ReadHeader(sent)
 	_, _, gotProperties, err := wire091.ReadHeader(got)
 	if err != nil || !bytes.HasPrefix(got, sent[:len(sent)-len(sentProperties)]) ||
-		a.sent.Decode(sentProperties) != nil || a.got.Decode(gotProperties) != nil ||
-		!a.valid(a.sent.Headers(), a.got.Headers(), n) {
+		a.sent.Decode(sentProperties) != nil || a.got.Decode(gotProperties) != nil {
 		return false
 	}
-	a.sent.Set(wire091.Headers, a.got.Headers())
+	before, _ := a.sent.Get(a.property)
+	after, present := a.got.Get(a.property)
+	if !a.valid(before, after, n) {
+		return false
+	} else if a.sent.Clear(a.property); present {
+		a.sent.Set(a.property, after)
+	}
 	if a.encoded = a.sent.AppendTo(a.encoded[:0]); !bytes.Equal(a.encoded, gotProperties) {
 		return false
 	}
@@ -55,7 +61,7 @@ func onlyNumber(t field.Table, want string) (int64, bool) {
 
 // numbered expects a stream's offsets.
 func numbered() *amendment {
-	return &amendment{valid: func(_, got field.Table, n uint64) bool {
+	return &amendment{property: wire091.Headers, valid: func(_, got field.Table, n uint64) bool {
 		offset, ok := onlyNumber(got, "x-stream-offset")
 		return ok && offset == int64(n)
 	}}
@@ -63,7 +69,7 @@ func numbered() *amendment {
 
 // negatedDelay expects x-delay with its sign changed.
 func negatedDelay(lanes uint64) *amendment {
-	return &amendment{passed: make([][]byte, lanes), valid: func(sent, got field.Table, _ uint64) bool {
+	return &amendment{property: wire091.Headers, passed: make([][]byte, lanes), valid: func(sent, got field.Table, _ uint64) bool {
 		asked, _ := onlyNumber(sent, "x-delay")
 		delay, ok := onlyNumber(got, "x-delay")
 		return ok && delay == -asked
@@ -80,7 +86,7 @@ func diedOnce(reason, queue, exchange, key string) *amendment {
 		return is(t, reasonName, reason) && is(t, queueName, queue) && is(t, exchangeName, exchange)
 	}
 	keys := field.Array(field.String(key))
-	return &amendment{passed: make([][]byte, 1), valid: func(_, got field.Table, _ uint64) bool {
+	return &amendment{property: wire091.Headers, passed: make([][]byte, 1), valid: func(_, got field.Table, _ uint64) bool {
 		deaths, _ := got.Get("x-death")
 		var death field.Table
 		for element := range deaths.Elements() {

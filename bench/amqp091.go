@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
@@ -11,21 +12,43 @@ import (
 // amqpDriver speaks AMQP 0-9-1, in which every workload can run.
 type amqpDriver struct {
 	*run
-	frameMax int // as agreed by the declaring connection
+	frameMax int           // as agreed by the declaring connection
+	replies  *subscription // of an RPC's publisher
 }
 
-func driveAMQP(r *run) (driver, error) { return &amqpDriver{run: r}, nil }
+func driveAMQP(r *run) (driver, error) {
+	if r.topology.feature.posted {
+		return newHTTPDriver(&amqpDriver{run: r})
+	}
+	return &amqpDriver{run: r}, nil
+}
 
 func (d *amqpDriver) declared(ctx context.Context, use func() error) error {
-	t, bindings := d.topology, d.routing.bindings
-	return d.withTopology(ctx, t, func(c *amqpConn) error {
+	return d.withTopology(ctx, &d.topology, func(c *amqpConn) error {
 		d.frameMax = c.frameMax
-		bind := func(i int) wire091.Writer { return t.bind(c, i%t.queues, bindings[i]) }
-		if err := c.callEach(ctx, len(bindings), bind, wire091.QueueBindOK, nil); err != nil {
+		if err := d.bindAll(ctx, c); err != nil {
 			return err
 		}
 		return use()
 	})
+}
+
+// bindAll gives up after one time-out if, at the rate so far, it would take more than a delete may.
+func (d *amqpDriver) bindAll(ctx context.Context, c *amqpConn) error {
+	const step = 16 * pipelineDepth
+	t, all, start := d.topology, d.routing.bindings, time.Now()
+	for made := 0; made < len(all); made += step {
+		spent := time.Since(start)
+		rate := float64(made) / spent.Seconds()
+		if patience := deletePatience * c.timeout; spent > c.timeout && rate*patience.Seconds() < float64(len(all)) {
+			return unsupported(fmt.Sprintf("at %.0f binds a second, %d would take more than %v: raise --timeout", rate, len(all), patience))
+		}
+		bind := func(i int) wire091.Writer { return t.bind(c, (made+i)%t.queues, all[made+i]) }
+		if err := c.callEach(ctx, min(step, len(all)-made), bind, wire091.QueueBindOK, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *amqpDriver) encode(b []byte, m message) []byte {
@@ -79,6 +102,14 @@ func (d *amqpDriver) consume(ctx context.Context, of *consumer) (client, error) 
 		return nil, err
 	}
 	c := d.newConsumer(opened, of)
+	switch f := d.topology.feature; {
+	case f.rpc:
+		d.serveRequests(c)
+	case f.get:
+		c.get = wire091.Begin(nil, channel, wire091.BasicGet).Short(0).ShortStr(d.topology.queue(c.subscriptions[0].queue)).Bits(!c.acks).End()
+		c.ask()
+		return c, nil
+	}
 	var args field.Table
 	if all := d.topology.feature.consumerArgs; of.index < len(all) {
 		args = all[of.index]
@@ -103,7 +134,9 @@ func (d *amqpDriver) publish(ctx context.Context, p *publisher) (client, error) 
 	if err == nil && p.confirms {
 		err = c.call(ctx, c.begin(wire091.ConfirmSelect).Bits(), wire091.ConfirmSelectOK)
 	}
-	if d.topology.feature.transactions {
+	if err == nil && d.topology.feature.rpc {
+		return d.awaitReplies(ctx, c, p.checker)
+	} else if d.topology.feature.transactions {
 		p.commit = c.commit
 	}
 	return &amqpPublisher{c, p}, err

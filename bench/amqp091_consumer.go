@@ -17,6 +17,14 @@ type amqpConsumer struct {
 	committed     uint64 // the latest delivery tag in a commit
 	deliveryTag   uint64 // the latest
 	joined        []byte // a delivery that gather has put together
+	get           []byte // the frame that asks for a message, if it must ask
+	reply         []byte // the frames that come before the body in its answer to each message, if it answers
+}
+
+func (c *amqpConsumer) ask() {
+	if !c.closing {
+		c.out = append(c.out, c.get...)
+	}
 }
 
 func (c *amqpConsumer) leave() {
@@ -67,9 +75,11 @@ func whole(b []byte, kind wire091.FrameType) int {
 // parse handles what has been read. An unfinished delivery stays in the buffer.
 func (c *amqpConsumer) parse() error {
 	for {
-		n, err := c.deliver(c.in[c.parsed:])
-		if c.parsed += n; err != nil {
-			return err
+		if c.get == nil {
+			n, err := c.deliver(c.in[c.parsed:])
+			if c.parsed += n; err != nil {
+				return err
+			}
 		}
 		if more, err := c.gather(); !more || err != nil {
 			if c.transactions && c.acks && c.committed < c.deliveryTag {
@@ -105,6 +115,9 @@ func (c *amqpConsumer) deliver(b []byte) (taken int, err error) {
 		if err := c.checker.check(&c.subscriptions[index], method[routeAt:], b[header+start:body-1], b[body+start:end-1]); err != nil {
 			return taken, err
 		}
+		if c.reply != nil {
+			c.out = wire091.AppendBody(append(c.out, c.reply...), channel, b[body+start:end-1], c.frameMax)
+		}
 		if c.deliveryTag, taken = tag, end; c.acks {
 			answer := ackFrame
 			if c.subscriptions[index].rejects {
@@ -121,14 +134,22 @@ func (c *amqpConsumer) deliver(b []byte) (taken int, err error) {
 // frames between those pieces are seen again if it has to start over.
 func (c *amqpConsumer) gather() (bool, error) {
 	kind, payload, rest := cut(c.in[c.parsed:])
-	if method, _ := wire091.ReadMethod(payload); kind != wire091.FrameMethod || method != wire091.BasicDeliver {
+	method, _ := wire091.ReadMethod(payload)
+	switch asked := kind == wire091.FrameMethod && c.get != nil; {
+	case kind == noFrame:
+		return false, nil
+	case kind == wire091.FrameMethod && method == wire091.BasicDeliver:
+		c.joined = append(c.joined[:0], c.in[c.parsed:len(c.in)-len(rest)]...)
+	case asked && method == wire091.BasicGetOK && len(payload) > 8:
+		// It differs from a delivery in lacking the consumer tag, and in ending with a count.
+		c.joined = wire091.Begin(c.joined[:0], channel, wire091.BasicDeliver).ShortStr("000").Raw(payload[4 : len(payload)-4]).End()
+	case asked && method == wire091.BasicGetEmpty:
 		c.next()
-		if kind == noFrame {
-			return false, nil
-		}
-		return true, c.other(kind, payload)
+		c.ask()
+		return true, nil
+	default:
+		return true, c.other(c.next())
 	}
-	c.joined = append(c.joined[:0], c.in[c.parsed:len(c.in)-len(rest)]...)
 	for want, missing := wire091.FrameHeader, c.bodySize; missing > 0; {
 		if want == wire091.FrameBody && len(rest) < missing {
 			return false, nil
@@ -155,5 +176,6 @@ func (c *amqpConsumer) gather() (bool, error) {
 	if err == nil && taken != len(c.joined) {
 		err = fmt.Errorf("%w: a delivery is malformed", ErrCheck)
 	}
+	c.ask()
 	return true, err
 }

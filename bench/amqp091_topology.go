@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/lepusmq/lepus/codec/wire091"
 )
@@ -16,13 +17,13 @@ func dialAMQP(ctx context.Context, d *dialer, cpu int) (*amqpConn, error) {
 }
 
 func (t topology) bind(c *amqpConn, queue int, binding route) wire091.Writer {
-	return c.begin(wire091.QueueBind).Short(0).ShortStr(t.queue(queue)).ShortStr(t.exchange).
+	return c.begin(wire091.QueueBind).Short(0).ShortStr(t.queue(queue)).ShortStr(t.hop(len(t.feature.chain))).
 		ShortStr(binding.key).Bits().Table(binding.table)
 }
 
 // withTopology calls use with the connection that has declared t, and deletes t
 // afterwards however that ended. It is an error if messages were left behind.
-func (r *run) withTopology(ctx context.Context, t topology, use func(*amqpConn) error) error {
+func (r *run) withTopology(ctx context.Context, t *topology, use func(*amqpConn) error) error {
 	c, err := dialAMQP(ctx, r.dialer, r.cpus.Declare)
 	if err != nil {
 		return err
@@ -50,13 +51,22 @@ func (r *run) withTopology(ctx context.Context, t topology, use func(*amqpConn) 
 }
 
 func (t topology) declare(ctx context.Context, c *amqpConn) error {
-	exchange := c.begin(wire091.ExchangeDeclare).Short(0).ShortStr(t.exchange).ShortStr(t.kind).Bits(false, t.durable).Table(t.feature.exchangeArgs)
-	if err := c.call(context.WithoutCancel(ctx), exchange, wire091.ExchangeDeclareOK); err != nil {
-		return err
+	for i, kind := range append(slices.Clone(t.feature.chain), t.kind) {
+		exchange := c.begin(wire091.ExchangeDeclare).Short(0).ShortStr(t.hop(i)).ShortStr(kind).Bits(false, t.durable).Table(t.feature.exchangeArgs)
+		err := c.call(context.WithoutCancel(ctx), exchange, wire091.ExchangeDeclareOK)
+		if err == nil && i > 0 {
+			bind := c.begin(wire091.ExchangeBind).Short(0).ShortStr(t.hop(i)).ShortStr(t.hop(i - 1)).ShortStr("*").Bits().Table(nil)
+			err = c.call(context.WithoutCancel(ctx), bind, wire091.ExchangeBindOK)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return c.callEach(ctx, t.queues, func(i int) wire091.Writer {
-		return c.begin(wire091.QueueDeclare).Short(0).ShortStr(t.queue(i)).Bits(false, t.durable).Table(t.queueArgs(i))
-	}, wire091.QueueDeclareOK, nil)
+	return c.callEach(ctx, t.queues, func(i int) wire091.Writer { return t.declareQueue(c, i) }, wire091.QueueDeclareOK, nil)
+}
+
+func (t topology) declareQueue(c *amqpConn, i int) wire091.Writer {
+	return c.begin(wire091.QueueDeclare).Short(0).ShortStr(t.queue(i)).Bits(false, t.durable).Table(t.queueArgs(i))
 }
 
 // deletePatience multiplies the time-out, because one delete can take a great many bindings with it.
@@ -70,7 +80,10 @@ func (t topology) delete(ctx context.Context, d *dialer) (messages int, err erro
 	}
 	defer c.drop()
 	c.timeout *= deletePatience
-	if err := c.call(ctx, c.begin(wire091.ExchangeDelete).Short(0).ShortStr(t.exchange).Bits(), wire091.ExchangeDeleteOK); err != nil {
+	err = c.callEach(ctx, len(t.feature.chain)+1, func(i int) wire091.Writer {
+		return c.begin(wire091.ExchangeDelete).Short(0).ShortStr(t.hop(i)).Bits()
+	}, wire091.ExchangeDeleteOK, nil)
+	if err != nil {
 		return 0, err
 	}
 	err = c.callEach(ctx, t.queues, func(i int) wire091.Writer {

@@ -9,10 +9,10 @@ import (
 
 func TestURLsAreRead(t *testing.T) {
 	for url, want := range map[string]Target{
-		"amqp://h":                     {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil},
-		"amqp://h/":                    {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil},
-		"amqp://u:a=b@[::1]:1/%2Fv%40": {"[::1]:1", 0, "amqp", "::1", 1, "u", "a=b", "/v@", nil},
-		"v4.2=amqp://u:p%2F@h:7/v":     {"v4.2", 0, "amqp", "h", 7, "u", "p/", "v", nil},
+		"amqp://h":                     {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil, nil},
+		"amqp://h/":                    {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil, nil},
+		"amqp://u:a=b@[::1]:1/%2Fv%40": {"[::1]:1", 0, "amqp", "::1", 1, "u", "a=b", "/v@", nil, nil},
+		"v4.2=amqp://u:p%2F@h:7/v":     {"v4.2", 0, "amqp", "h", 7, "u", "p/", "v", nil, nil},
 	} {
 		if got, err := ParseTarget(url); got != want || err != nil {
 			t.Errorf("%s: got %#v, %v", url, got, err)
@@ -39,7 +39,7 @@ func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 		}
 	}
 	_, err := ParseTargets([]string{"amqp://a", "amqp://b"}, []int{1})
-	wantError(t, err, "one value for each URL")
+	wantError(t, err, "one value for each broker")
 	_, err = ParseTargets([]string{"amqp://a"}, []int{1 << 22})
 	wantError(t, err, "no process")
 }

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
@@ -62,7 +63,7 @@ func (o *Options) validate() error {
 }
 
 // Run measures each workload on each broker. The brokers take turns within a
-// repeat, so that a drift in the machine's speed affects them alike.
+// repeat, and in reverse in the next, so that a drift in the machine's speed affects them alike.
 //
 // A failure ends only its own cell; see [Report.Err]. Run returns an error for
 // bad arguments, and, with the report so far, when ctx ends.
@@ -86,13 +87,18 @@ func Run(ctx context.Context, targets []Target, workloads []Workload, options Op
 	progress := Progress{Runs: len(workloads) * options.Repeats * len(targets)}
 	for _, w := range workloads {
 		cells := report.addRow(w)
-		for range options.Repeats {
-			for i, target := range targets {
+		shared := sync.OnceValue(func() routing { return newRouting(w) })
+		for repeat := range options.Repeats {
+			for i := range targets {
+				if repeat%2 == 1 {
+					i = len(targets) - 1 - i
+				}
+				target := targets[i]
 				progress.Workload, progress.Broker = w.Name, target.Label
-				if progress.Run++; cells[i].Error != "" || cells[i].Unsupported != "" {
+				if progress.Run++; cells[i].Error != "" || cells[i].Unsupported != "" || w.Kind == Idle && repeat > 0 {
 					continue
 				}
-				r := run{workload: w, options: &options, cpus: cpus, progress: progress}
+				r := run{workload: w, options: &options, cpus: cpus, progress: progress, shared: shared}
 				sample, err := r.against(ctx, target)
 				if ctx.Err() != nil {
 					return report, fmt.Errorf("interrupted in %s on %s: %w", w.Name, target.Label, cmp.Or(err, ctx.Err()))
@@ -111,14 +117,21 @@ type run struct {
 	cpus     DialCPUs
 	progress Progress
 	dialer   *dialer
-	driver   driver
-	topology topology
-	routing  routing
+	// publishDialer is the dialer, unless publishers use another URL.
+	publishDialer *dialer
+	driver        driver
+	topology      topology
+	routing       routing
+	shared        func() routing // makes the routing once for all runs of the workload
 }
 
 func (r *run) against(ctx context.Context, target Target) (_ Sample, err error) {
 	r.show("setting up", 0)
+	if target, err = target.via(r.workload.Via); err != nil {
+		return Sample{}, err
+	}
 	r.dialer, r.topology = newDialer(target, r.options.Timeout), newTopology(r.workload)
+	r.publishDialer = r.dialer
 	if r.driver, err = schemes[target.scheme].drive(r); err != nil {
 		return Sample{}, err
 	}
@@ -127,6 +140,10 @@ func (r *run) against(ctx context.Context, target Target) (_ Sample, err error) 
 		return r.connections(ctx)
 	case Binds:
 		return r.binds(ctx)
+	case Declares:
+		return r.declares(ctx)
+	case Idle:
+		return r.idle(ctx)
 	default:
 		return r.deliveries(ctx)
 	}

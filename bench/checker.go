@@ -46,7 +46,7 @@ type checker struct {
 const noHome = -1
 
 func newChecker(w Workload, t topology, s *script) *checker {
-	c := &checker{script: s, declared: t, consumed: w.Queues, arrived: make([][]ledger, cmp.Or(t.feature.classes, w.Queues))}
+	c := &checker{script: s, declared: t, consumed: w.Queues, arrived: make([][]ledger, cmp.Or(t.feature.classes, max(w.Queues, w.copies())))}
 	for i := range c.arrived {
 		c.arrived[i] = make([]ledger, w.Publishers)
 		if t.feature.classes > 0 {
@@ -119,7 +119,7 @@ func (c *checker) check(s *subscription, route, header, body []byte) error {
 	case s.standby:
 		return fault(s.queue, id, "went to a consumer that is not the active one")
 	case s.route != nil && !bytes.Equal(route, s.route):
-		return fault(s.queue, id, "lacks the dead-letter exchange and routing key")
+		return fault(s.queue, id, "lacks the dead-letter exchange and routing key, or those of its reply")
 	case s.amendment != nil && !s.amendment.accepts(lane, t.header, header):
 		return fault(s.queue, id, fmt.Sprintf("lacks the headers that the broker must set, or has other changes: %q", header))
 	case s.route == nil && !bytes.Equal(route, t.route):

@@ -21,7 +21,7 @@ type rig struct {
 
 func newRig(t testing.TB, name string, o Overrides, sent uint64) *rig {
 	w := selectOne(t, name, o)
-	d := &amqpDriver{&run{workload: w, topology: newTopology(w)}, wire091.MinFrameMax}
+	d := &amqpDriver{run: &run{workload: w, topology: newTopology(w)}, frameMax: wire091.MinFrameMax}
 	d.topology.exchange = "x"
 	r := &rig{checker: newChecker(w, d.topology, newScript(w, newRouting(w).routes, d)), tags: make([]uint64, w.Consumers)}
 	r.publishers = []*publisher{{link: new(link), confirms: w.Confirms, sent: sent}}

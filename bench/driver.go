@@ -16,6 +16,8 @@ var schemes = map[string]scheme{
 	"amqp":  {port: 5672, connect: connectTCP, drive: driveAMQP},
 	"amqps": {port: 5671, connect: connectTCP, drive: driveAMQP, secure: true},
 	"shm":   {connect: connectShared, drive: driveAMQP},
+	"http":  {port: 15672, connect: connectTCP, drive: driveHTTP},
+	"relay": {port: 5670, connect: connectTCP, drive: driveRelay},
 	"nats":  {port: 4222, connect: connectTCP, drive: driveNATS},
 }
 
@@ -32,7 +34,7 @@ type driver interface {
 	// delivery. A route or header that holds the [serialMark] must be a slice of the publish.
 	parts(publish []byte) (route, header []byte, bodyAt int)
 
-	// greet logs in, for the workload that counts connections.
+	// greet logs in, for the workloads that only connect.
 	greet(context.Context, *link) (client, error)
 	// consume logs in, and returns once the consumer's subscriptions are in place.
 	consume(context.Context, *consumer) (client, error)
@@ -65,7 +67,7 @@ func (u unsupported) Error() string { return string(u) }
 
 // plainFlow returns an [unsupported] if the workload asks for more than connections, or messages through queues.
 func (w Workload) plainFlow() error {
-	if w.Kind != Deliveries && w.Kind != Connections || w.Feature != "" {
+	if w.Kind != Deliveries && w.Kind != Connections && w.Kind != Idle || w.Feature != "" {
 		return unsupported("it needs an AMQP 0-9-1 broker")
 	}
 	return nil

@@ -29,6 +29,16 @@ type fakeBroker struct {
 }
 
 func (b *fakeBroker) start(t *testing.T, label string) Target {
+	t.Cleanup(func() {
+		if b.declared != 0 {
+			t.Errorf("%d exchanges and queues were left on %s", b.declared, label)
+		}
+	})
+	return target(t, label+"=amqp://user:secret@"+listen(t, b.serve))
+}
+
+// listen serves connections until the test ends, and returns the address.
+func listen(t *testing.T, serve func(net.Conn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -37,16 +47,16 @@ func (b *fakeBroker) start(t *testing.T, label string) Target {
 	t.Cleanup(func() {
 		_ = listener.Close()
 		serving.Wait()
-		if b.declared != 0 {
-			t.Errorf("%d exchanges and queues were left on %s", b.declared, label)
-		}
 	})
 	serving.Go(func() {
 		for c, err := listener.Accept(); err == nil; c, err = listener.Accept() {
-			serving.Go(func() { b.serve(c) })
+			serving.Go(func() {
+				defer c.Close()
+				serve(c)
+			})
 		}
 	})
-	return target(t, label+"=amqp://user:secret@"+listener.Addr().String())
+	return listener.Addr().String()
 }
 
 func target(t *testing.T, url string) Target {
@@ -60,7 +70,6 @@ func target(t *testing.T, url string) Target {
 
 // serve ignores failed writes, since the next read fails too.
 func (b *fakeBroker) serve(c net.Conn) {
-	defer func() { _ = c.Close() }()
 	in := bufio.NewReader(c)
 	_, _ = in.Discard(len(wire091.ProtocolHeader))
 	_, _ = c.Write(wire091.Begin(nil, 0, wire091.ConnectionStart).End())
@@ -119,7 +128,7 @@ func measureOne(t *testing.T, target Target, w Workload, o Options) Cell {
 		t.Fatal(err)
 	}
 	cell := report.Rows[0].Cells[0]
-	if (cell.Error != "") != (report.Err() != nil) || (cell.Error != "") != (cell.Median == nil) {
+	if (cell.Error != "") != (report.Err() != nil) || (cell.Error+cell.Unsupported != "") != (cell.Median == nil) {
 		t.Errorf("the report's error is %v, but the cell is %+v", report.Err(), cell)
 	}
 	return cell
@@ -171,7 +180,7 @@ func TestASilentBrokerIsReportedAndNotFlooded(t *testing.T) {
 	options := brief
 	// Connections keep the time-out that they were dialled with, so only the wait for deliveries is short.
 	w, to := selectOne(t, "direct-16", Overrides{}), broker.start(t, "silent")
-	r := run{workload: w, options: &options, cpus: DialCPUs{anyCPU, anyCPU, anyCPU}}
+	r := run{workload: w, options: &options, cpus: DialCPUs{anyCPU, anyCPU, anyCPU}, shared: func() routing { return newRouting(w) }}
 	options.Progress = func(p Progress) {
 		if p.Phase != "setting up" {
 			options.Timeout = tick
@@ -230,7 +239,7 @@ func TestBrokersTakeTurnsAndAFailureEndsOnlyItsCell(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := strings.Join(slices.Compact(turns), " "), "a bad b a b a bad b a bad b"; got != want {
+	if got, want := strings.Join(slices.Compact(turns), " "), "a bad b a bad b bad a"; got != want {
 		t.Errorf("the turns were %s, want %s", got, want)
 	}
 	wantError(t, report.Err(), "1 of 6 measurements failed")

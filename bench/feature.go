@@ -15,6 +15,7 @@ import (
 // A feature is how a workload departs from a plain flow. The zero value does not.
 type feature struct {
 	exchange     string // the type to declare, in place of the workload's
+	over         string // the workload's type of exchange, if not direct
 	exchangeArgs field.Table
 	queueArgs    field.Table
 	consumerArgs []field.Table // of the first consumers
@@ -32,6 +33,14 @@ type feature struct {
 	quorum       bool
 	stream       bool
 	transactions bool
+
+	get     bool     // consumers ask for each message
+	rpc     bool     // the consumer answers each message
+	paired  bool     // each queue's messages are published on a connection of their own
+	posted  bool     // publishers use the HTTP API
+	rebinds bool     // bindings change meanwhile
+	wide    bool     // messages have many headers, and a binding takes any of many
+	chain   []string // the types of the exchanges that a message passes before the workload's own
 }
 
 func argument(name string, v field.Value) field.Table { return field.Table(nil).With(name, v) }
@@ -65,6 +74,14 @@ var features = map[string]feature{
 	"stream": {queueArgs: argument("x-queue-type", field.String("stream")).With("x-max-length-bytes", field.Int(2<<30)),
 		consumerArgs: []field.Table{argument("x-stream-offset", field.String("first"))}, stream: true},
 	"lazy": {queueArgs: argument("x-queue-mode", field.String("lazy"))},
+
+	"get":         {get: true},
+	"rpc":         {rpc: true, mark: func(_ Workload, _ int, p *wire091.Properties) { p.Set(wire091.ReplyTo, []byte(directReplyTo)) }},
+	"paired":      {paired: true},
+	"http":        {posted: true},
+	"rebinding":   {over: "topic", rebinds: true},
+	"headers-any": {over: "headers", wide: true},
+	"chain":       {chain: []string{"topic", "fanout", "topic"}},
 }
 
 func delayFeature(classes int) feature {
@@ -136,13 +153,21 @@ func (w Workload) validateFeature() error {
 		return errors.New("--delay applies only to the delay workloads")
 	case !known:
 		return nil
-	case w.Exchange != "direct":
+	case w.Exchange != cmp.Or(f.over, "direct"):
 		return errors.New("--exchange does not apply to a workload with a feature")
-	case (f.death != "" || f.classes > 0 && !f.hashed) && w.Queues != queues:
+	case (f.death != "" || f.rpc || f.posted || f.classes > 0 && !f.hashed) && w.Queues != queues:
 		return fmt.Errorf("--queues must be %d", queues)
 	case (f.classes > 0 || f.stream) && w.Consumers > w.Queues:
 		return errors.New("--consumers must not exceed --queues")
-	case f.stream && w.Consumers > 1:
+	case f.get && (w.Consumers < w.Queues || w.Prefetch > 0):
+		return errors.New("it needs a consumer for each queue, and takes no --prefetch")
+	case (f.rpc || f.paired) && (w.Publishers > 1 || w.Confirms):
+		return errors.New("it takes neither --publishers nor --confirms")
+	case (f.paired || f.posted || f.transactions) && w.Batch > 0:
+		return errors.New("--batch does not apply")
+	case f.posted && w.Size <= idSize:
+		return fmt.Errorf("--size must be above %d", idSize)
+	case (f.stream || f.rpc) && w.Consumers > 1:
 		return errors.New("--consumers must be 1")
 	case (f.standby || w.Feature == "consumer-priority") && (w.Queues > 1 || w.Consumers < 2):
 		return errors.New("it needs one queue and at least two consumers")

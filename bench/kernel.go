@@ -29,6 +29,15 @@ func pollNow(epoll int, events []unix.EpollEvent) ([]unix.EpollEvent, error) {
 	return events[:n], nil
 }
 
+// pollAwhile sleeps until an event is ready, or for a tenth of a second.
+func pollAwhile(epoll int, events []unix.EpollEvent) ([]unix.EpollEvent, error) {
+	n, err := unix.EpollWait(epoll, events, 100)
+	if errors.Is(err, unix.EINTR) {
+		return nil, nil
+	}
+	return events[:max(n, 0)], err
+}
+
 // yield lets a broker that shares this CPU run. On a CPU of its own it returns at once.
 func yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 

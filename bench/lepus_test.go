@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
@@ -12,7 +13,9 @@ import (
 )
 
 func startLepus(t *testing.T) Target {
-	broker, err := lepus.Start(lepus.Config{DataDir: t.TempDir(), Settings: map[string]string{"listeners.tcp.1": "127.0.0.1:0"}})
+	broker, err := lepus.Start(lepus.Config{DataDir: t.TempDir(), Logger: slog.New(slog.DiscardHandler), Settings: map[string]string{
+		"listeners.tcp.1": "127.0.0.1:0", "management.tcp.ip": "127.0.0.1", "management.tcp.port": "0",
+	}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -21,7 +24,11 @@ func startLepus(t *testing.T) Target {
 			t.Error(err)
 		}
 	})
-	return target(t, broker.URL())
+	targets, err := ParseTargets([]string{"lepus=" + broker.URL(), "lepus=" + broker.ManagementURL()}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return targets[0]
 }
 
 func TestEveryWorkloadPassesOnLepus(t *testing.T) {
@@ -40,10 +47,18 @@ func TestEveryWorkloadPassesOnLepus(t *testing.T) {
 		w.Delay = min(w.Delay, 20*time.Millisecond)
 		workloads = append(workloads, w)
 	}
+	for _, w := range widthWorkloads() {
+		w.Size, w.Bindings, w.Queues, w.Consumers = min(w.Size, 1<<20), min(w.Bindings, 500), min(w.Queues, 50), min(w.Consumers, 50)
+		if w.Via == "" {
+			workloads = append(workloads, w)
+		}
+	}
+	workloads = append(workloads, selectOne(t, "get", Overrides{Acks: new(true), Consumers: new(2)}),
+		selectOne(t, "rpc", Overrides{Window: new(100)}), selectOne(t, "http-publish", Overrides{Persistent: new(true)}))
 	for _, w := range workloads {
 		t.Run(w.Name, func(t *testing.T) {
-			if cell := measureOne(t, broker, w, brief); cell.Error != "" {
-				t.Error(cell.Error)
+			if cell := measureOne(t, broker, w, brief); cell.Median == nil {
+				t.Error(cell.Error, cell.Unsupported)
 			}
 		})
 	}
@@ -79,6 +94,14 @@ func TestABacklogGivesBothRatesAndTheBrokersMemory(t *testing.T) {
 	broker.PID = os.Getpid()
 	w := selectOne(t, "backlog", Overrides{Count: new(10_001), Publishers: new(3), Queues: new(4), Acks: new(true)})
 	if cell := measureOne(t, broker, w, brief); cell.Median == nil || min(cell.Median.Rate, cell.Median.PublishRate, cell.Median.PeakRSS) <= 0 {
+		t.Errorf("got %+v", cell)
+	}
+}
+
+func TestIdleMeasuresMemoryOnce(t *testing.T) {
+	broker, options := startLepus(t), brief
+	broker.PID, options.Repeats = os.Getpid(), 3
+	if cell := measureOne(t, broker, selectOne(t, "idle", Overrides{Count: new(20)}), options); len(cell.Samples) != 1 || cell.Median.Rest.RSS < 1<<20 {
 		t.Errorf("got %+v", cell)
 	}
 }

@@ -31,6 +31,8 @@ type link struct {
 	in     []byte // received; in[:parsed] is done with
 	parsed int
 	outbox
+	// lent is the end of a large publish, to be sent from where it lies before anything in the outbox.
+	lent     []byte
 	records  *records // nil without TLS
 	bodySize int      // of the messages that it receives
 	timeout  time.Duration
@@ -53,7 +55,7 @@ func (o *outbox) left() int { return len(o.out) - o.flushed }
 // drain offers what is left, which may be nothing, to write.
 func (o *outbox) drain(write func([]byte) (int, error)) error {
 	n, err := write(o.out[o.flushed:])
-	if o.flushed += n; o.flushed >= o.left() {
+	if o.flushed += n; o.flushed >= 4*o.left() {
 		o.out, o.flushed = o.out[:copy(o.out, o.out[o.flushed:])], 0
 	}
 	return err
@@ -80,6 +82,11 @@ func (l *link) flush() error {
 	if l.unsent() == 0 {
 		return nil
 	}
+	if len(l.lent) > 0 {
+		n, err := l.write(l.lent)
+		l.lent = l.lent[n:]
+		return err
+	}
 	return l.drain(l.write)
 }
 
@@ -87,7 +94,7 @@ func (l *link) unsent() int {
 	if l.records != nil {
 		return l.left() + l.records.sealed.left()
 	}
-	return l.left()
+	return l.left() + len(l.lent)
 }
 
 // fill reads what has arrived. It invalidates all slices of the input.

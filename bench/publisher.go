@@ -8,7 +8,11 @@ import (
 // A publisher sends its part of a script and checks the confirms.
 type publisher struct {
 	*link
-	index     int
+	index   int
+	checker *checker
+	batch   uint64 // the most messages in one write
+	// others are the links for lanes 1 and up, if each lane has its own.
+	others    []*link
 	confirms  bool
 	sent      uint64
 	confirmed ledger
@@ -21,7 +25,7 @@ type publisher struct {
 
 	// A driver sets these where its protocol needs them.
 	allowed uint64                         // messages from this number on must wait for the broker's credit
-	number  func(publish []byte, n uint64) // puts a count into an encoded publish, just before it is sent
+	number  func(publish []byte, n uint64) // puts a count into the start of an encoded publish, before each attempt to send it
 	commit  func()                         // appends the end of a transaction, whose answer the link is owed
 }
 
@@ -42,12 +46,34 @@ func (p *publisher) publish(s *script, limit uint64) error {
 		p.commit()
 		return p.flush()
 	}
-	frames, n := s.batch(newMessageID(p.index, p.sent), limit-p.sent, p.number)
-	p.sent += n
-	written, err := p.write(frames)
-	p.out = append(p.out, frames[written:]...)
-	return err
+	for writes := max(writesInTurn/p.batch, 1); writes > 0 && p.sent < limit; writes-- {
+		l := p.link
+		if lane := p.sent % uint64(len(p.others)+1); lane > 0 {
+			l = p.others[lane-1]
+		}
+		if l.blocked || l.unsent() > 0 {
+			break
+		}
+		frames, n := s.batch(newMessageID(p.index, p.sent), min(limit-p.sent, p.batch), p.number)
+		written, err := l.write(frames)
+		switch large := len(frames) > 2*writeBatch; {
+		case err != nil || large && written == 0:
+			return err
+		case large && n == 1 && written > mostStamped:
+			l.lent = frames[written:]
+		default:
+			l.out = append(l.out, frames[written:]...)
+		}
+		p.sent += n
+	}
+	return nil
 }
+
+// mostStamped is how far into a publish the script may write. The rest never changes.
+const mostStamped = 4096
+
+// writesInTurn is how many single messages a publisher sends between two polls.
+const writesInTurn = 64
 
 // finished returns how many messages' worth is both delivered and, if asked for, confirmed.
 func (p *publisher) finished(copies uint64) uint64 {

@@ -43,12 +43,23 @@ type Sample struct {
 	PeakRSS float64 `json:"broker_peak_rss_bytes,omitempty"`
 	// CPU is the broker's time for each of those in microseconds, if its process is known.
 	CPU float64 `json:"broker_cpu_us,omitempty"`
+	// Changes is the binds and unbinds a second, if bindings changed meanwhile.
+	Changes float64 `json:"binding_changes_per_second,omitempty"`
+	// Rest is the whole result of [Idle].
+	Rest *Rest `json:"rest,omitempty"`
 	// Latency is there if the run was paced and the broker kept up.
 	Latency *Latency `json:"latency_us,omitempty"`
 	// Behind says that the broker could not keep the pace.
 	Behind bool `json:"behind,omitempty"`
 	// Note is anything else that a reader of the figures must know.
 	Note string `json:"note,omitempty"`
+}
+
+// Rest is what a broker costs while it does nothing.
+type Rest struct {
+	RSS           float64 `json:"rss_bytes"`
+	CPUShare      float64 `json:"cpu_share"` // of one CPU
+	ConnectionRSS float64 `json:"connection_rss_bytes"`
 }
 
 func newReport(targets []Target, o *Options) *Report {
@@ -97,6 +108,8 @@ func (c *Cell) add(s Sample, err error) {
 		CPU:  median(c.Samples, func(s Sample) float64 { return s.CPU }),
 
 		PublishRate: median(c.Samples, func(s Sample) float64 { return s.PublishRate }),
+		Changes:     median(c.Samples, func(s Sample) float64 { return s.Changes }),
+		Rest:        s.Rest, // it is measured once, since a second run would find the first one's memory
 		PeakRSS:     median(c.Samples, func(s Sample) float64 { return s.PeakRSS }),
 	}
 	var latencies []*Latency

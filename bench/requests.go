@@ -25,7 +25,7 @@ func (r *run) connections(ctx context.Context) (Sample, error) {
 // binds adds distinct patterns to a topic exchange, one round trip at a time.
 func (r *run) binds(ctx context.Context) (sample Sample, err error) {
 	t := newTopology(Workload{Exchange: "topic", Queues: 1})
-	err = r.withTopology(ctx, t, func(c *amqpConn) error {
+	err = r.withTopology(ctx, &t, func(c *amqpConn) error {
 		made := 0
 		bind := func(int) wire091.Writer {
 			made++
@@ -44,6 +44,20 @@ func (r *run) binds(ctx context.Context) (sample Sample, err error) {
 		if inPlace < want {
 			sample.Note = fmt.Sprintf("only %d of %d bindings were in place after %v", inPlace, want, r.options.Timeout)
 		}
+		return err
+	})
+	return sample, err
+}
+
+// declares makes new durable queues, one round trip at a time.
+func (r *run) declares(ctx context.Context) (sample Sample, err error) {
+	t := newTopology(Workload{Exchange: "direct", Persistent: true})
+	err = r.withTopology(ctx, &t, func(c *amqpConn) error {
+		sample, err = r.repeatedly(ctx, func() error {
+			t.queues++
+			// An interrupt waits for the answer, so that the queue cannot appear after the clean-up.
+			return c.call(context.WithoutCancel(ctx), t.declareQueue(c, t.queues-1), wire091.QueueDeclareOK)
+		})
 		return err
 	})
 	return sample, err

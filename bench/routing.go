@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -36,6 +37,8 @@ func newRouting(w Workload) (r routing) {
 			r.routes = append(r.routes, route{key: "key-" + strconv.Itoa(key)})
 		}
 		return routing{slices.Repeat([]route{{key: "1"}}, w.Queues), r.routes}
+	case f.wide:
+		return wideRouting(w)
 	case f.classes > 0:
 		return routing{[]route{{key: liveKey}}, slices.Repeat([]route{{key: liveKey}}, f.classes)}
 	}
@@ -100,11 +103,7 @@ func matchedRouting(w Workload, shapes []string, bind func(event, string) route,
 		}
 	}
 
-	rounds := 1
-	for rounds < perQueue {
-		rounds *= 2
-	}
-	for i := range rounds * w.Queues {
+	for i := range routeCount(w) {
 		queue := i % w.Queues
 		in, e := interests[i%(perQueue*w.Queues)], newEvent(queue)
 		for a, letter := range attributeLetters {
@@ -113,6 +112,40 @@ func matchedRouting(w Workload, shapes []string, bind func(event, string) route,
 			}
 		}
 		r.routes = append(r.routes, publish(e))
+	}
+	return r
+}
+
+// routeCount gives each queue a power of two of routes, and no fewer than its bindings.
+func routeCount(w Workload) int { return w.Queues << bits.Len(uint(w.Bindings/w.Queues-1)) }
+
+// wideRouting gives a message sixteen headers, and a binding any of eight. Each value belongs to one
+// queue. A message has one value from a binding of its queue, and matches about four more by chance.
+func wideRouting(w Workload) (r routing) {
+	const names, perBinding = 16, 8
+	random, perQueue := rand.New(rand.NewPCG(1, 2)), w.Bindings/w.Queues
+	name := func(i int) string { return "attribute-" + string(rune('a'+i)) }
+	value := func(queue int) field.Value {
+		return field.String("v" + strconv.Itoa(random.IntN(2*perQueue)*w.Queues+queue))
+	}
+	for i := range w.Bindings {
+		table := argument("x-match", field.String("any"))
+		for _, n := range random.Perm(names)[:perBinding] {
+			table = table.With(name(n), value(i%w.Queues))
+		}
+		r.bindings = append(r.bindings, route{table: table})
+	}
+	for i := range routeCount(w) {
+		var table field.Table
+		binding, matched := r.bindings[i%(perQueue*w.Queues)].table, false
+		for n := range names {
+			v, bound := binding.Get(name(n))
+			if !bound || matched {
+				v = value(i % w.Queues)
+			}
+			table, matched = table.With(name(n), v), matched || bound
+		}
+		r.routes = append(r.routes, route{table: table.With("trace", field.String(serialMark))})
 	}
 	return r
 }

@@ -31,7 +31,7 @@ func matches(binding, message route) bool {
 }
 
 func TestEachRouteMatchesItsQueueAlone(t *testing.T) {
-	for _, name := range []string{"topic", "headers"} {
+	for _, name := range []string{"topic", "headers", "headers-any"} {
 		for _, size := range [][2]int{{1, 1}, {7, 7}, {7, 300}} {
 			queues, bindings := size[0], size[1]
 			r := newRouting(selectOne(t, name, Overrides{Queues: &queues, Bindings: &bindings}))

@@ -52,7 +52,7 @@ func newScript(w Workload, routes []route, d driver) *script {
 	if w.Kind == Backlog {
 		nextBody, reelSize = halfCompressibleBodies(w.Size), backlogReel
 	}
-	s := &script{lanes: uint64(cmp.Or(w.feature().classes, w.Queues/w.copies()))}
+	s := &script{lanes: uint64(cmp.Or(w.feature().classes, w.Queues/w.copies(), 1))}
 	for i, count := 0, len(routes); i < count; i++ {
 		start, body := len(s.reel), nextBody()
 		s.reel = d.encode(s.reel, message{routes[i%len(routes)], i % int(s.lanes), body})

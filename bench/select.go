@@ -11,15 +11,15 @@ import (
 
 // Overrides replace the values of a [Workload]. Nil leaves a value alone.
 type Overrides struct {
-	Exchange                                        *string
-	Bindings, Size, Rate, Count                     *int
-	Delay                                           *time.Duration
-	Publishers, Consumers, Queues, Window, Prefetch *int
-	Confirms, Acks, Persistent                      *bool
+	Via, Exchange                                          *string
+	Bindings, Size, Rate, Count                            *int
+	Delay                                                  *time.Duration
+	Publishers, Consumers, Queues, Batch, Window, Prefetch *int
+	Confirms, Acks, Persistent                             *bool
 }
 
 // groups are names for several workloads.
-var groups = map[string]func() []Workload{"core": coreWorkloads, "features": featureWorkloads}
+var groups = map[string]func() []Workload{"core": coreWorkloads, "features": featureWorkloads, "width": widthWorkloads, "load": loadWorkloads}
 
 // Select returns the named workloads and groups with the overrides applied,
 // each workload once and after its baseline. Without names it returns the core
@@ -90,6 +90,7 @@ func WorkloadNames() (names []string) {
 // apply adds the overrides to the name too, so that a report cannot pass a changed workload off as the usual one.
 func (o Overrides) apply(w Workload) (Workload, error) {
 	err := errors.Join(
+		override(&w, "via", &w.Via, o.Via),
 		override(&w, "exchange", &w.Exchange, o.Exchange),
 		override(&w, "bindings", &w.Bindings, o.Bindings),
 		override(&w, "size", &w.Size, o.Size),
@@ -99,6 +100,7 @@ func (o Overrides) apply(w Workload) (Workload, error) {
 		override(&w, "publishers", &w.Publishers, o.Publishers),
 		override(&w, "consumers", &w.Consumers, o.Consumers),
 		override(&w, "queues", &w.Queues, o.Queues),
+		override(&w, "batch", &w.Batch, o.Batch),
 		override(&w, "window", &w.Window, o.Window),
 		override(&w, "prefetch", &w.Prefetch, o.Prefetch),
 		override(&w, "confirms", &w.Confirms, o.Confirms),
@@ -120,12 +122,15 @@ func (o Overrides) apply(w Workload) (Workload, error) {
 	return w, w.validate()
 }
 
+// onlyFlag has the kinds that move no messages, and the one part of their load that can change.
+var onlyFlag = map[Kind]string{Connections: "", Declares: "", Binds: "bindings", Idle: "count"}
+
 func override[T any](w *Workload, flag string, value, given *T) error {
 	if given == nil {
 		return nil
 	}
-	if w.Kind == Connections || w.Kind == Binds && flag != "bindings" {
-		return fmt.Errorf("--%s does not apply to a workload that counts %s", flag, w.Kind)
+	if only, few := onlyFlag[w.Kind]; few && flag != only && flag != "via" {
+		return fmt.Errorf("--%s does not apply to a workload of the kind %s", flag, w.Kind)
 	}
 	*value = *given
 	w.Name += fmt.Sprintf(" %s=%v", flag, *given)

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -18,7 +19,7 @@ type consumer struct {
 // deliveries declares a workload's topology, connects its consumers and publishers, and measures their traffic.
 func (r *run) deliveries(ctx context.Context) (sample Sample, err error) {
 	w := r.workload
-	r.routing = newRouting(w)
+	r.routing = r.shared()
 	t := &traffic{run: r, copies: uint64(w.copies())}
 	if w.Kind == Backlog || w.Delay > 0 {
 		t.memory.pid = r.dialer.target.PID
@@ -38,12 +39,10 @@ func (r *run) deliveries(ctx context.Context) (sample Sample, err error) {
 			err = t.addConsumers(ctx)
 		}
 		for i := 0; i < w.Publishers && err == nil; i++ {
-			p := &publisher{index: i, confirms: w.Confirms, allowed: math.MaxUint64}
-			t.publishers = append(t.publishers, p)
-			err = t.join(ctx, t.cpus.Publish, false, func(l *link) (client, error) {
-				p.link = l
-				return r.driver.publish(ctx, p)
-			})
+			err = t.addPublisher(ctx)
+		}
+		if err == nil && r.topology.feature.rebinds {
+			err = t.addRebinder(ctx)
 		}
 		if err == nil {
 			sample, err = t.measure(ctx)
@@ -55,7 +54,7 @@ func (r *run) deliveries(ctx context.Context) (sample Sample, err error) {
 
 func (t *traffic) addConsumers(ctx context.Context) (err error) {
 	for i := 0; i < t.workload.Consumers && err == nil; i++ {
-		err = t.join(ctx, t.cpus.Consume, true, func(l *link) (client, error) {
+		err = t.join(ctx, t.dialer, t.cpus.Consume, true, func(l *link) (client, error) {
 			l.bodySize = t.workload.Size
 			return t.driver.consume(ctx, &consumer{l, i, t.checker, t.subscriptions(i, t.workload.Consumers)})
 		})
@@ -63,9 +62,28 @@ func (t *traffic) addConsumers(ctx context.Context) (err error) {
 	return err
 }
 
+func (t *traffic) addPublisher(ctx context.Context) error {
+	w := t.workload
+	dial := func(p *publisher) error {
+		return t.join(ctx, t.publishDialer, t.cpus.Publish, false, func(l *link) (client, error) {
+			p.link = l
+			return t.driver.publish(ctx, p)
+		})
+	}
+	p := &publisher{index: len(t.publishers), checker: t.checker, confirms: w.Confirms, allowed: math.MaxUint64, batch: uint64(cmp.Or(w.Batch, mostWindow))}
+	t.publishers = append(t.publishers, p)
+	err := dial(p)
+	for t.topology.feature.paired && err == nil && len(p.others) < w.Queues-1 {
+		other := new(publisher)
+		err = dial(other)
+		p.batch, p.others = 1, append(p.others, other.link)
+	}
+	return err
+}
+
 // join dials a link for the loop.
-func (t *traffic) join(ctx context.Context, cpu int, consumes bool, open func(*link) (client, error)) error {
-	return t.dialer.dial(ctx, cpu, func(l *link) error {
+func (t *traffic) join(ctx context.Context, d *dialer, cpu int, consumes bool, open func(*link) (client, error)) error {
+	return d.dial(ctx, cpu, func(l *link) error {
 		c, err := open(l)
 		if err != nil {
 			return err

@@ -10,63 +10,6 @@ import (
 	"text/tabwriter"
 )
 
-// A figure is one line of a row. Its value is 0 where it was not measured.
-type figure struct {
-	name  string
-	value func(broker int) float64
-}
-
-// figure returns a line that shows one value of each cell's median.
-func (row Row) figure(name string, of func(*Sample) float64) figure {
-	return figure{name, func(broker int) float64 {
-		if s := row.Cells[broker].Median; s != nil {
-			return of(s)
-		}
-		return 0
-	}}
-}
-
-func (r *Report) figures(row Row) []figure {
-	w := row.Workload
-	latency := func(name string, of func(*Latency) float64) figure {
-		if w.Delay > 0 {
-			name += " late"
-		}
-		return row.figure(name+" µs", func(s *Sample) float64 {
-			if s.Latency == nil {
-				return 0
-			}
-			return of(s.Latency)
-		})
-	}
-	rate := func(s *Sample) float64 { return s.Rate }
-	all := []figure{row.figure(string(w.Kind)+"/s", rate)}
-	if w.Kind == Backlog {
-		all = []figure{
-			row.figure("publishes/s", func(s *Sample) float64 { return s.PublishRate }),
-			row.figure("deliveries/s", rate),
-		}
-	}
-	// At a set pace, the ratio would be 1 whatever the feature costs.
-	if at := slices.IndexFunc(r.Rows, func(other Row) bool { return other.Workload.Name == w.Baseline }); at >= 0 && w.Rate == 0 {
-		with, without := all[0], r.Rows[at].figure("", rate)
-		plain, _, _ := strings.Cut(w.Baseline, " ")
-		all = append(all, figure{"÷ " + plain, func(broker int) float64 {
-			if base := without.value(broker); base > 0 {
-				return with.value(broker) / base
-			}
-			return 0
-		}})
-	}
-	return append(all,
-		latency("p50", func(l *Latency) float64 { return l.P50 }),
-		latency("p99", func(l *Latency) float64 { return l.P99 }),
-		latency("p99.9", func(l *Latency) float64 { return l.P999 }),
-		latency("max", func(l *Latency) float64 { return l.Max }),
-		row.figure("CPU µs each", func(s *Sample) float64 { return s.CPU }),
-		row.figure("peak RSS MiB", func(s *Sample) float64 { return s.PeakRSS / (1 << 20) }))
-}
-
 // WriteTable writes the medians, the ratio of the first broker's to each other's, and notes on the cells that need one.
 func (r *Report) WriteTable(out io.Writer) error {
 	heading := append([]string{"workload", "figure"}, r.Brokers...)
@@ -126,7 +69,7 @@ func (c Cell) remark(w Workload) (mark, note string) {
 		return "", ""
 	case c.Median.Behind:
 		return "behind ", strings.TrimSuffix(fmt.Sprintf("cannot keep up with %d publishes a second; %s", w.Rate, c.Median.Note), "; ")
-	case c.Median.Rate == 0 && c.Median.Note == "":
+	case c.Median.Rate == 0 && w.Kind != Idle && c.Median.Note == "":
 		return "none ", "nothing arrived in the timed part"
 	}
 	return "", c.Median.Note

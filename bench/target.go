@@ -26,6 +26,7 @@ type Target struct {
 	user, password string
 	vhost          string
 	tls            *tls.Config // nil unless the scheme is secure
+	next           *Target     // the same broker under another scheme
 }
 
 var labelled = regexp.MustCompile(`^([\pL\pN_.+-]+)=(.*)$`)
@@ -85,29 +86,32 @@ func ParseTarget(text string) (Target, error) {
 // Schemes returns those that a URL may have.
 func Schemes() []string { return slices.Sorted(maps.Keys(schemes)) }
 
-// ParseTargets reads the URLs of one comparison. pids is empty, or has an entry for each URL.
+// ParseTargets reads the URLs of one comparison. pids is empty, or has an entry for each broker.
+// URLs with one label and different schemes are one broker.
 func ParseTargets(urls []string, pids []int) ([]Target, error) {
-	if len(pids) > 0 && len(pids) != len(urls) {
-		return nil, fmt.Errorf("--pid needs one value for each URL (0 for none): got %d for %d", len(pids), len(urls))
-	}
 	var targets []Target
-	labels := map[string]bool{}
 	for i, text := range urls {
 		t, err := ParseTarget(text)
 		if err != nil {
 			return nil, fmt.Errorf("URL %d: %w", i+1, err)
 		}
-		if labels[t.Label] {
+		at := slices.IndexFunc(targets, func(other Target) bool { return other.Label == t.Label })
+		if at < 0 {
+			targets = append(targets, t)
+		} else if _, err := targets[at].via(t.scheme); err == nil {
 			return nil, fmt.Errorf("URL %d: another is called %s too: write LABEL=amqp://... to tell them apart", i+1, t.Label)
+		} else {
+			t.next, targets[at].next = targets[at].next, &t
 		}
-		labels[t.Label] = true
-		if len(pids) > 0 {
-			t.PID = pids[i]
-			if _, err := processTime(t.PID); err != nil {
-				return nil, fmt.Errorf("--pid: %w", err)
-			}
+	}
+	if len(pids) > 0 && len(pids) != len(targets) {
+		return nil, fmt.Errorf("--pid needs one value for each broker (0 for none): got %d for %d", len(pids), len(targets))
+	}
+	for i, pid := range pids {
+		if _, err := processTime(pid); err != nil {
+			return nil, fmt.Errorf("--pid: %w", err)
 		}
-		targets = append(targets, t)
+		targets[i].PID = pid
 	}
 	return targets, nil
 }
@@ -118,6 +122,18 @@ func (t Target) Address() string {
 		return t.host
 	}
 	return net.JoinHostPort(t.host, strconv.Itoa(int(t.port)))
+}
+
+// via returns the broker under that scheme, or as it is if that is empty.
+func (t Target) via(scheme string) (Target, error) {
+	for other := &t; other != nil; other = other.next {
+		if other.scheme == scheme || scheme == "" {
+			found := *other
+			found.PID, found.next = t.PID, t.next
+			return found, nil
+		}
+	}
+	return Target{}, unsupported("it needs a URL of the scheme " + scheme + " under the same label")
 }
 
 // String returns the label, so that formatting a Target shows no password.

@@ -16,7 +16,15 @@ import (
 
 // Trust has the amqps targets checked against the authorities in a PEM file, in place of the host's.
 func Trust(targets []Target, path string) error {
-	if !slices.ContainsFunc(targets, func(t Target) bool { return t.tls != nil }) {
+	var configs []*tls.Config
+	for _, first := range targets {
+		for t := &first; t != nil; t = t.next {
+			if t.tls != nil {
+				configs = append(configs, t.tls)
+			}
+		}
+	}
+	if configs == nil {
 		return errors.New("--ca needs an amqps URL")
 	}
 	text, err := os.ReadFile(path)
@@ -27,10 +35,8 @@ func Trust(targets []Target, path string) error {
 	if !roots.AppendCertsFromPEM(text) {
 		return fmt.Errorf("--ca: %s holds no PEM certificate", path)
 	}
-	for _, t := range targets {
-		if t.tls != nil {
-			t.tls.RootCAs = roots
-		}
+	for _, config := range configs {
+		config.RootCAs = roots
 	}
 	return nil
 }

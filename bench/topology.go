@@ -45,3 +45,11 @@ func (t topology) queueArgs(i int) field.Table {
 }
 
 func (t topology) queue(i int) string { return t.exchange + "-" + strconv.Itoa(i) }
+
+// hop names the i-th exchange on a message's way. The last is the one to which the queues are bound.
+func (t topology) hop(i int) string {
+	if i == 0 {
+		return t.exchange
+	}
+	return t.exchange + "-hop-" + strconv.Itoa(i)
+}

@@ -23,13 +23,14 @@ const (
 type traffic struct {
 	*run
 	*checker
-	members []member
-	memory  memoryWatch
-	copies  uint64 // the deliveries that one publish makes
-	epoll   int
-	events  [1024]unix.EpollEvent // each names one of members
-	polled  []unix.EpollEvent     // the members that epoll cannot watch
-	idle    int                   // turns on which nothing came
+	members  []member
+	rebinder *rebinder // nil unless bindings change
+	memory   memoryWatch
+	copies   uint64 // the deliveries that one publish makes
+	epoll    int
+	events   [1024]unix.EpollEvent // each names one of members
+	polled   []unix.EpollEvent     // the members that epoll cannot watch
+	idle     int                   // turns on which nothing came
 
 	start      time.Time
 	now        time.Duration // since start
@@ -78,6 +79,9 @@ func (t *traffic) flow(ctx context.Context) (Sample, error) {
 	})
 	if err != nil {
 		return sample, err
+	}
+	if t.rebinder != nil {
+		sample.Changes = float64(t.rebinder.changes) / t.now.Seconds()
 	}
 	behind := t.behind()
 	if err := t.drain(ctx); err != nil {
@@ -241,6 +245,9 @@ func (t *traffic) send() error {
 	}
 	if !publishing {
 		return nil
+	}
+	if t.rebinder != nil {
+		t.rebinder.change(t.now)
 	}
 	share := max(t.window/t.copies/uint64(len(t.publishers)), 1)
 	for _, p := range t.publishers {

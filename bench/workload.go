@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,15 +17,20 @@ const (
 	Deliveries  Kind = "deliveries"
 	Connections Kind = "connections"
 	Binds       Kind = "binds"
+	Declares    Kind = "declares"
+	// Idle counts nothing. It measures the memory of a broker at rest, and of its idle connections.
+	Idle Kind = "idle"
 	// Backlog counts messages into queues that have no consumer, and then out again.
 	Backlog Kind = "backlog"
 )
 
 // A Workload is the load of one row in a report. Only Bindings applies to
-// [Binds], and nothing to [Connections].
+// [Binds], only Count to [Idle], and nothing to [Connections] or [Declares].
 type Workload struct {
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
+	// Via is the scheme of the URL to use, if not the broker's first.
+	Via string `json:"via,omitempty"`
 	// Feature is what the workload adds to a plain flow, and Baseline names the workload that lacks it.
 	Feature  string `json:"feature,omitempty"`
 	Baseline string `json:"baseline,omitempty"`
@@ -37,7 +43,7 @@ type Workload struct {
 	Size int `json:"size,omitempty"`
 	// Rate is publishes a second, over all publishers. 0 is unpaced.
 	Rate int `json:"rate,omitempty"`
-	// Count is how many messages a [Backlog] publishes.
+	// Count is how many messages a [Backlog] publishes, or how many connections are [Idle].
 	Count int `json:"count,omitempty"`
 	// Delay is the longest for which a message asks to be delayed.
 	Delay time.Duration `json:"delay_ns,omitempty"`
@@ -46,6 +52,8 @@ type Workload struct {
 	Publishers int `json:"publishers,omitempty"`
 	Consumers  int `json:"consumers,omitempty"`
 	Queues     int `json:"queues,omitempty"`
+	// Batch is the most messages in one write. 0 fills about 128 KiB.
+	Batch int `json:"batch,omitempty"`
 	// Window fixes how many deliveries may be outstanding. 0 adapts it to the broker.
 	Window     int  `json:"window,omitempty"`
 	Prefetch   int  `json:"prefetch,omitempty"`
@@ -59,13 +67,19 @@ func Workloads() []Workload {
 	backlog := Workload{Name: "backlog", Kind: Backlog, Size: 200, Count: 1_000_000, Confirms: true}.withDefaults()
 	lazy := backlog
 	lazy.Name, lazy.Feature = "backlog-lazy", "lazy"
-	return slices.Concat(coreWorkloads(), featureWorkloads(), []Workload{backlog, lazy})
+	all := coreWorkloads()
+	for _, w := range slices.Concat(loadWorkloads(), featureWorkloads(), widthWorkloads()) {
+		if indexOf(all, w.Name) < 0 {
+			all = append(all, w)
+		}
+	}
+	return append(all, backlog, lazy, Workload{Name: "idle", Kind: Idle, Count: 5000})
 }
 
 // withDefaults fills in what a workload that moves messages has left out.
 func (w Workload) withDefaults() Workload {
 	w.Kind, w.Exchange = cmp.Or(w.Kind, Deliveries), cmp.Or(w.Exchange, "direct")
-	w.Publishers, w.Consumers, w.Queues = 1, max(w.Consumers, 1), max(w.Queues, 1)
+	w.Publishers, w.Consumers, w.Queues = max(w.Publishers, 1), max(w.Consumers, 1), max(w.Queues, 1)
 	return w
 }
 
@@ -98,20 +112,29 @@ func (w Workload) matches() bool { return w.Exchange == "topic" || w.Exchange ==
 func (w Workload) copies() int {
 	if w.Exchange == "fanout" || w.feature().death != "" {
 		return w.Queues
+	} else if w.feature().rpc {
+		return 2
 	}
 	return 1
 }
 
 const (
 	mostBindings = 1_000_000
+	mostQueues   = 100_000
+	mostSize     = 128 << 20
 	mostWindow   = 1_000_000
 	mostPending  = 100_000_000 // delayed messages
 )
 
 func (w Workload) validate() error {
+	if _, known := schemes[w.Via]; !known && w.Via != "" {
+		return fmt.Errorf("--via must be one of %s", strings.Join(Schemes(), ", "))
+	}
 	switch w.Kind {
-	case Connections:
+	case Connections, Declares:
 		return nil
+	case Idle:
+		return within("count", w.Count, 1, 1_000_000)
 	case Binds:
 		return within("bindings", w.Bindings, 0, mostBindings)
 	case Backlog:
@@ -122,17 +145,18 @@ func (w Workload) validate() error {
 		}
 	case Deliveries:
 		if w.Count != 0 {
-			return errors.New("--count applies only to the backlog workloads")
+			return errors.New("--count applies only to idle and the backlog workloads")
 		}
 	default:
 		return fmt.Errorf("unknown kind %q", w.Kind)
 	}
 	err := errors.Join(
-		within("size", w.Size, idSize, 128<<20),
+		within("size", w.Size, idSize, mostSize),
 		within("rate", w.Rate, 0, 1_000_000_000),
 		within("publishers", w.Publishers, 1, 10_000),
 		within("consumers", w.Consumers, 1, 10_000),
-		within("queues", w.Queues, 1, 100_000),
+		within("queues", w.Queues, 1, mostQueues),
+		within("batch", w.Batch, 0, mostWindow),
 		within("window", w.Window, 0, mostWindow),
 		within("prefetch", w.Prefetch, 0, 65535))
 	switch {

@@ -16,9 +16,14 @@ import (
 )
 
 type benchCommand struct {
+	Run   benchRunCommand   `cmd:"" default:"withargs" help:"Measure brokers side by side. The word run may be left out."`
+	Relay benchRelayCommand `cmd:"" help:"Run the ceiling: a relay with no broker in it."`
+}
+
+type benchRunCommand struct {
 	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]scheme://[user:password@]host[:port][/vhost]."`
 
-	Workload []string      `short:"w" placeholder:"NAME" help:"Workloads to run, or the groups core and features. The default is core."`
+	Workload []string      `short:"w" placeholder:"NAME" help:"Workloads to run, or the groups core, features, width and load. The default is core."`
 	Duration time.Duration `short:"d" default:"2s" help:"How long each run is timed."`
 	Warmup   time.Duration `default:"500ms" help:"How long each run goes before it is timed."`
 	Repeats  int           `short:"r" default:"1" help:"Runs of each workload on each broker. The median is reported."`
@@ -33,15 +38,17 @@ type benchCommand struct {
 
 // benchLoad is [bench.Overrides] with flags.
 type benchLoad struct {
+	Via        *string        `placeholder:"SCHEME" help:"Which of the URLs that share a label to use. The default is the first."`
 	Exchange   *string        `placeholder:"TYPE" help:"direct, fanout, topic or headers."`
 	Bindings   *int           `placeholder:"N" help:"Bindings of a topic or headers exchange."`
 	Size       *int           `placeholder:"BYTES" help:"Size of a body, from 8."`
 	Rate       *int           `placeholder:"N" help:"Publishes a second, which also measures latency. 0 is unpaced."`
-	Count      *int           `placeholder:"N" help:"Messages in a backlog."`
+	Count      *int           `placeholder:"N" help:"Messages in a backlog, or idle connections."`
 	Delay      *time.Duration `placeholder:"TIME" help:"The delay of a delayed message, or the longest of random ones."`
 	Publishers *int           `placeholder:"N" help:"Publishing connections."`
 	Consumers  *int           `placeholder:"N" help:"Consuming connections."`
 	Queues     *int           `placeholder:"N" help:"Queues."`
+	Batch      *int           `placeholder:"N" help:"The most messages in one write. 0 fills about 128 KiB."`
 	Window     *int           `placeholder:"N" help:"Deliveries in flight. 0 adapts to the broker."`
 	Prefetch   *int           `placeholder:"N" help:"Unacknowledged deliveries for each consumer. 0 is unlimited."`
 	Confirms   *bool          `negatable:"" help:"Ask for publisher confirms."`
@@ -50,12 +57,12 @@ type benchLoad struct {
 }
 
 // Help is what kong shows below the summary.
-func (*benchCommand) Help() string {
+func (*benchRunCommand) Help() string {
 	return "Schemes: " + strings.Join(bench.Schemes(), ", ") + ".\n\nWorkloads: " + strings.Join(bench.WorkloadNames(), ", ") + "."
 }
 
 // Run measures the brokers and prints the report, even a partial one.
-func (c *benchCommand) Run(ctx context.Context) error {
+func (c *benchRunCommand) Run(ctx context.Context) error {
 	targets, err := bench.ParseTargets(c.URLs, c.PID)
 	if err == nil && c.CA != "" {
 		err = bench.Trust(targets, c.CA)
@@ -87,7 +94,7 @@ func (c *benchCommand) Run(ctx context.Context) error {
 	return cmp.Or(c.print(report), err, report.Err())
 }
 
-func (c *benchCommand) print(report *bench.Report) error {
+func (c *benchRunCommand) print(report *bench.Report) error {
 	if !c.JSON {
 		return report.WriteTable(os.Stdout)
 	}
