@@ -216,7 +216,7 @@ func TestAPatternThatBacktracksRefusesAndLeavesTheLoop(t *testing.T) {
 	t.Parallel()
 	o := operateOwn(t, "", nil)
 	o.furnish("direct")
-	user, hard := o.addUser(rights{read: `^(a+)+$|^q$`}), strings.Repeat("a", 60)+"!"
+	user, hard := o.addUser(rights{read: `^(?!b)(a+)+$|^q$`}), strings.Repeat("a", 60)+"!"
 	first := o.as(user)
 	for range 2 {
 		c := first.sibling()

@@ -40,7 +40,7 @@ func TestPolicyThatBacktracksWithoutEndIsRefused(t *testing.T) {
 		commands = append(commands, queueNamed(strings.Repeat("a", 60)+strconv.Itoa(i)))
 	}
 	state := stateWith(t, commands...)
-	_, err := state.Apply(meta.Policy{VHost: "/", Name: "slow", Pattern: "^(a+)+$", Definition: map[string]json.RawMessage{"max-length": []byte("1")}})
+	_, err := state.Apply(meta.Policy{VHost: "/", Name: "slow", Pattern: "^(?!b)(a+)+$", Definition: map[string]json.RawMessage{"max-length": []byte("1")}})
 	if !meta.Refused(err, meta.PreconditionFailed) || len(state.VHost("/").Policies()) != 0 {
 		t.Errorf("got %v, and the policies %v", err, state.VHost("/").Policies())
 	}

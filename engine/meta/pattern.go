@@ -1,40 +1,76 @@
 package meta
 
 import (
+	"regexp"
+	"regexp/syntax"
 	"time"
 
 	"github.com/dlclark/regexp2"
 )
 
-// A pattern that backtracks without end gives up after patternTime, and does not match.
 const (
+	// A pattern that backtracks without end gives up after patternTime, and does not match.
 	patternTime  = 100 * time.Millisecond
 	patternBytes = 16 << 10
+	// promptSteps is the most that a match on a loop may take.
+	promptSteps = mostWeight * patternSteps
+	// mostInstructions leaves a larger pattern to the matcher that has a time limit.
+	mostInstructions = 1 << 10
 )
 
-// A pattern is a user's regular expression: unanchored, and with look-ahead, as in PCRE.
-type pattern struct{ compiled *regexp2.Regexp }
+// A pattern is a user's regular expression: unanchored, and with look-ahead, as in
+// PCRE. Most need no backtracking, and then the cost of a match is known beforehand.
+// The zero value matches everything.
+type pattern struct {
+	linear       *regexp.Regexp
+	instructions int
+	backtracking *regexp2.Regexp
+}
 
-func compile(source string) (pattern, error) {
+func compile(source string) (p pattern, err error) {
 	if source == "" || source == ".*" {
 		return pattern{}, nil
 	}
 	if len(source) > patternBytes {
 		return pattern{}, Errorf(PreconditionFailed, "a pattern is longer than %d bytes", patternBytes)
 	}
-	// RE2 adds PCRE's classes, such as [[:alpha:]], and takes nothing away.
-	compiled, err := regexp2.Compile(source, regexp2.RE2)
+	if size := programSize(source); size <= mostInstructions {
+		p.instructions = size
+		p.linear, err = regexp.Compile(source)
+	} else if p.backtracking, err = regexp2.Compile(source, regexp2.RE2); err == nil {
+		// RE2 adds PCRE's classes, such as [[:alpha:]], and takes nothing away.
+		p.backtracking.MatchTimeout = patternTime
+	}
 	if err != nil {
 		return pattern{}, Errorf(PreconditionFailed, "invalid pattern: %s", err)
 	}
-	compiled.MatchTimeout = patternTime
-	return pattern{compiled}, nil
+	return p, nil
 }
 
-func (p pattern) matches(name string) bool {
-	if p.compiled == nil {
-		return true
+// programSize is above mostInstructions for a pattern that the linear matcher cannot take.
+func programSize(source string) int {
+	if parsed, err := syntax.Parse(source, syntax.Perl); err == nil {
+		if program, err := syntax.Compile(parsed.Simplify()); err == nil {
+			return len(program.Inst)
+		}
 	}
-	matched, err := p.compiled.MatchString(name)
+	return mostInstructions + 1
+}
+
+// steps bounds the work of a match or, if nothing does, is enough to keep it off the loops.
+func (p pattern) steps(name string) int {
+	if p.backtracking != nil {
+		return 2 * promptSteps
+	}
+	return p.instructions * (1 + len(name))
+}
+
+func (p pattern) isPrompt(name string) bool { return p.steps(name) <= promptSteps }
+
+func (p pattern) matches(name string) bool {
+	if p.backtracking == nil {
+		return p.linear == nil || p.linear.MatchString(name)
+	}
+	matched, err := p.backtracking.MatchString(name)
 	return matched && err == nil
 }

@@ -36,10 +36,13 @@ type Permission struct {
 }
 
 // compileRight reads an empty pattern as one that allows no name.
-func compileRight(source string) (pattern, error) { return compile(cmp.Or(source, "(?!)")) }
+func compileRight(source string) (pattern, error) { return compile(cmp.Or(source, `[^\s\S]`)) }
 
 // Allows reports whether the user has a right to a name. The default exchange's is "amq.default".
 func (c *Permission) Allows(right Right, name string) bool { return c.patterns[right].matches(name) }
+
+// IsPrompt reports whether [Permission.Allows] is quick enough for a loop.
+func (c *Permission) IsPrompt(right Right, name string) bool { return c.patterns[right].isPrompt(name) }
 
 // Permission returns a user's permission, or nil.
 func (v *VHost) Permission(user string) *Permission {
@@ -106,6 +109,11 @@ type TopicPermission struct {
 
 // Allows reports whether the user has the right, Write or Read, to a routing key.
 func (c *TopicPermission) Allows(right Right, key string) bool { return c.patterns[right].matches(key) }
+
+// IsPrompt reports whether [TopicPermission.Allows] is quick enough for a loop.
+func (c *TopicPermission) IsPrompt(right Right, key string) bool {
+	return c.patterns[right].isPrompt(key)
+}
 
 // TopicPermission returns a user's limits on an exchange, or nil if there are none.
 func (v *VHost) TopicPermission(user, exchange string) *TopicPermission {

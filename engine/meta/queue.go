@@ -268,9 +268,11 @@ func (s *State) removeQueue(q *Queue) {
 // Deletion returns the command that deletes q.
 func (q *Queue) Deletion() DeleteQueue { return DeleteQueue{q.vhost.Name, q.Name, q} }
 
-// QueuesOf returns the exclusive queues of an owner.
-func (s *State) QueuesOf(owner Owner) []*Queue {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.owned[owner]))
+// ListOwned finds the exclusive queues of an owner. It is a command so that it
+// comes after any declaration that has been submitted.
+type ListOwned struct{ Owner Owner }
+
+func (c ListOwned) apply(s *State) error {
+	s.effects.Listed = slices.Collect(maps.Keys(s.owned[c.Owner]))
+	return nil
 }

@@ -1,8 +1,9 @@
 // Package meta is the broker's topology and users: one deterministic state
 // machine that only commands change.
 //
-// Any goroutine may apply a command; they take turns. Lookups and routing take
-// no lock, and see a change by the time that [State.Apply] returns.
+// Any goroutine may apply a command; they take turns. A loop tries to, and submits
+// what would hold it up. Lookups and routing need no turn, and see a change by the
+// time that [State.Apply] returns.
 package meta
 
 import (
@@ -27,6 +28,7 @@ type State struct {
 	accessVersion atomic.Uint64
 	vhosts        route.Map[*VHost]
 	users         route.Map[*User]
+	clerk         clerk
 
 	mu                    sync.Mutex // held while a command runs; guards what follows, and all bindings
 	lastNode              uint64
@@ -63,12 +65,11 @@ type Effects struct {
 	// DeletedUser and DeletedVHost, if set, have connections that must end.
 	DeletedUser  string
 	DeletedVHost *VHost
+	// Listed is the answer to [ListOwned].
+	Listed []*Queue
 }
 
-// Apply runs a command, which the state may keep.
-func (s *State) Apply(c Command) (Effects, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *State) applyLocked(c Command) (Effects, error) {
 	s.changes, s.effects = nil, Effects{}
 	err := c.apply(s)
 	if len(s.changes) > 0 && s.catalog != nil {

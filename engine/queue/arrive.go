@@ -140,7 +140,7 @@ func (q *Queue) add(b *Batch, entries []Entry) int {
 	}
 	l.admit(entries, b)
 	rest := entries
-	for q.count == 0 && q.first != nil && !q.holdsTooMuch() {
+	for q.count == 0 && q.first != nil && q.pauses == 0 && !q.holdsTooMuch() {
 		c, most, counted := q.claimConsumer()
 		if c == nil {
 			break

@@ -79,6 +79,7 @@ type Queue struct {
 	active      *Consumer // the single active consumer
 	arrivals    uint64
 	getters     []func(Delivery, error)
+	pauses      int
 
 	retries             uint8
 	retrying            bool // refused letters are to be tried again now
@@ -193,12 +194,22 @@ func (q *Queue) CatchUp() {
 	q.Step()
 }
 
+// Pause keeps messages from leaving the head until [Queue.Unpause] has been called
+// as often, so that many can be put back over several turns and still leave in order.
+func (q *Queue) Pause() { q.pauses++ }
+
+// Unpause undoes one [Queue.Pause].
+func (q *Queue) Unpause() {
+	q.pauses--
+	q.schedule()
+}
+
 // isWanted reports whether a client is ready for a message.
 func (q *Queue) isWanted() bool { return len(q.getters) > 0 || q.first != nil && !q.holdsTooMuch() }
 
 // dispatch takes messages from the head for as long as something wants them.
 func (q *Queue) dispatch() (spent int) {
-	for spent < queueTurnBytes && q.count > 0 {
+	for spent < queueTurnBytes && q.count > 0 && q.pauses == 0 {
 		trim := q.mustTrim()
 		if !trim && !q.isWanted() {
 			break

@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -122,15 +121,15 @@ func (g *Group) Census() (census Census, err error) {
 		retired := map[string]Traffic{}
 		// A channel that closes between the two looks is missed once, and never counted twice.
 		if err := g.Do(id, func() {
-			sessions = slices.Collect(maps.Keys(s.connections))
+			sessions = slices.Clone(s.connections)
 			for v, t := range s.retired {
 				retired[v.Name] = *t
 			}
 		}); err != nil {
 			return Census{}, err
 		}
-		census.Retired = append(census.Retired, retired)
-		if err := inChunks(g, id, sessions, func(se *Session) {
+		census.Retired, census.Connections = append(census.Retired, retired), slices.Grow(census.Connections, len(sessions))
+		if err := inChunks(g, id, sessions, askedAtOnce, func(se *Session) {
 			if !se.closed {
 				census.Connections = append(census.Connections, se.describe())
 			}
@@ -166,11 +165,15 @@ func (g *Group) Dismiss(reason string, ids ...meta.Owner) error {
 		chosen[id] = true
 	}
 	for id, s := range g.shards {
-		if err := g.Do(id, func() {
-			for se := range s.connections {
-				if chosen[se.owner] {
-					se.client.(Connection).Dismiss(reason)
-				}
+		var sessions []*Session
+		if err := g.Do(id, func() { sessions = slices.Clone(s.connections) }); err != nil {
+			return err
+		}
+		// The owner of a listed session never changes.
+		sessions = slices.DeleteFunc(sessions, func(se *Session) bool { return !chosen[se.owner] })
+		if err := inChunks(g, id, sessions, dismissedAtOnce, func(se *Session) {
+			if !se.closed {
+				se.client.(Connection).Dismiss(reason)
 			}
 		}); err != nil {
 			return err
@@ -183,7 +186,7 @@ func (g *Group) Dismiss(reason string, ids ...meta.Owner) error {
 func (g *Group) QueueStats(queues []*meta.Queue) ([]queue.Stats, error) {
 	stats := make([]queue.Stats, len(queues))
 	for id, positions := range byShard(queues) {
-		if err := inChunks(g, id, positions, func(i int) { stats[i] = queues[i].Contents.Stats() }); err != nil {
+		if err := inChunks(g, id, positions, askedAtOnce, func(i int) { stats[i] = queues[i].Contents.Stats() }); err != nil {
 			return nil, err
 		}
 	}

@@ -17,6 +17,8 @@ const (
 	opAllow              // queue, party, number of deliveries
 	opAmend              // queue, party, slot
 	opRedirect           // queue, party, number of a shard
+	opPause              // queue
+	opUnpause            // queue
 
 	// To a session's shard.
 	opConfirm // party, number
@@ -104,6 +106,10 @@ func (s *Shard) handle(c *command) {
 		s.redirect(c.party.(*Consumer), int(c.number))
 	case opAmend:
 		s.amend(&c.queue.Contents, c.slot, c.party.(Amendment))
+	case opPause:
+		c.queue.Contents.Pause()
+	case opUnpause:
+		c.queue.Contents.Unpause()
 	case opConfirm, opRefuse:
 		p := c.party.(*Publisher)
 		p.answer(uint64(c.number), c.op == opRefuse)

@@ -183,6 +183,9 @@ func (se *Session) Drained() {
 
 // Settle ends a delivery as the client asked.
 func (c *Consumer) Settle(slot uint32, outcome queue.Outcome) {
+	if outcome >= queue.Requeued && c.session.chores != nil {
+		c.session.pauseForChore(c.queue)
+	}
 	if s := c.session.shard; c.queue.Shard == s.id {
 		s.takeIn()
 		c.queue.Contents.Settle(&c.seat, slot, outcome)

@@ -15,8 +15,12 @@ import (
 // goroutines that drive no shard. They wait for the shards that they ask, and ask
 // for little at a time, so that the messages there do not wait for them.
 
-// askedAtOnce is how many queues or connections one task looks at.
-const askedAtOnce = 128
+const (
+	// askedAtOnce is how many queues or connections one task looks at.
+	askedAtOnce = 128
+	// dismissedAtOnce is fewer, since each is then written to.
+	dismissedAtOnce = 16
+)
 
 // ErrStopped is the answer of a broker that is stopping.
 var ErrStopped = meta.Errorf(meta.Failed, "the broker is stopping")
@@ -66,7 +70,7 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 		}
 	}
 	for id, positions := range byShard(changed) {
-		err = cmp.Or(err, inChunks(g, id, positions, func(i int) {
+		err = cmp.Or(err, inChunks(g, id, positions, askedAtOnce, func(i int) {
 			q := changed[i]
 			q.Contents.Open(g.shards[id].queues)
 			q.Contents.Configure(q.Config())
@@ -101,15 +105,18 @@ func (g *Group) carryOut(effects meta.Effects) {
 	for _, s := range g.shards {
 		release := g.KeepSessions()
 		s.Post(func() {
-			defer release()
-			for se := range s.connections {
-				if c := se.client.(Connection); se.vhost == effects.DeletedVHost {
+			inTurns(s, slices.Clone(s.connections), dismissedAtOnce, func(se *Session) {
+				switch c := se.client.(Connection); {
+				case se.closed:
+				case se.vhost == effects.DeletedVHost:
 					c.Dismiss(fmt.Sprintf("vhost '%s' is deleted", se.vhost.Name))
-				} else if c.UserName() == effects.DeletedUser {
+				case c.UserName() == effects.DeletedUser:
 					c.Dismiss(fmt.Sprintf("user '%s' is deleted", effects.DeletedUser))
 				}
-			}
-			delete(s.retired, effects.DeletedVHost)
+			}, func() {
+				delete(s.retired, effects.DeletedVHost)
+				release()
+			})
 		})
 	}
 }
@@ -117,17 +124,20 @@ func (g *Group) carryOut(effects meta.Effects) {
 func (g *Group) onTheirShards(queues []*meta.Queue, task func(*Shard, *meta.Queue)) {
 	for id, indexes := range byShard(queues) {
 		s := g.shards[id]
-		var next func()
-		next = func() {
-			n := min(len(indexes), askedAtOnce)
-			for _, i := range indexes[:n] {
-				task(s, queues[i])
-			}
-			if indexes = indexes[n:]; len(indexes) > 0 {
-				s.Post(next)
-			}
-		}
-		s.Post(next)
+		s.Post(func() { inTurns(s, indexes, askedAtOnce, func(i int) { task(s, queues[i]) }, func() {}) })
+	}
+}
+
+// inTurns visits some items now and the rest in later turns of the shard, which is the caller's.
+func inTurns[T any](s *Shard, items []T, atOnce int, visit func(T), then func()) {
+	n := min(len(items), atOnce)
+	for _, item := range items[:n] {
+		visit(item)
+	}
+	if n == len(items) {
+		then()
+	} else {
+		s.Post(func() { inTurns(s, items[n:], atOnce, visit, then) })
 	}
 }
 
@@ -142,16 +152,7 @@ func byShard(queues []*meta.Queue) (positions map[int][]int) {
 	return positions
 }
 
-// inChunks has a shard visit items a few in each turn.
-func inChunks[T any](g *Group, id int, items []T, visit func(T)) error {
-	for chunk := range slices.Chunk(items, askedAtOnce) {
-		if err := g.Do(id, func() {
-			for _, item := range chunk {
-				visit(item)
-			}
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+// inChunks has a shard visit items a few in each turn, and waits for it.
+func inChunks[T any](g *Group, id int, items []T, atOnce int, visit func(T)) error {
+	return g.await(id, func(done func(error)) { inTurns(g.shards[id], items, atOnce, visit, func() { done(nil) }) })
 }

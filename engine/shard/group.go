@@ -75,8 +75,8 @@ func NewGroup(options Options) (*Group, error) {
 func (g *Group) newShard(id int) *Shard {
 	s := &Shard{
 		id: id, group: g, peers: g.shards, heap: message.NewHeap(id),
-		inboxes:     make([]atomic.Pointer[mailbox], g.Shards),
-		connections: map[*Session]struct{}{}, retired: map[*meta.VHost]*Traffic{},
+		inboxes:  make([]atomic.Pointer[mailbox], g.Shards),
+		workLeft: turnWork, positions: map[*Session]int{}, retired: map[*meta.VHost]*Traffic{},
 		arrivals: arrivals{open: new(batch)},
 		outboxes: make([]*outbox, g.Shards),
 	}
@@ -130,7 +130,7 @@ func (g *Group) windDown() (more bool) {
 	}
 	for _, s := range g.shards {
 		forwarding := s.queues.HasLetters() || s.forwarder.pending.Len() > 0
-		more = more || s.hasMail() || len(s.unsent) > 0 || forwarding && g.Store.Trouble() == nil
+		more = more || s.submitted > 0 || s.busy.Len() > 0 || s.dueTasks.Len() > 0 || s.hasMail() || len(s.unsent) > 0 || forwarding && g.Store.Trouble() == nil
 	}
 	return more
 }

@@ -64,7 +64,7 @@ type handoff struct {
 func (g *Group) HandOff(id meta.Owner, from, to int) {
 	s := g.shards[from]
 	s.Post(func() {
-		for se := range s.connections {
+		for _, se := range slices.Clone(s.connections) {
 			if se.owner == id {
 				s.handOff(se, g.shards[to])
 			}
@@ -74,7 +74,7 @@ func (g *Group) HandOff(id meta.Owner, from, to int) {
 
 // handOff starts to move a session, unless it has gone or is in the midst of something.
 func (s *Shard) handOff(se *Session, to *Shard) {
-	if _, here := s.connections[se]; !here || to == s || se.Waiting() || len(se.consumers) > mostHandedConsumers {
+	if _, here := s.positions[se]; !here || to == s || se.Waiting() || len(se.consumers) > mostHandedConsumers {
 		return
 	}
 	h := &handoff{session: se, to: to, deadline: s.Now() + int64(handoffPatience)}
@@ -111,10 +111,10 @@ func (h *handoff) depart() bool {
 	for _, t := range timers {
 		s.Stop(t)
 	}
-	delete(s.connections, se)
+	s.unlist(se)
 	h.to.Post(func() {
 		se.shard = h.to
-		se.shard.connections[se] = struct{}{}
+		se.shard.list(se)
 		for _, t := range timers {
 			se.shard.By(t, t.Due())
 		}

@@ -84,7 +84,7 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 	case opPurge:
 		s.purge(q, r)
 	case opDelete:
-		s.reply(r, s.deleteIf(q, r))
+		s.deleteIf(q, r)
 	case opGet:
 		s.get(q, r)
 	case opSubscribe:
@@ -94,9 +94,10 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 		s.reply(r, nil)
 	default:
 		if contents.Cancel(&r.consumer.seat) && q.AutoDelete && contents.Consumers() == 0 {
-			s.deleteQueue(q)
+			s.deleteQueue(q, func(bool) { s.reply(r, nil) })
+		} else {
+			s.reply(r, nil)
 		}
-		s.reply(r, nil)
 	}
 }
 
@@ -137,21 +138,31 @@ func subscribe(q *meta.Queue, c *Consumer) error {
 	return nil
 }
 
-func (s *Shard) deleteIf(q *meta.Queue, r *request) error {
+func (s *Shard) deleteIf(q *meta.Queue, r *request) {
 	switch {
 	case r.ifEmpty && r.status.Messages > 0:
-		return meta.Errorf(meta.PreconditionFailed, "%s not empty", q)
+		s.reply(r, meta.Errorf(meta.PreconditionFailed, "%s not empty", q))
 	case r.ifUnused && r.status.Consumers > 0:
-		return meta.Errorf(meta.PreconditionFailed, "%s in use", q)
+		s.reply(r, meta.Errorf(meta.PreconditionFailed, "%s in use", q))
+	default:
+		s.deleteQueue(q, func(durable bool) {
+			r.durable = durable
+			s.reply(r, nil)
+		})
 	}
-	r.durable = s.deleteQueue(q)
-	return nil
 }
 
-func (s *Shard) deleteQueue(q *meta.Queue) (durable bool) {
-	durable, _ = s.apply(q.Deletion()) // fails only if the virtual host is gone, and the queue with it
-	s.closeQueue(q)
-	return durable
+// deleteQueue closes a queue now, while what was checked of it holds. Whoever finds
+// it closed issues any further command after the deletion, which may still be to come.
+func (s *Shard) deleteQueue(q *meta.Queue, then func(durable bool)) {
+	// It fails only if the virtual host is gone, and the queue with it.
+	weight, effects, _ := s.tryApply(q.Deletion())
+	if weight == 0 {
+		s.submit(q.Deletion(), func(effects meta.Effects, _ error) { then(effects.Durable) })
+	}
+	if s.closeQueue(q); weight > 0 {
+		then(effects.Durable)
+	}
 }
 
 func (s *Shard) closeQueue(q *meta.Queue) {

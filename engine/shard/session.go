@@ -35,6 +35,7 @@ type Session struct {
 	unfenced  shardSet // shards that may not have handled this session's commands
 	unsynced  shardSet // those that have settled logged messages for a transaction
 	whenQuiet func()
+	chores    *chores
 	heldBytes int64 // while it is blocked
 	blocked   bool
 
@@ -71,7 +72,7 @@ func (s *Shard) Open(vhost *meta.VHost, client Client) *Session {
 	s.sessions++
 	se := &Session{shard: s, client: client, vhost: vhost, owner: meta.Owner(s.sessions*MaxShards + uint64(s.id))}
 	if _, listed := client.(Connection); listed {
-		s.connections[se] = struct{}{}
+		s.list(se)
 		s.connected++
 	}
 	return se
@@ -146,13 +147,38 @@ func (se *Session) WhenQuiet(then func()) {
 // The caller has abandoned its consumers and settled its deliveries.
 func (se *Session) Close(then func()) {
 	se.closed, se.whenQuiet, se.starved = true, nil, nil
-	delete(se.shard.connections, se)
+	se.shard.unlist(se)
 	delete(se.shard.watchers, se)
 	se.unblock()
 	if se.ownsQueues {
-		for _, q := range se.shard.State().QueuesOf(se.owner) {
-			se.ask(opDelete, q, &request{})
-		}
+		se.deleteOwned()
 	}
 	se.WhenQuiet(then)
+}
+
+func (s *Shard) list(se *Session) {
+	s.positions[se], s.connections = len(s.connections), append(s.connections, se)
+}
+
+func (s *Shard) unlist(se *Session) {
+	if at, listed := s.positions[se]; listed {
+		last := len(s.connections) - 1
+		s.connections[at], s.positions[s.connections[last]] = s.connections[last], at
+		s.connections[last], s.connections = nil, s.connections[:last]
+		delete(s.positions, se)
+	}
+}
+
+func (se *Session) deleteOwned() {
+	se.waits++
+	se.shard.apply(meta.ListOwned{Owner: se.owner}, func(effects meta.Effects, _ error) {
+		if owned := effects.Listed; len(owned) > 0 {
+			se.Gradually(weightWork, func() bool {
+				se.ask(opDelete, owned[0], &request{})
+				owned = owned[1:]
+				return len(owned) > 0
+			})
+		}
+		se.stopWaiting()
+	})
 }

@@ -24,6 +24,7 @@ import (
 const (
 	trimInterval      = time.Second
 	tightTrimInterval = 10 * time.Millisecond
+	tasksInTurn       = 64
 )
 
 // A Shard is one core's share of the broker.
@@ -43,9 +44,9 @@ type Shard struct {
 	_        ring.Pad
 
 	clock.Clock
-	outboxes  []*outbox // by receiver
-	unsent    []*outbox // those with commands that their receivers cannot see yet
-	doneTasks []func()  // empty, and kept for its room
+	outboxes []*outbox // by receiver
+	unsent   []*outbox // those with commands that their receivers cannot see yet
+	dueTasks ring.Deque[func()]
 
 	arrivals   arrivals
 	deliveries [queue.BatchSize]queue.Delivery // from another shard
@@ -60,8 +61,13 @@ type Shard struct {
 	unsynced  ring.Deque[syncWaiter]
 	sessions  uint64
 
+	workLeft  Work
+	busy      ring.Deque[*Session] // whose chores can go on
+	submitted int                  // commands to the metadata that have yet to be answered
+
 	connected, channelsOpened uint64
-	connections               map[*Session]struct{}
+	connections               []*Session // a slice, since that is quick to copy
+	positions                 map[*Session]int
 	retired                   map[*meta.VHost]*Traffic // of channels that have closed
 
 	messages       int64 // to and from its sessions
@@ -92,6 +98,7 @@ func (s *Shard) Run() (hadMail bool) {
 	s.FireTimers()
 	hadMail = s.receive()
 	s.answerSynced()
+	s.doChores()
 	s.takeIn()
 	s.queues.Run()
 	s.forwarder.run()
@@ -110,7 +117,7 @@ func (s *Shard) Flush() {
 
 // Busy reports whether the shard has work for another turn.
 func (s *Shard) Busy() bool {
-	return s.hasTasks.Load() || s.arrivals.open.count > 0 || s.queues.Busy() || s.forwarder.busy() || s.hasMail() || s.canSend()
+	return s.hasTasks.Load() || s.dueTasks.Len() > 0 || s.busy.Len() > 0 || s.arrivals.open.count > 0 || s.queues.Busy() || s.forwarder.busy() || s.hasMail() || s.canSend()
 }
 
 // Sleep tells other threads that the shard needs a signal from now on. The caller
@@ -135,7 +142,7 @@ func (s *Shard) Wake() {
 	}
 }
 
-// Post runs a task in the shard's next turn. Messages never come this way.
+// Post runs a task on the shard, after those posted earlier. Messages never come this way.
 func (s *Shard) Post(task func()) {
 	s.mu.Lock()
 	s.tasks = append(s.tasks, task)
@@ -145,19 +152,19 @@ func (s *Shard) Post(task func()) {
 }
 
 func (s *Shard) runTasks() {
-	if !s.hasTasks.Load() {
-		return
+	if s.hasTasks.Load() {
+		s.mu.Lock()
+		for _, task := range s.tasks {
+			s.dueTasks.Push(task)
+		}
+		clear(s.tasks)
+		s.tasks = s.tasks[:0]
+		s.hasTasks.Store(false)
+		s.mu.Unlock()
 	}
-	s.mu.Lock()
-	tasks := s.tasks
-	s.tasks = s.doneTasks
-	s.hasTasks.Store(false)
-	s.mu.Unlock()
-	for _, task := range tasks {
-		task()
+	for range min(s.dueTasks.Len(), tasksInTurn) {
+		s.dueTasks.Pop()()
 	}
-	clear(tasks)
-	s.doneTasks = tasks[:0]
 }
 
 // NewMessage returns a message for a publisher on this shard, as [message.Heap.New] does.
@@ -211,4 +218,4 @@ func (h *host) Ended(seat *queue.Consumer) {
 	(*Shard)(h).forward(c, &command{op: opEnded, party: c})
 }
 
-func (h *host) Unused(q *queue.Queue) { (*Shard)(h).deleteQueue(q.Owner.(*meta.Queue)) }
+func (h *host) Unused(q *queue.Queue) { (*Shard)(h).deleteQueue(q.Owner.(*meta.Queue), func(bool) {}) }

@@ -17,14 +17,49 @@ func UniqueName(prefix string) string {
 
 // Change applies a command to the metadata. If it concerns anything durable, the answer waits for the disk.
 func (se *Session) Change(c meta.Command, then func(error)) {
-	durable, err := se.shard.apply(c)
-	se.afterCatalog(durable && err == nil, func(failure error) { then(cmp.Or(err, failure)) })
+	weight, effects, err := se.shard.tryApply(c)
+	answer := func(effects meta.Effects, err error) {
+		se.afterCatalog(effects.Durable && err == nil, func(failure error) { then(cmp.Or(err, failure)) })
+	}
+	if weight > 0 {
+		answer(effects, err)
+		se.yieldIfSpent()
+		return
+	}
+	se.waits++
+	se.shard.submit(c, func(effects meta.Effects, err error) {
+		if !se.closed {
+			answer(effects, err)
+		}
+		se.stopWaiting()
+	})
 }
 
-func (s *Shard) apply(c meta.Command) (durable bool, err error) {
-	effects, err := s.group.State.Apply(c)
+// apply has a command applied, and calls then: at once, unless that would hold up the shard.
+func (s *Shard) apply(c meta.Command, then func(meta.Effects, error)) {
+	if weight, effects, err := s.tryApply(c); weight > 0 {
+		then(effects, err)
+	} else {
+		s.submit(c, then)
+	}
+}
+
+func (s *Shard) tryApply(c meta.Command) (weight int, effects meta.Effects, err error) {
+	weight, effects, err = s.group.State.TryApply(c)
+	s.workLeft -= Work(weight) * weightWork
 	s.group.carryOut(effects)
-	return effects.Durable, err
+	return weight, effects, err
+}
+
+func (s *Shard) submit(c meta.Command, then func(meta.Effects, error)) {
+	s.submitted++
+	s.group.State.Submit(c, func(effects meta.Effects, err error) {
+		s.group.carryOut(effects)
+		s.Post(func() {
+			s.submitted--
+			then(effects, err)
+		})
+	})
 }
 
 // afterCatalog calls then, if need be not before the catalog is synced.

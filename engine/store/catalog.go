@@ -25,7 +25,7 @@ type Catalog struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	batch   []byte
+	batch   [][]Change
 	waiters []func(error)
 	busy    bool // a batch is being written
 	failed  bool
@@ -69,7 +69,7 @@ func (c *Catalog) start() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.batch != nil {
-		applyChanges(c.records, c.batch[frameHeaderSize:])
+		applyChanges(c.records, frameOf(c.batch)[frameHeaderSize:])
 	}
 	if err := c.rewrite(c.records); err != nil {
 		return err
@@ -117,17 +117,25 @@ type Change struct {
 	Record []byte
 }
 
-// Write makes changes, all or none of which survive a crash. It does not wait.
+// Write makes changes, all or none of which survive a crash. It keeps them, and
+// holds up no other caller however many they are.
 func (c *Catalog) Write(changes []Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.batch == nil {
-		c.batch = beginFrame(nil)
-	}
-	for _, change := range changes {
-		c.batch = appendBytes(appendNumbers(c.batch, change.Key), change.Record)
-	}
+	c.batch = append(c.batch, changes)
 	c.changed.Signal()
+}
+
+func frameOf(batch [][]Change) (frame []byte) {
+	if batch != nil {
+		frame = beginFrame(nil)
+	}
+	for _, changes := range batch {
+		for _, change := range changes {
+			frame = appendBytes(appendNumbers(frame, change.Key), change.Record)
+		}
+	}
+	return frame
 }
 
 // WhenSynced reports whether all that was written is durable already. If it is
@@ -173,7 +181,8 @@ func (c *Catalog) run() {
 
 		var err error
 		if batch != nil || failed {
-			err = c.store.persist(func() error { return c.journal.append(batch, true, false) })
+			frame := frameOf(batch)
+			err = c.store.persist(func() error { return c.journal.append(frame, true, false) })
 		}
 		c.mu.Lock()
 		c.busy, c.failed = false, err != nil

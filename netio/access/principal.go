@@ -9,7 +9,7 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
-// A user whose patterns took slowMatch over one name is checked off the loops for slowSpell.
+// A user whose patterns took slowMatch over one name is warned of, once in slowSpell.
 const (
 	slowMatch = 50 * time.Millisecond
 	slowSpell = 10 * time.Second
@@ -27,13 +27,20 @@ type Principal struct {
 // IsOwn reports whether the user's permissions are in the broker's metadata.
 func (p *Principal) IsOwn() bool { return p.backend == p.authority.own }
 
-// IsPrompt reports whether the principal's checks may be made on a loop.
-func (p *Principal) IsPrompt() bool {
-	until, slow := p.authority.slow.Load(p.Name)
-	if slow && time.Now().After(until.(time.Time)) {
-		slow = !p.authority.slow.CompareAndDelete(p.Name, until)
+// IsPrompt reports whether a check may be made on a loop.
+func (p *Principal) IsPrompt(q Question) bool {
+	v := p.authority.state.VHost(q.vhost)
+	switch {
+	case !p.IsOwn():
+		return false
+	case v == nil || q.kind == vhostKind:
+		return true
+	case q.kind == topicKind:
+		limits := v.TopicPermission(p.Name, q.name)
+		return limits == nil || limits.IsPrompt(q.right, q.key)
 	}
-	return p.IsOwn() && !slow
+	permission := v.Permission(p.Name)
+	return permission == nil || permission.IsPrompt(q.right, q.name)
 }
 
 // Tags returns the tags from both back ends. Those of a user who [Principal.IsOwn] are always current.
@@ -87,7 +94,8 @@ func (p *Principal) Check(ctx context.Context, q Question) error {
 	start := time.Now()
 	allowed, err := p.backend.allows(ctx, p, q)
 	if p.IsOwn() && time.Since(start) >= slowMatch {
-		if _, known := p.authority.slow.Swap(p.Name, time.Now().Add(slowSpell)); !known {
+		if until, known := p.authority.slow.Load(p.Name); !known || start.After(until.(time.Time)) {
+			p.authority.slow.Store(p.Name, start.Add(slowSpell))
 			p.authority.log.Warn("a permission's pattern is slow", "user", p.Name, "vhost", q.vhost)
 		}
 	}

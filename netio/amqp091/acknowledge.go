@@ -3,6 +3,7 @@ package amqp091
 import (
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/front"
 )
 
@@ -42,9 +43,24 @@ func (ch *channel) acknowledge(method wire091.Method, args []byte) error {
 func (ch *channel) settleAll(outcome queue.Outcome) { ch.settleUpTo(ch.lastTag, outcome) }
 
 func (ch *channel) settleUpTo(tag uint64, outcome queue.Outcome) {
-	for ch.unacked.HasUpTo(tag) {
+	work := shard.SettleWork(outcome)
+	switch {
+	case !ch.unacked.HasUpTo(tag):
+	case outcome != queue.Requeued && ch.Session.Affords(work*shard.Work(min(tag-ch.unacked.At(0).Tag+1, uint64(ch.unacked.Len())))):
+		for ch.settleFirst(tag, outcome) {
+		}
+	default:
+		ch.Session.Gradually(work, func() bool { return ch.settleFirst(tag, outcome) })
+	}
+}
+
+// settleFirst reports whether there was a receipt up to a tag.
+func (ch *channel) settleFirst(tag uint64, outcome queue.Outcome) bool {
+	found := ch.unacked.HasUpTo(tag)
+	if found {
 		ch.settle(ch.unacked.Take(0), outcome)
 	}
+	return found
 }
 
 func (ch *channel) settle(r front.Receipt, outcome queue.Outcome) {
@@ -54,7 +70,7 @@ func (ch *channel) settle(r front.Receipt, outcome queue.Outcome) {
 	if r.From.Settle(r.Slot, outcome); outcome == queue.Accepted {
 		ch.traffic.Acknowledged++
 	}
-	if r.Counted && ch.limit.Release() {
+	if r.Counted && ch.limit.Release() && !ch.closing {
 		ch.limitFreed = true
 		ch.wantEndTurn()
 	}
@@ -68,20 +84,25 @@ func (ch *channel) recover(method wire091.Method, args *wire091.Reader) error {
 	if !requeue {
 		return exceptionf(wire091.NotImplemented, "requeue=false")
 	}
-	var staged []front.Receipt
-	for ch.unacked.HasUpTo(ch.lastTag) {
-		if r := ch.unacked.Take(0); r.Staged {
-			staged = append(staged, r)
-		} else {
-			ch.settle(r, queue.Requeued)
+	passed, last := uint64(0), ch.lastTag
+	ch.Session.Gradually(shard.SettleWork(queue.Requeued), func() bool {
+		// What a transaction has staged stays, and only then is there anything to pass.
+		position := 0
+		if ch.unacked.HasUpTo(passed) {
+			position = ch.unacked.After(passed)
 		}
-	}
-	for _, r := range staged {
-		ch.unacked.Add(r)
-	}
-	if method == wire091.BasicRecover {
-		ch.send(ch.reply(wire091.BasicRecoverOK))
-	}
+		if position == ch.unacked.Positions() || ch.unacked.At(position).Tag > last {
+			if method == wire091.BasicRecover && !ch.closing {
+				ch.send(ch.reply(wire091.BasicRecoverOK))
+			}
+			return false
+		}
+		r := ch.unacked.At(position)
+		if passed = r.Tag; r.From != nil && !r.Staged {
+			ch.settle(ch.unacked.Take(position), queue.Requeued)
+		}
+		return true
+	})
 	return nil
 }
 

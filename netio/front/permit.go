@@ -53,7 +53,7 @@ func (c *Client) Permit(questions ...access.Question) error {
 		switch {
 		case known:
 		case c.User.IsMoot(q):
-		case c.User.IsPrompt():
+		case c.User.IsPrompt(q):
 			answer = c.User.Check(context.Background(), q)
 			p.makeRoom()
 			p.answers[q] = answer

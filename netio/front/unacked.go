@@ -36,6 +36,9 @@ type Unacked struct {
 // Len returns the number of receipts.
 func (u *Unacked) Len() int { return u.receipts.Len() - u.holes }
 
+// Positions returns the number of receipts and holes.
+func (u *Unacked) Positions() int { return u.receipts.Len() }
+
 // Add adds a receipt with the highest tag so far, and leaves its time as it is.
 func (u *Unacked) Add(r Receipt) { u.receipts.Push(r) }
 
