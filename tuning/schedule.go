@@ -33,16 +33,3 @@ func reschedule(change func(*unix.SchedAttr)) {
 		_ = unix.SchedSetAttr(0, attr, 0)
 	}
 }
-
-// WatchDisplacement returns a function that reports whether the calling thread, which is
-// locked, has had to give its CPU to another since the function was last called.
-func WatchDisplacement() func() bool {
-	var switches int64
-	return func() bool {
-		var usage unix.Rusage
-		_ = unix.Getrusage(unix.RUSAGE_THREAD, &usage) // fails only on bad arguments
-		before := switches
-		switches = usage.Nivcsw
-		return switches != before
-	}
-}

@@ -154,7 +154,7 @@ func (d *draft) brokerRows() []setting {
 		{key: "tuning.pin", preset: "auto", form: word(&d.Pin, "auto", "true", "false"),
 			meaning: "Whether each loop's thread is bound to its CPU."},
 		{key: "tuning.spin", preset: "auto", form: word(&d.Spin, "auto", "always", "never"),
-			meaning: "Whether a loop without work keeps polling. With `auto`, a pinned loop does so for up to 200 µs while work comes that often."},
+			meaning: "Whether a loop without work keeps polling. With `auto`, a pinned loop does so for up to 100 µs while work comes that often."},
 		{key: "tuning.handoff", preset: "true", form: boolean(&d.Handoff),
 			meaning: "Whether a busy AMQP 0-9-1 connection moves to the loop of its queues, if that loop has room."},
 		{key: "tuning.steering", preset: "auto", form: word(&d.Steering, "auto", "ebpf", "cbpf", "hash"),

@@ -9,6 +9,7 @@ package loop
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -35,12 +36,13 @@ type source interface {
 // gnet's poller does not say where a batch of events ends. So an awake loop
 // leaves its bell, an eventfd, unread: the poller then reports it once in every
 // batch, and that report is the end of a turn. When turns have found nothing
-// to do for as long as the [spinner] allows, the loop reads the bell, and the poller sleeps.
+// to do for as long as the [spinner] allows, the loop reads the bell, and sleeps.
 // Other threads wake it by ringing the bell.
 type loop struct {
 	group  *Group
 	shard  *shard.Shard
 	poller *netpoll.Poller
+	epoll  int // the poller's
 	bell   int
 	alarm  int   // a timerfd
 	alarms int64 // when the alarm will ring, or zero
@@ -65,6 +67,7 @@ func (l *loop) open() (err error) {
 	if l.poller, err = netpoll.OpenPoller(); err != nil {
 		return err
 	}
+	l.epoll = int(reflect.ValueOf(l.poller).Elem().FieldByName("fd").Int())
 	if l.bell, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err != nil {
 		return fmt.Errorf("eventfd: %w", err)
 	}
@@ -94,7 +97,7 @@ func (l *loop) run(cpu int, pin bool, started chan<- error) {
 	runtime.LockOSThread()
 	tuning.Hasten()
 	spin := l.group.settings.Spin
-	l.spinner = spinner{always: spin == "always", adaptive: spin == "auto" && pin, displaced: tuning.WatchDisplacement()}
+	l.spinner = spinner{always: spin == "always", adaptive: spin == "auto" && pin}
 	var err error
 	if pin {
 		err = tuning.PinThread(cpu)
@@ -178,17 +181,27 @@ func (l *loop) takeTurns() {
 			l.worked = false
 			l.noteWork()
 		case l.spinner.keepPolling(now):
-			if now >= until {
+			if now >= until && l.spinner.mustYield(now) {
 				giveWay()
 			}
 		case l.rings.rest(now):
 			drainCounter(l.bell)
 			l.shard.Sleep()
+			l.awaitEvent()
 			return
 		}
 		if now >= until || l.halted {
 			return
 		}
 		l.shard.SetTime(l.group.now())
+	}
+}
+
+// awaitEvent sleeps until the poller has something to report. Left to find nothing, the
+// poller would call runtime.Gosched, which on a locked thread takes two context switches.
+func (l *loop) awaitEvent() {
+	if !l.halted {
+		// If a signal ends it early, the poller sleeps.
+		_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(l.epoll), Events: unix.POLLIN}}, nil, nil)
 	}
 }

@@ -5,8 +5,11 @@ import "time"
 const (
 	// longestSpin is a few times what it costs to sleep and be woken. Past that,
 	// polling buys little for the CPU that it takes.
-	longestSpin  = int64(200 * time.Microsecond)
+	longestSpin  = int64(100 * time.Microsecond)
 	shortestSpin = int64(5 * time.Microsecond)
+	// Yielding takes as long as a message. So a loop yields just after its work, when
+	// more is least likely, and then only this often.
+	yieldPeriod = int64(30 * time.Microsecond)
 	// A poll that comes lostTime after the last may have lost its CPU to another thread.
 	lostTime = int64(500 * time.Microsecond)
 	// A loop that has lost its CPU does not spin for restFactor times as long, so
@@ -22,14 +25,13 @@ const (
 // spinning thread does not. So a loop that shares its CPU is quicker asleep.
 type spinner struct {
 	always, adaptive bool
-	// displaced reports whether another thread has taken the CPU since the last call.
-	displaced func() bool
 
 	window    int64
 	idleSince int64 // zero while there is work
 	polledAt  int64 // zero unless it is spinning
 	idled     int64 // in all, up to the last work
-	askedAt   int64
+	yieldedAt int64
+	lostAt    int64
 	restUntil int64
 }
 
@@ -57,19 +59,29 @@ func (s *spinner) keepPolling(now int64) bool {
 		s.idleSince = now
 	}
 	if s.always || s.adaptive && now-s.idleSince < s.window && now >= s.restUntil {
-		if s.polledAt = now; s.adaptive && now-s.askedAt > lostTime {
-			s.askedAt = now
-			s.displaced() // forgets what happened before
-		}
+		s.polledAt = now
 		return true
 	}
 	s.polledAt = 0
 	return false
 }
 
-// noteLoss tells a neighbour from a pause of the whole virtual machine, which sleeping would not help.
+// mustYield reports whether a loop that keeps polling should offer its CPU to other threads now.
+func (s *spinner) mustYield(now int64) bool {
+	if s.yieldedAt >= s.idleSince && now-s.yieldedAt < yieldPeriod {
+		return false
+	}
+	s.yieldedAt = now
+	return true
+}
+
+// noteLoss tells a neighbour, which takes the CPU again and again, from a lone
+// pause such as a virtual machine has, which sleeping would not help.
 func (s *spinner) noteLoss(now int64) {
-	if lost := now - s.polledAt; s.adaptive && s.polledAt != 0 && lost > lostTime && s.displaced() {
-		s.restUntil = now + min(lost*restFactor, longestRest)
+	if lost := now - s.polledAt; s.polledAt != 0 && lost > lostTime {
+		if s.polledAt-s.lostAt < 2*lost {
+			s.restUntil = now + min(lost*restFactor, longestRest)
+		}
+		s.lostAt = now
 	}
 }

@@ -18,20 +18,20 @@ func awaitWork(s *spinner, now int64, gap time.Duration) (int64, time.Duration) 
 }
 
 func TestSpinningFollowsTheGapsBetweenWork(t *testing.T) {
-	s, now := &spinner{adaptive: true, displaced: func() bool { return false }}, int64(1)
+	s, now := &spinner{adaptive: true}, int64(1)
 	for _, step := range []struct {
 		times     int
 		gap, spun time.Duration // in the last of them
 	}{
-		{1, 50 * time.Microsecond, 0},
-		{1, 50 * time.Microsecond, 50 * time.Microsecond},
-		{1, time.Second, 100 * time.Microsecond},
+		{1, 30 * time.Microsecond, 0},
+		{1, 30 * time.Microsecond, 30 * time.Microsecond},
+		{1, time.Second, 60 * time.Microsecond},
 		{5, time.Second, 0},
-		{2, 190 * time.Microsecond, 190 * time.Microsecond},
-		{1, time.Second, 200 * time.Microsecond},
+		{2, 90 * time.Microsecond, 90 * time.Microsecond},
+		{1, time.Second, 100 * time.Microsecond},
 		{100, 10 * time.Microsecond, 10 * time.Microsecond},
 		{1, time.Second, 20 * time.Microsecond},
-		{100, 300 * time.Microsecond, 0},
+		{100, 150 * time.Microsecond, 0},
 	} {
 		var spun time.Duration
 		for range step.times {
@@ -44,13 +44,17 @@ func TestSpinningFollowsTheGapsBetweenWork(t *testing.T) {
 }
 
 func TestSpinningStopsForAWhileBesideABusyNeighbour(t *testing.T) {
-	const gap = 50 * time.Microsecond
-	for _, neighbour := range []bool{true, false} {
-		s := &spinner{adaptive: true, displaced: func() bool { return neighbour }}
-		now, _ := awaitWork(s, 1, gap)
-		s.keepPolling(now)
-		now += int64(time.Millisecond)
-		s.worked(now)
+	const gap = 20 * time.Microsecond
+	for between, neighbour := range map[time.Duration]bool{time.Millisecond: true, 100 * time.Millisecond: false} {
+		s := &spinner{adaptive: true}
+		now, _ := awaitWork(s, int64(time.Hour), gap)
+		for range 2 {
+			now += int64(between)
+			s.keepPolling(now)
+			now += int64(time.Millisecond)
+			s.worked(now)
+		}
+		now, _ = awaitWork(s, now, gap)
 		now, spun := awaitWork(s, now, gap)
 		if (spun == 0) != neighbour {
 			t.Errorf("neighbour %t: it spun for %v just after losing the CPU", neighbour, spun)
