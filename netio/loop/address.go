@@ -31,8 +31,12 @@ func (c *Conn) Local() net.Addr {
 
 // IsLoopback reports whether the client is on this host, by a Unix socket or a
 // loopback address. Behind a proxy, the header must say so and the proxy must be
-// on this host too, since anyone can write a header.
+// on this host too, since anyone can write a header. A web page from elsewhere is not,
+// though its browser is.
 func (c *Conn) IsLoopback() bool {
+	if c.web != nil && c.web.request.Foreign {
+		return false
+	}
 	if p := c.proxied; p != nil && (p.peer == nil || !p.peer.IP.IsLoopback()) {
 		return false
 	}

@@ -50,9 +50,10 @@ type Conn struct {
 	handler  Handler
 	fd       int
 	peer     unix.Sockaddr
-	proxied  *proxied // nil without the PROXY protocol
-	records  *records // nil without TLS
-	shared   *shared  // nil unless the bytes go through shared memory
+	proxied  *proxied   // nil without the PROXY protocol
+	records  *records   // nil without TLS
+	web      *webSocket // nil unless it is one
+	shared   *shared    // nil unless the bytes go through shared memory
 
 	kept           []byte // input of earlier reads
 	taken          int    // of kept, by the handler
@@ -82,9 +83,17 @@ func (c *Conn) start() {
 	} else if c.listener.tls != nil || c.listener.service.ProxyProtocol {
 		c.handler = newOpening(c)
 	} else {
-		c.handler = c.listener.protocol(c)
+		c.startProtocol()
 	}
 	c.watch(watchInput)
+}
+
+func (c *Conn) startProtocol() {
+	if c.listener.service.WebSocket != nil {
+		c.handler = newUpgrade(c)
+	} else {
+		c.handler = c.listener.protocol(c)
+	}
 }
 
 // Shard returns the shard of the connection's loop.
@@ -257,6 +266,9 @@ func (c *Conn) finish(cause error) {
 	c.handler.Closed(cause)
 	if c.output.discard(c.loop); c.records != nil {
 		c.records.sealed.discard(c.loop)
+	}
+	if c.web != nil {
+		c.web.framed.discard(c.loop)
 	}
 	c.loop.connections.Add(-1)
 	c.listener.balance(c.loop)

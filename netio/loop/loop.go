@@ -2,8 +2,8 @@
 // poller, one shard of the engine, and the connections that were steered there.
 //
 // Everything in a loop belongs to its thread. A [Handler] is called only there,
-// and must never block. It starts after the PROXY header and the TLS handshake,
-// and sees neither them nor the encryption.
+// and must never block. It starts after the PROXY header, the TLS handshake and the request
+// for a WebSocket, and sees neither them nor the encryption and the framing.
 package loop
 
 import (

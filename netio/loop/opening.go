@@ -63,7 +63,7 @@ func (o *opening) Input(b []byte) (used int, pause bool) {
 func (o *opening) end() {
 	c := o.conn
 	c.loop.shard.Stop(&c.deadline)
-	c.handler = c.listener.protocol(c)
+	c.startProtocol()
 }
 
 func (o *opening) refuse(cause error) {

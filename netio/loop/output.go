@@ -48,12 +48,18 @@ func (c *Conn) Buffer(room int) []byte {
 // makeRoom writes a large output before the turn ends, and so keeps a turn's
 // buffers within the pool and the cache however wide a fan-out is.
 func (c *Conn) makeRoom(room int) {
-	if c.output.size() >= earlyBytes && !c.blocked {
-		c.wasCongested = c.wasCongested || c.Congested()
-		c.flushOutput(false)
+	if c.output.size() >= earlyBytes && (c.web == nil || !c.web.delimited) {
+		c.flushEarly()
 	}
 	if o := &c.output; cap(o.own)-len(o.own) < room {
 		o.grow(c.loop, room, c.lastFlushBytes)
+	}
+}
+
+func (c *Conn) flushEarly() {
+	if !c.blocked {
+		c.wasCongested = c.wasCongested || c.Congested()
+		c.flushOutput(false)
 	}
 }
 
@@ -73,11 +79,14 @@ func (c *Conn) Commit(b []byte) {
 
 // Share adds part of a message to the output without copying it.
 func (c *Conn) Share(data []byte, owner message.Ref) {
-	o := &c.output
+	c.output.share(data, owner)
+	c.WantFlush()
+}
+
+func (o *output) share(data []byte, owner message.Ref) {
 	owner.Retain(1)
 	o.parts.Push(part{len(o.own) - max(o.placed, o.written), data, owner})
 	o.placed, o.shared = len(o.own), o.shared+len(data)
-	c.WantFlush()
 }
 
 // WantFlush has [Handler.Flushing] called at the end of the turn.
@@ -88,7 +97,13 @@ func (c *Conn) WantFlush() {
 }
 
 // Congested reports whether the client is behind in reading, or has gone.
-func (c *Conn) Congested() bool { return c.mute || c.output.size() >= congestedBytes }
+func (c *Conn) Congested() bool {
+	size := c.output.size()
+	if c.web != nil {
+		size += c.web.framed.size()
+	}
+	return c.mute || size >= congestedBytes
+}
 
 func (c *Conn) flush() {
 	if !c.closed {
@@ -117,12 +132,15 @@ func (c *Conn) flush() {
 
 func (c *Conn) flushOutput(last bool) {
 	o := &c.output
+	if c.web != nil {
+		o = c.web.outgoing(last)
+	}
 	c.lastFlushBytes = min(len(o.own)-o.written, earlyBytes)
 	if c.records == nil {
 		c.writtenBytes += c.send(o)
 		return
 	}
-	if c.sendSealed(last); c.mute || o.size() == 0 {
+	if c.sendSealed(o, last); c.mute || o.size() == 0 {
 		o.discard(c.loop)
 	}
 }

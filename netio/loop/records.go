@@ -95,10 +95,10 @@ func (c *Conn) endUnsealing(err error) {
 }
 
 // sendSealed is send for a connection under TLS. If the output is the last, close_notify follows it.
-func (c *Conn) sendSealed(last bool) {
+func (c *Conn) sendSealed(o *output, last bool) {
 	r := c.records
 	for !c.blocked && !c.mute {
-		if r.sealed.size() == 0 && c.seal(last) != nil {
+		if r.sealed.size() == 0 && c.seal(o, last) != nil {
 			// As when a write fails. If there was an alert, it has gone out.
 			c.mute = true
 			_ = unix.Shutdown(c.fd, unix.SHUT_WR)
@@ -111,8 +111,8 @@ func (c *Conn) sendSealed(last bool) {
 	}
 }
 
-func (c *Conn) seal(last bool) error {
-	r, o := c.records, &c.output
+func (c *Conn) seal(o *output, last bool) error {
+	r := c.records
 	for room := sealBytes; room > 0 && o.size() > 0; {
 		b := o.first()
 		n, err := r.tls.Write(b[:min(len(b), room)])
