@@ -36,9 +36,10 @@ type Queue struct {
 	Kind      queue.Kind
 	behaviour atomic.Pointer[Behaviour]
 	// Feeds is the exchange that a delay belongs to.
-	Feeds *Exchange
-	key   uint64
-	vhost *VHost
+	Feeds   *Exchange
+	key     uint64
+	deleted atomic.Bool
+	vhost   *VHost
 
 	// Contents belongs to the queue's shard. This package never touches it.
 	// It starts with its configuration, which keeps what that shard writes off
@@ -73,6 +74,9 @@ func (q *Queue) Type() string { return kindNames[q.Kind] }
 func (q *Queue) VHost() *VHost { return q.vhost }
 
 func (q *Queue) String() string { return q.vhost.describe("queue", q.Name) }
+
+// Deleted reports whether the queue has been deleted since it was looked up.
+func (q *Queue) Deleted() bool { return q.deleted.Load() }
 
 // Gone returns the error for a queue that was deleted after it was looked up.
 func (q *Queue) Gone() error { return q.vhost.notFound("queue", q.Name) }
@@ -251,6 +255,7 @@ func (c DeleteQueue) apply(s *State) error {
 }
 
 func (s *State) removeQueue(q *Queue) {
+	q.deleted.Store(true)
 	if q.vhost.queues.Delete(q.Name); !q.Reply {
 		s.Churn.Deleted.Add(1)
 	} else if s.replies[q.vhost]--; s.replies[q.vhost] == 0 {

@@ -84,24 +84,10 @@ func (ch *channel) recover(method wire091.Method, args *wire091.Reader) error {
 	if !requeue {
 		return exceptionf(wire091.NotImplemented, "requeue=false")
 	}
-	passed, last := uint64(0), ch.lastTag
-	ch.Session.Gradually(shard.SettleWork(queue.Requeued), func() bool {
-		// What a transaction has staged stays, and only then is there anything to pass.
-		position := 0
-		if ch.unacked.HasUpTo(passed) {
-			position = ch.unacked.After(passed)
+	ch.unacked.Sweep(ch.lastTag, queue.Requeued, ch.settle, func() {
+		if method == wire091.BasicRecover && !ch.closing {
+			ch.send(ch.reply(wire091.BasicRecoverOK))
 		}
-		if position == ch.unacked.Positions() || ch.unacked.At(position).Tag > last {
-			if method == wire091.BasicRecover && !ch.closing {
-				ch.send(ch.reply(wire091.BasicRecoverOK))
-			}
-			return false
-		}
-		r := ch.unacked.At(position)
-		if passed = r.Tag; r.From != nil && !r.Staged {
-			ch.settle(ch.unacked.Take(position), queue.Requeued)
-		}
-		return true
 	})
 	return nil
 }

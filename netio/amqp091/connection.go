@@ -14,7 +14,6 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/ring"
-	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/loop"
 )
@@ -28,21 +27,11 @@ type scratch struct {
 	_                   ring.Pad
 }
 
-// scratches has one for each loop, which makes it when it first needs it.
-type scratches [shard.MaxShards]*scratch
-
-func (all *scratches) of(s *shard.Shard) *scratch {
-	if all[s.ID()] == nil {
-		all[s.ID()] = new(scratch)
-	}
-	return all[s.ID()]
-}
-
 // Protocol returns AMQP 0-9-1 for a listener.
 func Protocol(s *front.Server) loop.Protocol {
-	all := new(scratches)
+	all := new(front.PerLoop[scratch])
 	return func(conn *loop.Conn) loop.Handler {
-		c := &connection{scratch: all.of(conn.Shard()), scratches: all, frameMax: s.Settings.FrameMax}
+		c := &connection{scratch: all.Of(conn.Shard()), scratches: all, frameMax: s.Settings.FrameMax}
 		c.Start(s, conn, c)
 		return c
 	}
@@ -63,7 +52,7 @@ const (
 type connection struct {
 	front.Client
 	*scratch
-	scratches        *scratches
+	scratches        *front.PerLoop[scratch]
 	mechanism        string
 	clientProperties field.Table
 	phase            phase

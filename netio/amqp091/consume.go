@@ -13,10 +13,6 @@ import (
 	"github.com/lepusmq/lepus/netio/front"
 )
 
-// replyQueue is the name that a client consumes from, and gives as reply_to, for
-// direct reply-to. Behind it is a queue whose name only the request's reader learns.
-const replyQueue = "amq.rabbitmq.reply-to"
-
 type consumer struct {
 	*shard.Consumer
 	channel    *channel
@@ -37,7 +33,7 @@ func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 	// Bit 0, no-local, has no effect in RabbitMQ either.
 	noAck, exclusive, noWait := bits.Has(1), bits.Has(2), bits.Has(3)
 	var err error
-	if name != replyQueue {
+	if name != front.ReplyQueue {
 		name, err = ch.permittedQueue(name, meta.Read)
 	}
 	switch most := ch.Settings.ConsumerMaxPerChannel; {
@@ -51,7 +47,7 @@ func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 		tag = shard.UniqueName("amq.ctag-")
 	}
 	c := &consumer{channel: ch, start: wire091.NewDeliverStart(ch.number, tag), tag: tag, queue: name, noAck: noAck}
-	if name == replyQueue {
+	if name == front.ReplyQueue {
 		return ch.consumeReplies(c, noWait)
 	}
 	spec := shard.ConsumerSpec{Queue: name, Exclusive: exclusive, NoAck: noAck, Args: arguments}
@@ -88,7 +84,7 @@ func (ch *channel) consumeReplies(c *consumer, noWait bool) error {
 	case ch.replies != nil:
 		return exceptionf(wire091.PreconditionFailed, "reply consumer already set")
 	}
-	ch.replies, c.queue = c, shard.UniqueName(replyQueue+".")
+	ch.replies, c.queue = c, shard.UniqueName(front.ReplyQueue+".")
 	spec := meta.QueueSpec{Name: c.queue, AutoDelete: true, Owner: ch.Session.Owner(), Reply: true}
 	ch.Session.DeclareQueue(spec, true, func(_ shard.Status, err error) {
 		if err == nil {
@@ -101,7 +97,7 @@ func (ch *channel) consumeReplies(c *consumer, noWait bool) error {
 
 // redirectReplies points a request's reply_to at the channel's reply consumer, and reports whether it did.
 func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error) {
-	if replyTo, _ := properties.Get(wire091.ReplyTo); string(replyTo) != replyQueue {
+	if replyTo, _ := properties.Get(wire091.ReplyTo); string(replyTo) != front.ReplyQueue {
 		return false, nil
 	}
 	if ch.replies == nil {
@@ -159,12 +155,9 @@ func (ch *channel) countRedelivery(flags queue.Flags) {
 
 // adapt returns the properties of a delivery as those of 0-9-1, with its number, if it has one, as a header.
 func (c *connection) adapt(d queue.Delivery) []byte {
-	name, properties := "x-delivery-count", c.converter.To091(d.Message.Properties(), c.frameMax)
+	name, properties := front.NumberHeader(d.Flags), c.converter.To091(d.Message.Properties(), c.frameMax)
 	if d.Flags&numbered == 0 {
 		return properties
-	}
-	if d.Flags&queue.WithOffset != 0 {
-		name = "x-stream-offset"
 	}
 	var number [8]byte
 	value := field.Value{Kind: field.KindInt64, Data: binary.BigEndian.AppendUint64(number[:0], uint64(d.Number))}

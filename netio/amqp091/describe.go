@@ -75,7 +75,7 @@ var _ shard.Traveller = (*connection)(nil)
 
 // Arrive implements [shard.Traveller].
 func (c *connection) Arrive(s *shard.Shard) {
-	c.scratch = c.scratches.of(s)
+	c.scratch = c.scratches.Of(s)
 	c.Client.Arrive(s)
 }
 

@@ -203,7 +203,7 @@ func (ch *channel) sendReturn(m message.Ref) {
 // isReply reports whether a message is for a direct reply-to consumer. RabbitMQ
 // never returns one, even if that consumer has gone.
 func isReply(m message.Ref) bool {
-	return m.Route()[0] == 0 && bytes.HasPrefix(m.Key(), []byte(replyQueue+"."))
+	return m.Route()[0] == 0 && bytes.HasPrefix(m.Key(), []byte(front.ReplyQueue+"."))
 }
 
 func (ch *channel) takeIncoming() message.Ref {

@@ -9,6 +9,7 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 func readName(args *wire091.Reader) string { return meta.CleanName(string(args.ShortStr())) }
@@ -125,9 +126,9 @@ func (ch *channel) declareQueue(method wire091.Method, args *wire091.Reader) err
 		}
 	}
 	switch {
-	case name == replyQueue:
+	case name == front.ReplyQueue:
 		done(shard.Status{Consumers: 1}, nil)
-	case strings.HasPrefix(name, replyQueue):
+	case strings.HasPrefix(name, front.ReplyQueue):
 		done(shard.Status{Consumers: 1}, ch.Session.VHost().CheckReplyQueue(name))
 	case passive:
 		ch.Session.InspectQueue(name, done)

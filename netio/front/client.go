@@ -41,6 +41,17 @@ type Server struct {
 	Log       *slog.Logger // never waits
 }
 
+// A PerLoop has a value, such as working memory, for each loop, which makes it when it first needs it.
+type PerLoop[T any] [shard.MaxShards]*T
+
+// Of returns the value of the calling loop.
+func (all *PerLoop[T]) Of(s *shard.Shard) *T {
+	if all[s.ID()] == nil {
+		all[s.ID()] = new(T)
+	}
+	return all[s.ID()]
+}
+
 // A Connection is the protocol's side of a [Client].
 type Connection interface {
 	shard.Connection
@@ -207,6 +218,9 @@ func (c *Client) UserName() string { return c.User.Name }
 
 // Info returns the part of a description that does not depend on the protocol.
 func (c *Client) Info(protocol string) shard.ConnectionInfo {
+	if c.Conn.IsWebSocket() {
+		protocol = "Web " + protocol
+	}
 	info := shard.ConnectionInfo{
 		Protocol: protocol, User: c.User.Name, OpenedAt: c.openedAt, Local: c.Conn.Local().String(), Peer: c.Conn.Peer().String(),
 		ReceivedBytes: c.Conn.Read(), SentBytes: c.Conn.Written(),

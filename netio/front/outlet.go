@@ -19,6 +19,9 @@ type Outlet struct {
 // Exchange returns the exchange that [Client.Aim] has found.
 func (o *Outlet) Exchange() *meta.Exchange { return o.exchange }
 
+// Fork returns an outlet to the same exchange, by which [Client.Route] can later send a message that is held back.
+func (o *Outlet) Fork() Outlet { return Outlet{exchange: o.exchange} }
+
 // Tally adds what has been published to the exchange's counts. The owner calls it
 // when it is described, and when it is done with the outlet.
 func (o *Outlet) Tally() {

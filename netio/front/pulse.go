@@ -58,12 +58,14 @@ func (c *Client) SendBeats(period time.Duration, beat string) {
 	}
 	timer, before := &c.pulse.beating, c.Conn.Written()
 	timer.Fire = func() {
-		if written := c.Conn.Written(); written != before {
-			before = written
-		} else if !c.Conn.Congested() {
+		// What was written since the last look may be only the last beat, with a WebSocket's header.
+		const wrapping = 2
+		written := c.Conn.Written()
+		if written-before <= len(beat)+wrapping && !c.Conn.Congested() {
 			c.Conn.Commit(append(c.Conn.Buffer(len(beat)), beat...))
-			before += len(beat)
+			c.Conn.EndMessage()
 		}
+		before = written
 		c.Shard.After(timer, period/2)
 	}
 	c.Shard.After(timer, period/2)

@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/lepusmq/lepus/engine/clock"
+	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/shard"
 )
@@ -90,6 +91,28 @@ func (u *Unacked) Take(position int) Receipt {
 		u.holes = 0
 	}
 	return r
+}
+
+// Sweep takes, in order and over as many turns as that needs, the receipts up to a tag that no
+// transaction has. It gives each to settle, which has that outcome for it, and then calls then.
+func (u *Unacked) Sweep(last uint64, outcome queue.Outcome, settle func(Receipt, queue.Outcome), then func()) {
+	passed := uint64(0)
+	u.client.Session.Gradually(shard.SettleWork(outcome), func() bool {
+		// What a transaction has staged stays, and only then is there anything to pass.
+		position := 0
+		if u.HasUpTo(passed) {
+			position = u.After(passed)
+		}
+		if position == u.Positions() || u.At(position).Tag > last {
+			then()
+			return false
+		}
+		r := u.At(position)
+		if passed = r.Tag; r.From != nil && !r.Staged {
+			settle(u.Take(position), outcome)
+		}
+		return true
+	})
 }
 
 // All yields the receipts in order.
