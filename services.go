@@ -12,13 +12,15 @@ import (
 	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/httpapi"
 	"github.com/lepusmq/lepus/netio/loop"
+	"github.com/lepusmq/lepus/netio/stomp"
 	"github.com/lepusmq/lepus/tuning"
 )
 
 // protocols starts each protocol that a [tuning.Service] may name. That happens once,
 // when the first of its services opens.
 var protocols = map[string]func(*Broker, *front.Server) (loop.Protocol, error){
-	"amqp": func(_ *Broker, s *front.Server) (loop.Protocol, error) { return amqp091.Protocol(s), nil },
+	"amqp":  func(_ *Broker, s *front.Server) (loop.Protocol, error) { return amqp091.Protocol(s), nil },
+	"stomp": func(_ *Broker, s *front.Server) (loop.Protocol, error) { return stomp.Protocol(s), nil },
 }
 
 // services are what the loops serve.
