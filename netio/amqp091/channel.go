@@ -55,7 +55,11 @@ func (c *connection) openChannel(number uint16, method wire091.Method, args *wir
 	ch := &channel{connection: c, number: number}
 	ch.unacked.Start(&c.Client, ch.takeBack)
 	c.channels[number] = ch
-	c.send(c.begin(number, wire091.ChannelOpenOK).LongStr(""))
+	w := c.begin(number, wire091.ChannelOpenOK)
+	if !c.dialect.early {
+		w = w.LongStr("")
+	}
+	c.send(w)
 	return nil
 }
 

@@ -71,7 +71,7 @@ func (c *connection) fail(cause wire091.Method, err error) {
 		c.Warn("closing a connection", e)
 	}
 	c.leave(func() {})
-	c.sendClose(0, wire091.ConnectionClose, e, cause)
+	c.sendClose(0, c.dialect.close, e, cause)
 	c.phase = awaitingCloseOK
 	c.Conn.CloseAfter(closeOKTime)
 }
@@ -99,7 +99,7 @@ func (c *connection) whileClosing(number uint16, method wire091.Method) {
 	switch {
 	case number != 0:
 	case method == wire091.ConnectionClose:
-		c.send(c.begin(0, wire091.ConnectionCloseOK))
+		c.send(c.begin(0, c.dialect.closeOK()))
 		c.finish()
 	case method == wire091.ConnectionCloseOK:
 		c.finish()
@@ -112,7 +112,7 @@ func (c *connection) close() {
 	c.Flushing() // the last confirms
 	c.phase = finished
 	c.leave(func() {
-		c.send(c.begin(0, wire091.ConnectionCloseOK))
+		c.send(c.begin(0, c.dialect.closeOK()))
 		// The client hangs up. If the broker did, some would report an error before they saw the answer.
 		c.Conn.CloseAfter(closeOKTime)
 	})

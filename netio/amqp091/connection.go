@@ -31,7 +31,7 @@ type scratch struct {
 func Protocol(s *front.Server) loop.Protocol {
 	all := new(front.PerLoop[scratch])
 	return func(conn *loop.Conn) loop.Handler {
-		c := &connection{scratch: all.Of(conn.Shard()), scratches: all, frameMax: s.Settings.FrameMax}
+		c := &connection{scratch: all.Of(conn.Shard()), scratches: all, dialect: amqp091, frameMax: s.Settings.FrameMax}
 		c.Start(s, conn, c)
 		return c
 	}
@@ -53,6 +53,7 @@ type connection struct {
 	front.Client
 	*scratch
 	scratches        *front.PerLoop[scratch]
+	dialect          *dialect
 	mechanism        string
 	clientProperties field.Table
 	phase            phase
@@ -147,6 +148,7 @@ func (c *connection) otherFrame(kind wire091.FrameType, number uint16, ch *chann
 // request acts on a method that is off the message path, or returns false to be given it again after a pause.
 func (c *connection) request(number uint16, ch *channel, payload []byte) bool {
 	method, args := wire091.ReadMethod(payload)
+	method = c.dialect.translate(method)
 	// A get follows earlier work down the same ring, and so need not wait for it.
 	if c.phase == running && method != wire091.BasicGet && !c.Session.Fence() {
 		return false

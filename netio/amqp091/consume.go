@@ -26,7 +26,11 @@ type consumer struct {
 
 func (ch *channel) consume(method wire091.Method, args *wire091.Reader) error {
 	args.Short()
-	name, tag, bits, arguments := string(args.ShortStr()), string(args.ShortStr()), args.Bits(), args.Table()
+	name, tag, bits := string(args.ShortStr()), string(args.ShortStr()), args.Bits()
+	var arguments field.Table
+	if !ch.dialect.early || args.Done() != nil { // Qpid's 0-8 has them
+		arguments = args.Table()
+	}
 	if err := args.Done(); err != nil {
 		return err
 	}

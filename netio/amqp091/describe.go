@@ -19,7 +19,7 @@ func (c *connection) Dismiss(reason string) {
 
 // Describe implements [shard.Connection].
 func (c *connection) Describe() shard.ConnectionInfo {
-	info := c.Info("AMQP 0-9-1")
+	info := c.Info(c.dialect.name)
 	info.Mechanism, info.ClientProperties = c.mechanism, c.clientProperties
 	info.Heartbeat, info.FrameMax, info.ChannelMax = c.heartbeat, c.frameMax, c.channelMax
 	for _, number := range slices.Sorted(maps.Keys(c.channels)) {

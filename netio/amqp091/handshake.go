@@ -28,14 +28,19 @@ func (c *connection) protocolHeader(b []byte) int {
 	if len(b) < len(wire091.ProtocolHeader) {
 		return 0
 	}
-	if header := b[:len(wire091.ProtocolHeader)]; string(header) != wire091.ProtocolHeader {
+	header := b[:len(wire091.ProtocolHeader)]
+	d := dialects[string(header)]
+	if d == nil {
 		c.Warn("refusing a connection", errors.New("it does not start as AMQP 0-9-1 does"))
 		c.Conn.Commit(append(c.Conn.Buffer(len(header)), wire091.ProtocolHeader...))
 		c.finish()
 		return len(b)
 	}
-	c.headers = c.AppendIdentity(append(c.headers[:0], serverProperties...))
-	c.send(c.begin(0, wire091.ConnectionStart).Octet(0).Octet(9).Table(c.headers).LongStr(strings.Join(c.Mechanisms(), " ")).LongStr("en_US"))
+	if c.dialect, c.headers = d, c.headers[:0]; !d.early {
+		c.headers = append(c.headers, serverProperties...)
+	}
+	c.headers = c.AppendIdentity(c.headers)
+	c.send(c.begin(0, wire091.ConnectionStart).Octet(d.major).Octet(d.minor).Table(c.headers).LongStr(strings.Join(c.Mechanisms(), " ")).LongStr("en_US"))
 	c.phase = awaitingStartOK
 	return len(wire091.ProtocolHeader)
 }

@@ -24,7 +24,7 @@ func (c *connection) startOK(args *wire091.Reader) error {
 		v, _ := announced.Table().Get(capability)
 		return v.IsTrue()
 	}
-	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
+	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked") && !c.dialect.early
 
 	switch err := c.LogInBy(mechanism, response); {
 	case err == nil:
