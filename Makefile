@@ -6,8 +6,8 @@ export CGO_ENABLED = 0
 # Only the product is built with cmd/lepus/default.pgo, since that compiles every package again.
 export GOFLAGS := $(shell go env GOFLAGS) -pgo=off
 
-BROKER_CPU ?= 0
-CLIENT_CPU ?= 1
+export BROKER_CPU ?= 0
+export CLIENT_CPU ?= 1
 
 golangci_version = v2.15.0
 golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
@@ -49,11 +49,8 @@ browser:
 compat: build
 	test/compat/run $(ARGS)
 
-# The brokers inherit the outer CPU mask, and the load generator replaces it with its own.
 bench: build
-	taskset -c $(BROKER_CPU) test/compat/sandbox rabbitmq=5673 lepus=5672 -- \
-		taskset -c $(CLIENT_CPU) bin/lepus bench $(ARGS) \
-		lepus=amqp://guest:guest@127.0.0.1:5672/ rabbitmq=amqp://guest:guest@127.0.0.1:5673/
+	test/compat/bench $(ARGS)
 
 install: build
 	install -D -m 755 bin/lepus "$(DESTDIR)$(PREFIX)/bin/lepus"

@@ -9,10 +9,10 @@ import (
 
 func TestURLsAreRead(t *testing.T) {
 	for url, want := range map[string]Target{
-		"amqp://h":                     {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil, nil},
-		"amqp://h/":                    {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil, nil},
-		"amqp://u:a=b@[::1]:1/%2Fv%40": {"[::1]:1", 0, "amqp", "::1", 1, "u", "a=b", "/v@", nil, nil},
-		"v4.2=amqp://u:p%2F@h:7/v":     {"v4.2", 0, "amqp", "h", 7, "u", "p/", "v", nil, nil},
+		"amqp://h":                     {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil, nil, nil},
+		"amqp://h/":                    {"h:5672", 0, "amqp", "h", 5672, "guest", "guest", "/", nil, nil, nil},
+		"amqp://u:a=b@[::1]:1/%2Fv%40": {"[::1]:1", 0, "amqp", "::1", 1, "u", "a=b", "/v@", nil, nil, nil},
+		"v4.2=amqp://u:p%2F@h:7/v":     {"v4.2", 0, "amqp", "h", 7, "u", "p/", "v", nil, nil, nil},
 	} {
 		if got, err := ParseTarget(url); got != want || err != nil {
 			t.Errorf("%s: got %#v, %v", url, got, err)

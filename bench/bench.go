@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -77,6 +78,8 @@ func Run(ctx context.Context, targets []Target, workloads []Workload, options Op
 	for _, w := range workloads {
 		if err := w.validate(); err != nil {
 			return nil, fmt.Errorf("workload %s: %w", w.Name, err)
+		} else if !slices.ContainsFunc(targets, w.runsOn) {
+			return nil, fmt.Errorf("workload %s: no broker has one of the labels %s", w.Name, w.Brokers)
 		}
 	}
 	cpus := DialCPUs{anyCPU, anyCPU, anyCPU}
@@ -95,7 +98,7 @@ func Run(ctx context.Context, targets []Target, workloads []Workload, options Op
 				}
 				target := targets[i]
 				progress.Workload, progress.Broker = w.Name, target.Label
-				if progress.Run++; cells[i].Error != "" || cells[i].Unsupported != "" || w.Kind == Idle && repeat > 0 {
+				if progress.Run++; !w.runsOn(target) || cells[i].Error+cells[i].Unsupported != "" || w.Kind == Idle && repeat > 0 {
 					continue
 				}
 				r := run{workload: w, options: &options, cpus: cpus, progress: progress, shared: shared}
@@ -125,8 +128,14 @@ type run struct {
 	shared        func() routing // makes the routing once for all runs of the workload
 }
 
-func (r *run) against(ctx context.Context, target Target) (_ Sample, err error) {
-	r.show("setting up", 0)
+func (r *run) against(ctx context.Context, target Target) (sample Sample, err error) {
+	if r.show("setting up", 0); target.build != nil {
+		err = target.build.serve(ctx, r.workload, r.options.Timeout, func(started Target) error {
+			sample, err = r.against(ctx, started)
+			return err
+		})
+		return sample, err
+	}
 	if target, err = target.via(r.workload.Via); err != nil {
 		return Sample{}, err
 	}

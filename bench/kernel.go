@@ -52,7 +52,9 @@ func onCPU(cpu int, f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var before, only unix.CPUSet
-	only.Set(cpu)
+	if cpu >= 0 {
+		only.Set(cpu)
+	}
 	if err := unix.SchedGetaffinity(0, &before); err != nil {
 		return err
 	}

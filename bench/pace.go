@@ -52,11 +52,25 @@ func (p *pace) record(id messageID, at time.Duration) error {
 	return nil
 }
 
+// curvePercentiles are those of [Sample.Curve].
+var curvePercentiles = []float64{1, 25, 50, 75, 90, 95, 99, 99.5, 99.9, 99.95, 99.99}
+
+func (p *pace) at(percentile float64) float64 {
+	return float64(p.histogram.ValueAtPercentile(percentile)) / 1e3
+}
+
+// curve is nil when the latency is.
+func (p *pace) curve() (all []float64) {
+	for i := 0; i < len(curvePercentiles) && p.histogram.TotalCount() > 0; i++ {
+		all = append(all, p.at(curvePercentiles[i]))
+	}
+	return all
+}
+
 // latency returns nil if no message was due after the warm-up.
 func (p *pace) latency() *Latency {
 	if p.histogram.TotalCount() == 0 {
 		return nil
 	}
-	at := func(percentile float64) float64 { return float64(p.histogram.ValueAtPercentile(percentile)) / 1e3 }
-	return &Latency{at(50), at(99), at(99.9), at(100)}
+	return &Latency{p.at(50), p.at(99), p.at(99.9), p.at(100)}
 }

@@ -6,14 +6,22 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 )
 
 // A Report is the outcome of [Run]. Its JSON form is the output of `lepus bench --json`.
 type Report struct {
-	WarmupSeconds   float64  `json:"warmup_seconds"`
-	DurationSeconds float64  `json:"duration_seconds"`
-	Brokers         []string `json:"brokers"`
-	Rows            []Row    `json:"rows"`
+	Started         time.Time `json:"started"`
+	Machine         Machine   `json:"machine"`
+	Repeats         int       `json:"repeats"`
+	WarmupSeconds   float64   `json:"warmup_seconds"`
+	DurationSeconds float64   `json:"duration_seconds"`
+	Brokers         []string  `json:"brokers"`
+	Rows            []Row     `json:"rows"`
+	// Goals are shown beside the figures, and fail nothing.
+	Goals []Goal `json:"goals,omitempty"`
+	// Gate is there if this is a comparison, of an old broker and a new.
+	Gate *Gate `json:"gate,omitempty"`
 }
 
 // A Row is one workload, with a cell for each broker.
@@ -49,6 +57,8 @@ type Sample struct {
 	Rest *Rest `json:"rest,omitempty"`
 	// Latency is there if the run was paced and the broker kept up.
 	Latency *Latency `json:"latency_us,omitempty"`
+	// Curve has the latency at the percentiles 1, 25, 50, 75, 90, 95, 99, 99.5, 99.9, 99.95 and 99.99.
+	Curve []float64 `json:"latency_curve_us,omitempty"`
 	// Behind says that the broker could not keep the pace.
 	Behind bool `json:"behind,omitempty"`
 	// Note is anything else that a reader of the figures must know.
@@ -63,7 +73,8 @@ type Rest struct {
 }
 
 func newReport(targets []Target, o *Options) *Report {
-	r := &Report{WarmupSeconds: o.Warmup.Seconds(), DurationSeconds: o.Duration.Seconds()}
+	r := &Report{Started: time.Now().UTC().Truncate(time.Second), Machine: thisMachine(), Repeats: o.Repeats,
+		WarmupSeconds: o.Warmup.Seconds(), DurationSeconds: o.Duration.Seconds()}
 	for _, t := range targets {
 		r.Brokers = append(r.Brokers, t.Label)
 	}
@@ -78,7 +89,7 @@ func (r *Report) addRow(w Workload) (cells []Cell) {
 	return cells
 }
 
-// Err returns an error if any cell failed.
+// Err returns an error if any cell failed, or any figure regressed.
 func (r *Report) Err() error {
 	failed := 0
 	for _, row := range r.Rows {
@@ -90,6 +101,11 @@ func (r *Report) Err() error {
 	}
 	if failed > 0 {
 		return fmt.Errorf("%d of %d measurements failed", failed, len(r.Rows)*len(r.Brokers))
+	}
+	for _, c := range r.changes() {
+		if c.verdict == regressed {
+			return fmt.Errorf("%s has regressed in %s", r.Brokers[1], c.row.Workload.Name)
+		}
 	}
 	return nil
 }
@@ -112,26 +128,36 @@ func (c *Cell) add(s Sample, err error) {
 		Rest:        s.Rest, // it is measured once, since a second run would find the first one's memory
 		PeakRSS:     median(c.Samples, func(s Sample) float64 { return s.PeakRSS }),
 	}
-	var latencies []*Latency
-	behind := 0
+	timed, behind := 0, 0
 	for _, s := range c.Samples {
 		if m.Note = cmp.Or(m.Note, s.Note); s.Behind {
 			behind++
 		} else if s.Latency != nil {
-			latencies = append(latencies, s.Latency)
+			timed, m.Curve = timed+1, slices.Clone(s.Curve)
 		}
 	}
-	if m.Behind = 2*behind >= len(c.Samples); len(latencies) > behind {
+	if m.Behind = 2*behind >= len(c.Samples); timed > behind {
 		// A run that fell behind ranks as slower than any other.
-		for range behind {
-			latencies = append(latencies, &Latency{math.Inf(1), math.Inf(1), math.Inf(1), math.Inf(1)})
+		ranked := slices.DeleteFunc(slices.Clone(c.Samples), func(s Sample) bool { return s.Latency == nil && !s.Behind })
+		latency := func(of func(Sample) float64) float64 {
+			return median(ranked, func(s Sample) float64 {
+				if s.Behind {
+					return math.Inf(1)
+				}
+				return of(s)
+			})
 		}
 		m.Latency = &Latency{
-			P50:  median(latencies, func(l *Latency) float64 { return l.P50 }),
-			P99:  median(latencies, func(l *Latency) float64 { return l.P99 }),
-			P999: median(latencies, func(l *Latency) float64 { return l.P999 }),
-			Max:  median(latencies, func(l *Latency) float64 { return l.Max }),
+			P50:  latency(func(s Sample) float64 { return s.Latency.P50 }),
+			P99:  latency(func(s Sample) float64 { return s.Latency.P99 }),
+			P999: latency(func(s Sample) float64 { return s.Latency.P999 }),
+			Max:  latency(func(s Sample) float64 { return s.Latency.Max }),
 		}
+		for i := range m.Curve {
+			m.Curve[i] = latency(func(s Sample) float64 { return s.Curve[i] })
+		}
+	} else {
+		m.Curve = nil
 	}
 	if behind > 0 && !m.Behind {
 		m.Note = cmp.Or(m.Note, fmt.Sprintf("fell behind in %d of %d runs", behind, len(c.Samples)))

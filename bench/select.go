@@ -24,9 +24,17 @@ var groups = map[string]func() []Workload{"core": coreWorkloads, "features": fea
 // Select returns the named workloads and groups with the overrides applied,
 // each workload once and after its baseline. Without names it returns the core
 // group, or, if there are overrides, the one workload that those describe.
-func Select(names []string, o Overrides) ([]Workload, error) {
-	chosen, err := named(names)
-	if len(names) == 0 {
+func Select(names []string, o Overrides) ([]Workload, error) { return Scenarios{}.Select(names, o) }
+
+// known returns the workloads that have names. The file's come first.
+func (s Scenarios) known() []Workload { return slices.Concat(s.Workloads, Workloads()) }
+
+// Select is [Select] with the file's workloads too. Without names it returns those, if there are any.
+func (s Scenarios) Select(names []string, o Overrides) ([]Workload, error) {
+	chosen, err := named(s.known(), names)
+	if len(names) == 0 && s.Workloads != nil {
+		chosen = s.Workloads
+	} else if len(names) == 0 {
 		if chosen = coreWorkloads(); o != (Overrides{}) {
 			chosen[0].Name, chosen = "custom", chosen[:1]
 		}
@@ -51,8 +59,7 @@ func Select(names []string, o Overrides) ([]Workload, error) {
 	return selected, nil
 }
 
-func named(names []string) (chosen []Workload, _ error) {
-	all := Workloads()
+func named(all []Workload, names []string) (chosen []Workload, _ error) {
 	add := func(name string) {
 		if at := indexOf(all, name); at >= 0 && indexOf(chosen, name) < 0 {
 			chosen = append(chosen, all[at])

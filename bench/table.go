@@ -4,26 +4,50 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 )
 
-// WriteTable writes the medians, the ratio of the first broker's to each other's, and notes on the cells that need one.
+// WriteTable writes the figures and the notes on them, or in a comparison the changes and the notes; then any goals.
 func (r *Report) WriteTable(out io.Writer) error {
+	lines, notes := r.figureLines()
+	if changes := r.changeLines(); changes != nil {
+		lines = changes
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	if notes != nil {
+		lines = append(lines, nil, []string{strings.Join(notes, "\n")})
+	}
+	if goals := r.goalLines(); goals != nil {
+		lines = append(append(lines, nil), goals...)
+	}
+	for _, line := range lines {
+		fmt.Fprintln(table, strings.Join(line, "\t"))
+	}
+	_ = table.Flush() // a Builder never fails
+	_, err := io.WriteString(out, trailingSpace.ReplaceAllString(text.String(), ""))
+	return err
+}
+
+var trailingSpace = regexp.MustCompile(`(?m) +$`)
+
+// figureLines has a heading, the medians with the ratio of the first broker's to each other's, and notes on the cells that need one.
+func (r *Report) figureLines() (lines [][]string, notes []string) {
 	heading := append([]string{"workload", "figure"}, r.Brokers...)
 	for _, other := range r.Brokers[1:] {
 		heading = append(heading, r.Brokers[0]+"/"+other)
 	}
-	lines := []string{strings.Join(heading, "\t")}
-	var notes []string
+	lines = append(lines, heading)
 	for _, row := range r.Rows {
 		for i, f := range r.figures(row) {
 			columns, measured := row.columns(f)
 			if i > 0 {
 				if measured {
-					lines = append(lines, "\t"+f.name+"\t"+strings.Join(columns, "\t"))
+					lines = append(lines, append([]string{"", f.name}, columns...))
 				}
 				continue
 			}
@@ -33,17 +57,10 @@ func (r *Report) WriteTable(out io.Writer) error {
 					columns[j] = strings.TrimPrefix(fmt.Sprintf("%s %s[%d]", columns[j], mark, len(notes)), "- ")
 				}
 			}
-			lines = append(lines, row.Workload.Name+"\t"+f.name+"\t"+strings.Join(columns, "\t"))
+			lines = append(lines, append([]string{row.Workload.Name, f.name}, columns...))
 		}
 	}
-	if len(notes) > 0 {
-		lines = slices.Concat(lines, []string{""}, notes)
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	if _, err := io.WriteString(table, strings.Join(lines, "\n")+"\n"); err != nil {
-		return err
-	}
-	return table.Flush()
+	return lines, notes
 }
 
 // columns returns a figure for each broker, then the ratios.

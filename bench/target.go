@@ -27,6 +27,7 @@ type Target struct {
 	vhost          string
 	tls            *tls.Config // nil unless the scheme is secure
 	next           *Target     // the same broker under another scheme
+	build          *build      // nil for a broker that is running
 }
 
 var labelled = regexp.MustCompile(`^([\pL\pN_.+-]+)=(.*)$`)

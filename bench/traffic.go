@@ -88,7 +88,7 @@ func (t *traffic) flow(ctx context.Context) (Sample, error) {
 		return sample, err
 	}
 	if sample.Behind = behind; t.pace != nil && !behind {
-		sample.Latency = t.pace.latency()
+		sample.Latency, sample.Curve = t.pace.latency(), t.pace.curve()
 	}
 	return sample, nil
 }

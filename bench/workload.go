@@ -29,6 +29,8 @@ const (
 type Workload struct {
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
+	// Brokers, unless empty, has the labels of those on which it runs, between spaces.
+	Brokers string `json:"brokers,omitempty"`
 	// Via is the scheme of the URL to use, if not the broker's first.
 	Via string `json:"via,omitempty"`
 	// Feature is what the workload adds to a plain flow, and Baseline names the workload that lacks it.
@@ -103,6 +105,10 @@ func coreWorkloads() []Workload {
 		Workload{Name: "connect", Kind: Connections},
 		Workload{Name: "bind", Kind: Binds},
 		Workload{Name: "bind-100k", Kind: Binds, Bindings: 100_000})
+}
+
+func (w Workload) runsOn(t Target) bool {
+	return w.Brokers == "" || slices.ContainsFunc(strings.Fields(w.Brokers), func(label string) bool { return strings.EqualFold(label, t.Label) })
 }
 
 // matches reports whether the exchange matches patterns, and so takes any number of bindings.

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,24 +15,43 @@ import (
 )
 
 type benchCommand struct {
-	Run   benchRunCommand   `cmd:"" default:"withargs" help:"Measure brokers side by side. The word run may be left out."`
-	Relay benchRelayCommand `cmd:"" help:"Run the ceiling: a relay with no broker in it."`
+	Run     benchRunCommand     `cmd:"" default:"withargs" help:"Measure brokers side by side. The word run may be left out."`
+	Compare benchCompareCommand `cmd:"" help:"Interleave two builds or brokers, and fail if the second has regressed."`
+	Report  benchReportCommand  `cmd:"" help:"Show or convert saved results."`
+	Relay   benchRelayCommand   `cmd:"" help:"Run the ceiling: a relay with no broker in it."`
 }
 
 type benchRunCommand struct {
 	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]scheme://[user:password@]host[:port][/vhost]."`
 
-	Workload []string      `short:"w" placeholder:"NAME" help:"Workloads to run, or the groups core, features, width and load. The default is core."`
-	Duration time.Duration `short:"d" default:"2s" help:"How long each run is timed."`
-	Warmup   time.Duration `default:"500ms" help:"How long each run goes before it is timed."`
-	Repeats  int           `short:"r" default:"1" help:"Runs of each workload on each broker. The median is reported."`
-	Timeout  time.Duration `default:"10s" help:"The longest wait for a broker."`
-	PID      []int         `name:"pid" help:"The process of each broker, or 0, to report its CPU time, and its memory under a backlog or delays."`
-	CPUs     []int         `name:"cpus" placeholder:"A,B,C" help:"The CPUs to dial the declaring, publishing and consuming connections from."`
-	CA       string        `name:"ca" placeholder:"FILE" help:"The authorities, as PEM, that sign the certificates of amqps brokers. The default is the host's."`
-	JSON     bool          `name:"json" help:"Print JSON in place of a table."`
+	Flags benchFlags `embed:"" set:"duration=2s" set:"warmup=500ms" set:"repeats=1"`
+}
 
-	Load benchLoad `embed:"" group:"Load (changes the chosen workloads; without --workload, describes a run from direct-16)"`
+type benchReportCommand struct {
+	Results string `arg:"" help:"A file that --save has written as JSON."`
+
+	Output benchOutput `embed:""`
+}
+
+// benchFlags say what to measure, and how.
+type benchFlags struct {
+	Scenarios string        `short:"f" placeholder:"FILE" help:"A file of workloads and goals. Without --workload, all of them run."`
+	Workload  []string      `short:"w" placeholder:"NAME" help:"Workloads to run, or the groups core, features, width and load. The default is core."`
+	Duration  time.Duration `short:"d" default:"${duration}" help:"How long each run is timed."`
+	Warmup    time.Duration `default:"${warmup}" help:"How long each run goes before it is timed."`
+	Repeats   int           `short:"r" default:"${repeats}" help:"Runs of each workload on each broker. The median is reported."`
+	Timeout   time.Duration `default:"10s" help:"The longest wait for a broker."`
+	PID       []int         `name:"pid" help:"The process of each broker, or 0, to report its CPU time, and its memory under a backlog or delays."`
+	CPUs      []int         `name:"cpus" placeholder:"A,B,C" help:"The CPUs to dial the declaring, publishing and consuming connections from."`
+	CA        string        `name:"ca" placeholder:"FILE" help:"The authorities, as PEM, that sign the certificates of amqps brokers. The default is the host's."`
+
+	Output benchOutput `embed:""`
+	Load   benchLoad   `embed:"" group:"Load (changes the chosen workloads; without --workload, describes a run from direct-16)"`
+}
+
+type benchOutput struct {
+	JSON bool     `name:"json" help:"Print JSON in place of a table."`
+	Save []string `placeholder:"FILE" sep:"none" help:"Write the results to a file too: .json, .html, .svg, or .txt for Go's benchmark format. Repeat for more."`
 }
 
 // benchLoad is [bench.Overrides] with flags.
@@ -61,16 +79,42 @@ func (*benchRunCommand) Help() string {
 	return "Schemes: " + strings.Join(bench.Schemes(), ", ") + ".\n\nWorkloads: " + strings.Join(bench.WorkloadNames(), ", ") + "."
 }
 
-// Run measures the brokers and prints the report, even a partial one.
+// Run measures the brokers.
 func (c *benchRunCommand) Run(ctx context.Context) error {
-	targets, err := bench.ParseTargets(c.URLs, c.PID)
+	targets, err := bench.ParseTargets(c.URLs, c.Flags.PID)
+	if err != nil {
+		return err
+	}
+	return c.Flags.measure(targets, func(workloads []bench.Workload, options bench.Options) (*bench.Report, error) {
+		return bench.Run(ctx, targets, workloads, options)
+	})
+}
+
+// Run shows saved results.
+func (c *benchReportCommand) Run() error {
+	report, err := bench.Load(c.Results)
+	if err != nil {
+		return err
+	}
+	return c.Output.write(report)
+}
+
+// measure calls run as the flags say, and writes the report, even a partial one.
+func (c *benchFlags) measure(targets []bench.Target, run func([]bench.Workload, bench.Options) (*bench.Report, error)) (err error) {
+	var scenarios bench.Scenarios
+	if c.Scenarios != "" {
+		scenarios, err = bench.ReadScenarios(c.Scenarios)
+	}
 	if err == nil && c.CA != "" {
 		err = bench.Trust(targets, c.CA)
+	}
+	for _, path := range c.Output.Save {
+		err = cmp.Or(err, bench.CheckSavePath(path))
 	}
 	if err != nil {
 		return err
 	}
-	workloads, err := bench.Select(c.Workload, bench.Overrides(c.Load))
+	workloads, err := scenarios.Select(c.Workload, bench.Overrides(c.Load))
 	if err != nil {
 		return err
 	}
@@ -84,23 +128,27 @@ func (c *benchRunCommand) Run(ctx context.Context) error {
 		options.Progress = progressLine()
 	}
 
-	report, err := bench.Run(ctx, targets, workloads, options)
+	report, err := run(workloads, options)
 	if options.Progress != nil {
 		fmt.Fprint(os.Stderr, eraseLine)
 	}
 	if report == nil {
 		return err
 	}
-	return cmp.Or(c.print(report), err, report.Err())
+	report.Goals = scenarios.Goals
+	return errors.Join(c.Output.write(report), cmp.Or(err, report.Err()))
 }
 
-func (c *benchRunCommand) print(report *bench.Report) error {
-	if !c.JSON {
-		return report.WriteTable(os.Stdout)
+func (o *benchOutput) write(report *bench.Report) error {
+	show := report.WriteTable
+	if o.JSON {
+		show = report.WriteJSON
 	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
+	var err error
+	for _, path := range o.Save {
+		err = errors.Join(err, report.Save(path))
+	}
+	return errors.Join(err, show(os.Stdout))
 }
 
 const eraseLine = "\r\x1b[K"

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -38,16 +40,23 @@ func completions(app *kong.Application, args []string) (words []string) {
 	if len(args) > 0 && toolFor(args[0]) != nil {
 		return toolFor(args[0]).Complete(args[1:])
 	}
-	for _, command := range app.Children {
-		if len(args) == 0 {
-			words = append(words, command.Name)
-		} else if command.Name == args[0] {
-			for _, flag := range command.Flags {
-				words = append(words, "--"+flag.Name)
-			}
-			for _, argument := range command.Positional {
-				words = append(words, strings.FieldsFunc(argument.Enum, func(r rune) bool { return r == ',' })...)
-			}
+	command := app.Node
+	for ; len(args) > 0; args = args[1:] {
+		if at := slices.IndexFunc(command.Children, func(child *kong.Node) bool { return child.Name == args[0] }); at >= 0 {
+			command = command.Children[at]
+		} else {
+			break
+		}
+	}
+	for i := 0; i < len(command.Children) && len(args) == 0; i++ {
+		words = append(words, command.Children[i].Name)
+	}
+	if command = cmp.Or(command.DefaultCmd, command); command != app.Node {
+		for _, flag := range command.Flags {
+			words = append(words, "--"+flag.Name)
+		}
+		for _, argument := range command.Positional {
+			words = append(words, strings.FieldsFunc(argument.Enum, func(r rune) bool { return r == ',' })...)
 		}
 	}
 	return append(words, "--help")
