@@ -14,6 +14,9 @@ import (
 	"github.com/lepusmq/lepus/netio/shm/rings"
 )
 
+// yieldEvery is a few times what a polling broker takes to answer.
+const yieldEvery = 5 * time.Microsecond
+
 // A conn is the client's end. Any goroutine may call its methods.
 type conn struct {
 	socket *net.UnixConn
@@ -138,21 +141,15 @@ func (c *conn) interrupted(d *direction) error {
 // await returns when the call should look again, which may be for nothing.
 func (c *conn) await(d *direction) {
 	start := time.Now()
-	if !d.slow && c.spin > 0 {
-		// What this goroutine has just made runnable would otherwise wait behind it.
-		runtime.Gosched()
-		for time.Since(start) < c.spin {
-			if d.ready() || c.ended.Load() || c.interrupted(d) != nil {
-				return
-			}
-		}
+	if !d.slow && c.poll(d, start) {
+		return
 	}
 	// A nudge from before would end the sleep at once, and pass for a short wait.
 	select {
 	case <-d.nudges:
 	default:
 	}
-	if d.wakeWhen(true); !d.ready() && !c.ended.Load() && c.interrupted(d) == nil {
+	if d.wakeWhen(true); !c.due(d) {
 		if deadline := d.deadline.Load(); !deadline.IsZero() {
 			d.timer.Reset(time.Until(*deadline))
 		}
@@ -165,6 +162,26 @@ func (c *conn) await(d *direction) {
 	d.wakeWhen(false)
 	d.slow = time.Since(start) > c.spin
 }
+
+// poll reports whether the wait ended within a spin.
+func (c *conn) poll(d *direction, start time.Time) bool {
+	for spun, next := time.Duration(0), time.Duration(0); spun < c.spin; spun = time.Since(start) {
+		if c.due(d) {
+			return true
+		}
+		// What would end the wait may be queued behind it: a goroutine that is to
+		// publish or, if no answer has come in the usual time, the broker's thread.
+		if spun >= next {
+			if runtime.Gosched(); next > 0 {
+				_, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			}
+			next = time.Since(start) + yieldEvery
+		}
+	}
+	return false
+}
+
+func (c *conn) due(d *direction) bool { return d.ready() || c.ended.Load() || c.interrupted(d) != nil }
 
 func (c *conn) failure(op string, cause error) error {
 	return &net.OpError{Op: op, Net: c.addr.Network(), Addr: c.addr, Err: cause}

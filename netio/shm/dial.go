@@ -1,7 +1,7 @@
 // Package shm connects to a lepus broker on the same host through shared memory.
 //
-// The connection is a [net.Conn] that carries ordinary AMQP frames, with no system
-// call while both sides are awake. The broker needs a listeners.shm setting.
+// The connection is a [net.Conn] that carries ordinary AMQP frames, which need no
+// system call while both sides are awake. The broker needs a listeners.shm setting.
 // The package depends on nothing else of the broker.
 package shm
 
