@@ -23,7 +23,7 @@ import (
 
 func TestMessagesOfAnySizePassAndLoginIsChecked(t *testing.T) {
 	_, path := start(t, nil)
-	c := open(t, dial(t, path), "q")
+	c := open(t, dial(t, path))
 	for _, size := range []int{0, 1, 8 << 10, 256<<10 - 1, 256 << 10, 10 << 20} {
 		body := make([]byte, size)
 		_, _ = rand.Read(body)

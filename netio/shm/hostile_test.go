@@ -98,15 +98,12 @@ var unhurried = map[string]string{"handshake_timeout": "3600000"}
 
 func TestARogueLosesOnlyItsOwnConnection(t *testing.T) {
 	_, path := start(t, unhurried)
-	bystander := open(t, dial(t, path), "q")
+	bystander := open(t, dial(t, path))
 	for name, misdeed := range map[string]func(*rogue){
-		"a tail too far ahead":  func(r *rogue) { r.word(toBroker + tail).Add(ringBytes + 1); r.ring(1) },
-		"a tail that goes back": func(r *rogue) { r.word(toBroker + tail).Store(7); r.ring(1) },
-		"bytes that are no frame": func(r *rogue) {
-			r.send(strings.Repeat("?", 99))
-			must(r.t, r.socket.CloseWrite())
-		},
-		"bytes on the socket": func(r *rogue) { _, _ = r.socket.Write([]byte("AMQP")) },
+		"a tail too far ahead":    func(r *rogue) { r.word(toBroker + tail).Add(ringBytes + 1); r.ring(1) },
+		"a tail that goes back":   func(r *rogue) { r.word(toBroker + tail).Store(7); r.ring(1) },
+		"bytes that are no frame": func(r *rogue) { r.send(strings.Repeat("?", 99)) },
+		"bytes on the socket":     func(r *rogue) { _, _ = r.socket.Write([]byte("AMQP")) },
 		"a hole in the memory": func(r *rogue) {
 			must(r.t, unix.Fallocate(r.memory, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, mappingBytes))
 			r.ring(1)
@@ -124,7 +121,7 @@ func TestARogueLosesOnlyItsOwnConnection(t *testing.T) {
 
 func TestARogueCanNeitherResizeTheMemoryNorBlockTheLoop(t *testing.T) {
 	_, path := start(t, unhurried)
-	bystander, r := open(t, dial(t, path), "q"), newRogue(t, path)
+	bystander, r := open(t, dial(t, path)), newRogue(t, path)
 	_, sealErr := unix.FcntlInt(uintptr(r.memory), unix.F_ADD_SEALS, unix.F_SEAL_FUTURE_WRITE)
 	for _, err := range []error{unix.Ftruncate(r.memory, 0), unix.Ftruncate(r.memory, 1<<40), sealErr} {
 		if !errors.Is(err, unix.EPERM) {
@@ -181,7 +178,7 @@ func (c client) drain(messages int) {
 func TestAStalledReaderLeavesMessagesInTheQueue(t *testing.T) {
 	const messages = 200
 	_, path := start(t, nil)
-	c, r := open(t, dial(t, path), "q"), newRogue(t, path)
+	c, r := open(t, dial(t, path)), newRogue(t, path)
 	r.consume(c.queue)
 	for n := range messages {
 		c.publish(numbered(n))
@@ -205,7 +202,7 @@ func FuzzScribbler(f *testing.F) {
 	_, path := start(f, nil)
 	f.Fuzz(func(t *testing.T, seed uint64, offset uint16, value uint64) {
 		const messages = 10
-		c, r := open(t, dial(t, path), "q"), newRogue(t, path)
+		c, r := open(t, dial(t, path)), newRogue(t, path)
 		r.consume(c.queue)
 		source := rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)})
 		random := rand.New(source)
@@ -235,13 +232,13 @@ func FuzzScribbler(f *testing.F) {
 func TestAKilledClientsMessagesAreRequeued(t *testing.T) {
 	const inChild, messages = "LEPUS_TEST_SHM_PATH", 3
 	if path := os.Getenv(inChild); path != "" {
-		deliveries, err := open(t, dial(t, path), "q").Consume("q", "", false, false, false, false, nil)
+		deliveries, err := open(t, dial(t, path)).Consume("q", "", false, false, false, false, nil)
 		must(t, err)
 		<-deliveries
 		must(t, unix.Kill(os.Getpid(), unix.SIGKILL))
 	}
 	_, path := start(t, nil)
-	c := open(t, dial(t, path), "q")
+	c := open(t, dial(t, path))
 	for n := range messages {
 		c.publish(numbered(n))
 	}
@@ -262,7 +259,7 @@ func TestConnectionsLeakNothingHoweverTheyEnd(t *testing.T) {
 		must(t, err)
 		return len(all)
 	}
-	c := open(t, dial(t, path), "q")
+	c := open(t, dial(t, path))
 	before := descriptors()
 	for i := range 60 {
 		switch i % 3 {

@@ -73,7 +73,8 @@ type client struct {
 	queue string
 }
 
-func open(t testing.TB, conn net.Conn, queue string) client {
+func open(t testing.TB, conn net.Conn) client {
+	const queue = "q"
 	t.Helper()
 	connection, err := logIn(conn, "guest")
 	must(t, err)
