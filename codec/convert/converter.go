@@ -18,7 +18,7 @@ type Converter struct {
 // toBasic has, for each foreign protocol, what fills c.basic from c.foreign. The headers are set already.
 var toBasic = [...]func(c *Converter){
 	AMQP10: basicFrom10,
-	MQTT:   nil,
+	MQTT:   basicFromMQTT,
 }
 
 // Basic returns any message's properties as those of AMQP 0-9-1.

@@ -40,9 +40,13 @@ type Delivery struct {
 // To10 returns any message in AMQP 1.0, as three parts, of which body is the delivery's own or nothing.
 func (c *Converter) To10(d *Delivery) (head, body, tail []byte) {
 	w := wire10.Writer{B: c.encoded[:0]}
-	if ProtocolOf(d.Properties) == AMQP10 {
+	switch ProtocolOf(d.Properties) {
+	case AMQP10:
 		body, tail = c.writeNative(&w, d)
-	} else {
+	case MQTT:
+		c.writeMQTT(&w, d)
+		body = d.Body
+	default:
 		body = writeBasic(&w, d, c.Basic(d.Properties))
 	}
 	if cap(w.B) <= 2*wire10.MaxEnvelopeSize {
