@@ -41,6 +41,12 @@ type BindingSpec struct {
 	Asker Owner
 }
 
+// Names reports whether other is the same binding.
+func (c *BindingSpec) Names(other BindingSpec) bool {
+	return c.VHost == other.VHost && c.Source == other.Source && c.Destination == other.Destination && c.ToExchange == other.ToExchange &&
+		c.Key == other.Key && bytes.Equal(sortedByName(c.Args), sortedByName(other.Args))
+}
+
 // ends looks up both ends. If one does not exist, the error is a [NotFound].
 func (c *BindingSpec) ends(s *State) (*Exchange, *node, error) {
 	v, err := s.existingVHost(c.VHost)

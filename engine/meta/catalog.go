@@ -33,13 +33,14 @@ func newRecord(kind, vhost string) field.Table {
 }
 
 // A document names an object whose command can be given again to change it: a
-// virtual host, user, permission, policy or parameter. It keeps its key when it
-// changes, and its record has the command as JSON.
+// virtual host, user, permission, policy, parameter or client. It keeps its key when
+// it changes, and its record has the command as JSON.
 type document struct{ kind, vhost, name, part string }
 
 var documentKinds = map[string]func([]byte) (Command, error){
 	"vhost": decode[VHostSpec], "user": decode[PutUser], "permission": decode[Permission],
 	"topic permission": decode[TopicPermission], "policy": decode[Policy], "parameter": decode[Parameter], "seeded": decode[Seeded],
+	"client": decode[Client],
 }
 
 func decode[C Command](text []byte) (Command, error) {
@@ -119,6 +120,8 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 		c = DeclareQueue{vhost, QueueSpec{Name: text("name"), Durable: true, AutoDelete: flag("auto_delete"), Args: args}, strings.HasPrefix(text("name"), reservedPrefix), near, false}
 	case "binding":
 		c = Bind{BindingSpec{vhost, text("source"), text("destination"), flag("to_exchange"), text("key"), args, 0}}
+	case "retained":
+		c = readRetained(vhost, record)
 	default:
 		return nil, "", fmt.Errorf("unknown kind of object %q", text("is"))
 	}

@@ -46,6 +46,14 @@ func (s *State) BindingsToExchange(x *Exchange) []BindingSpec { return s.binding
 // BindingsToQueue returns the bindings that lead to a queue.
 func (s *State) BindingsToQueue(q *Queue) []BindingSpec { return s.bindingsTo(&q.node) }
 
+// ListBindings is [State.BindingsToQueue] for a loop. It changes nothing.
+type ListBindings struct{ To *Queue }
+
+func (c ListBindings) apply(s *State) error {
+	s.effects.Bindings = specsOf(c.To.inbound)
+	return nil
+}
+
 func (s *State) bindingsTo(n *node) []BindingSpec {
 	s.mu.Lock()
 	bindings := slices.Clone(n.inbound)

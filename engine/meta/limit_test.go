@@ -49,7 +49,7 @@ func TestPolicyThatBacktracksWithoutEndIsRefused(t *testing.T) {
 func TestEmptyPatternAllowsNotEvenTheEmptyKey(t *testing.T) {
 	state := stateWith(t, meta.AddVHost{Name: "/"}, meta.PutUser{User: meta.User{Name: "u", Hashing: "sha256"}},
 		meta.TopicPermission{VHost: "/", User: "u", Exchange: "amq.topic", Read: ".*"})
-	if p := state.VHost("/").TopicPermission("u", "amq.topic"); p.Allows(meta.Write, "") || !p.Allows(meta.Read, "") {
-		t.Errorf("write is allowed: %t; read is allowed: %t", p.Allows(meta.Write, ""), p.Allows(meta.Read, ""))
+	if p := state.VHost("/").TopicPermission("u", "amq.topic"); p.Allows(meta.Write, "", "") || !p.Allows(meta.Read, "", "") {
+		t.Errorf("write is allowed: %t; read is allowed: %t", p.Allows(meta.Write, "", ""), p.Allows(meta.Read, "", ""))
 	}
 }

@@ -21,12 +21,18 @@ func (v *VHost) Parameters() []*Parameter { return sortedValues(&v.parameters) }
 // GlobalParameters returns those of no virtual host, in order of name.
 func (s *State) GlobalParameters() []*Parameter { return sortedValues(&s.parameters) }
 
+// GlobalParameter returns the one of that name, or nil.
+func (s *State) GlobalParameter(name string) *Parameter {
+	p, _ := s.parameters.GetString(parameterKey("", name))
+	return p
+}
+
 // ClusterNameParameter is the global parameter that renames the cluster.
 const ClusterNameParameter = "cluster_name"
 
 // ClusterName returns the name that the cluster has been given, or else the configured one.
 func (s *State) ClusterName(configured string) string {
-	if p, set := s.parameters.GetString(parameterKey("", ClusterNameParameter)); set {
+	if p := s.GlobalParameter(ClusterNameParameter); p != nil {
 		_ = json.Unmarshal(p.Value, &configured) // if it is no string, it is no name
 	}
 	return configured

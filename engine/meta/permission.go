@@ -96,7 +96,7 @@ func (s *State) revoke(v *VHost, user string) {
 
 // A TopicPermission limits the routing keys that a user may publish with (Write)
 // and bind with (Read) on one topic exchange. As a command, it sets that.
-// In its patterns, {username} and {vhost} stand for those.
+// In its patterns, {username}, {vhost} and, for a client of MQTT, {client_id} stand for those.
 type TopicPermission struct {
 	VHost    string `json:"vhost"`
 	User     string `json:"user"`
@@ -108,11 +108,31 @@ type TopicPermission struct {
 }
 
 // Allows reports whether the user has the right, Write or Read, to a routing key.
-func (c *TopicPermission) Allows(right Right, key string) bool { return c.patterns[right].matches(key) }
+// The client's identifier is empty if it has none.
+func (c *TopicPermission) Allows(right Right, key, clientID string) bool {
+	source := c.source(right)
+	if clientID == "" || !strings.Contains(source, clientVariable) {
+		return c.patterns[right].matches(key)
+	}
+	own, err := c.compile(source, regexp2.Escape(clientID))
+	return err == nil && own.matches(key)
+}
+
+const clientVariable = "{client_id}"
+
+func (c *TopicPermission) compile(source, client string) (pattern, error) {
+	return compileRight(strings.NewReplacer("{username}", regexp2.Escape(c.User), "{vhost}", regexp2.Escape(c.VHost), clientVariable, client).Replace(source))
+}
 
 // IsPrompt reports whether [TopicPermission.Allows] is quick enough for a loop.
-func (c *TopicPermission) IsPrompt(right Right, key string) bool {
-	return c.patterns[right].isPrompt(key)
+func (c *TopicPermission) IsPrompt(right Right, key, clientID string) bool {
+	p := c.patterns[right]
+	p.instructions += strings.Count(c.source(right), clientVariable) * len(clientID)
+	return p.instructions <= mostInstructions && p.isPrompt(key)
+}
+
+func (c *TopicPermission) source(right Right) string {
+	return [...]string{Write: c.Write, Read: c.Read}[right]
 }
 
 // TopicPermission returns a user's limits on an exchange, or nil if there are none.
@@ -131,12 +151,11 @@ func (v *VHost) TopicPermissions() []*TopicPermission {
 
 func (c TopicPermission) apply(s *State) error {
 	v, err := s.userIn(c.VHost, c.User)
-	variables := strings.NewReplacer("{username}", regexp2.Escape(c.User), "{vhost}", regexp2.Escape(c.VHost))
 	if err == nil {
-		c.patterns[Write], err = compileRight(variables.Replace(c.Write))
+		c.patterns[Write], err = c.compile(c.Write, clientVariable)
 	}
 	if err == nil {
-		c.patterns[Read], err = compileRight(variables.Replace(c.Read))
+		c.patterns[Read], err = c.compile(c.Read, clientVariable)
 	}
 	if err != nil {
 		return err

@@ -67,6 +67,8 @@ type Effects struct {
 	DeletedVHost *VHost
 	// Listed is the answer to [ListOwned].
 	Listed []*Queue
+	// Bindings is the answer to [ListBindings].
+	Bindings []BindingSpec
 }
 
 func (s *State) applyLocked(c Command) (Effects, error) {

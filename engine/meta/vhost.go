@@ -18,6 +18,10 @@ type VHost struct {
 	topicPermissions route.Map[[]*TopicPermission] // by user
 	parameters       route.Map[*Parameter]
 	policies         atomic.Pointer[[]*Policy] // highest priority first
+
+	clients  route.Map[*Client]
+	holders  map[string]int // how many clients hold each queue
+	retained retainedSet
 }
 
 // A VHostSpec is what can be said of a virtual host. As a command, it makes one or changes it.
@@ -120,7 +124,8 @@ func (c VHostSpec) apply(s *State) error {
 }
 
 func (s *State) newVHost(name string) *VHost {
-	v := &VHost{Name: name}
+	v := &VHost{Name: name, holders: map[string]int{}}
+	v.retained.init()
 	v.spec.Store(&VHostSpec{Name: name})
 	v.policies.Store(new([]*Policy))
 	for _, spec := range predeclared {
@@ -160,6 +165,7 @@ func (c DeleteVHost) apply(s *State) error {
 			s.remove(d)
 		}
 	}
+	s.dropAllRetained(v)
 	s.effects.DeletedVHost = v
 	return nil
 }

@@ -1,6 +1,10 @@
 package meta
 
-import "github.com/lepusmq/lepus/codec/field"
+import (
+	"slices"
+
+	"github.com/lepusmq/lepus/codec/field"
+)
 
 // The weights of the commands that clients issue. A command that will be refused weighs one.
 
@@ -87,3 +91,33 @@ func (c DeleteExchange) weight(s *State) int {
 }
 
 func (c ListOwned) weight(s *State) int { return 1 + len(s.owned[c.Owner])/64 }
+
+func (c ListBindings) weight(*State) int { return 1 + len(c.To.inbound)/8 }
+
+// recordBytes of a record are copied in the time of one weight.
+const recordBytes = 4 << 10
+
+func (c Retain) weight(*State) int { return 1 + int(c.size())/recordBytes }
+
+func (c Client) weight(s *State) int {
+	return DeleteClient{c.VHost, c.ID}.weightKeeping(s, c.Queues) + (len(c.State)+len(c.ID))/(recordBytes/8) + len(c.Queues)/8
+}
+
+func (c DeleteClient) weight(s *State) int { return c.weightKeeping(s, nil) }
+
+func (c DeleteClient) weightKeeping(s *State, kept []string) int {
+	sum, v := declarationWeight, s.VHost(c.VHost)
+	if v == nil || v.Client(c.ID) == nil {
+		return sum
+	}
+	held := v.Client(c.ID).Queues
+	if len(held) > mostWeight {
+		return tooHeavy
+	}
+	for _, name := range held {
+		if !slices.Contains(kept, name) {
+			sum += DeleteQueue{VHost: c.VHost, Name: name}.weight(s)
+		}
+	}
+	return sum
+}

@@ -77,6 +77,18 @@ type ConnectionInfo struct {
 	FrameMax, ChannelMax     int
 	ReceivedBytes, SentBytes int
 	Channels                 []ChannelInfo
+	// NoChannels says that the protocol has none, so that the one in Channels is the connection itself.
+	NoChannels bool
+	// Details are further facts, by the names that the HTTP API gives them.
+	Details field.Table
+}
+
+// ChannelCount returns how many channels the client has opened and not closed.
+func (c *ConnectionInfo) ChannelCount() int {
+	if c.NoChannels {
+		return 0
+	}
+	return len(c.Channels)
 }
 
 // A TLSInfo describes a connection's TLS. The last two are of the client's certificate.

@@ -17,21 +17,10 @@ func UniqueName(prefix string) string {
 
 // Change applies a command to the metadata. If it concerns anything durable, the answer waits for the disk.
 func (se *Session) Change(c meta.Command, then func(error)) {
-	weight, effects, err := se.shard.tryApply(c)
-	answer := func(effects meta.Effects, err error) {
-		se.afterCatalog(effects.Durable && err == nil, func(failure error) { then(cmp.Or(err, failure)) })
-	}
-	if weight > 0 {
-		answer(effects, err)
-		se.yieldIfSpent()
-		return
-	}
-	se.waits++
-	se.shard.submit(c, func(effects meta.Effects, err error) {
+	se.Issue(c, func(effects meta.Effects, err error) {
 		if !se.closed {
-			answer(effects, err)
+			se.afterCatalog(effects.Durable && err == nil, func(failure error) { then(cmp.Or(err, failure)) })
 		}
-		se.stopWaiting()
 	})
 }
 
@@ -88,7 +77,6 @@ func failure(err error) error {
 
 // DeclareQueue makes a queue, or checks the one that exists.
 func (se *Session) DeclareQueue(spec meta.QueueSpec, serverNamed bool, then func(Status, error)) {
-	se.ownsQueues = se.ownsQueues || spec.Owner != 0
 	se.Change(meta.DeclareQueue{VHost: se.vhost.Name, QueueSpec: spec, ServerNamed: serverNamed, Near: se.shard.id}, func(err error) {
 		if err != nil {
 			then(Status{}, err)

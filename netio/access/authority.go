@@ -73,6 +73,8 @@ type Attempt struct {
 	// Peer is not valid for a Unix socket.
 	Peer     netip.Addr
 	Loopback bool
+	// ClientID and VHost are those that a client of MQTT logs in with.
+	ClientID, VHost string
 }
 
 // IsPrompt reports whether [Authority.LogIn] would answer an attempt without waiting.
@@ -121,7 +123,7 @@ func (a *Authority) identify(ctx context.Context, attempt Attempt) (*Principal, 
 }
 
 func (a *Authority) try(ctx context.Context, l link, attempt Attempt) (*Principal, error) {
-	p := &Principal{Name: attempt.User, authority: a, backend: l.authz, peer: attempt.Peer}
+	p := &Principal{Name: attempt.User, authority: a, backend: l.authz, peer: attempt.Peer, clientID: attempt.ClientID}
 	for _, b := range slices.Compact([]backend{l.authn, l.authz}) {
 		tags, err := b.logIn(ctx, attempt)
 		if err != nil {
@@ -130,7 +132,7 @@ func (a *Authority) try(ctx context.Context, l link, attempt Attempt) (*Principa
 		if b != a.own || !p.IsOwn() { // else they are looked up each time
 			p.tags = append(p.tags, tags...)
 		}
-		attempt = Attempt{User: attempt.User, Certified: true}
+		attempt.Password, attempt.Certified = nil, true
 	}
 	return p, nil
 }
@@ -167,7 +169,7 @@ func (b internal) allows(_ context.Context, p *Principal, q Question) (bool, err
 	}
 	if q.kind == topicKind {
 		limits := v.TopicPermission(p.Name, q.name)
-		return limits == nil || limits.Allows(q.right, q.key), nil
+		return limits == nil || limits.Allows(q.right, q.key, p.clientID), nil
 	}
 	permission := v.Permission(p.Name)
 	return permission != nil && (q.kind == vhostKind || permission.Allows(q.right, q.name)), nil

@@ -22,6 +22,7 @@ type Principal struct {
 	backend   backend
 	tags      []string // as at the login
 	peer      netip.Addr
+	clientID  string
 }
 
 // IsOwn reports whether the user's permissions are in the broker's metadata.
@@ -37,7 +38,7 @@ func (p *Principal) IsPrompt(q Question) bool {
 		return true
 	case q.kind == topicKind:
 		limits := v.TopicPermission(p.Name, q.name)
-		return limits == nil || limits.IsPrompt(q.right, q.key)
+		return limits == nil || limits.IsPrompt(q.right, q.key, p.clientID)
 	}
 	permission := v.Permission(p.Name)
 	return permission == nil || permission.IsPrompt(q.right, q.name)

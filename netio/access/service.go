@@ -85,6 +85,9 @@ func (s *service) logIn(ctx context.Context, attempt Attempt) ([]string, error) 
 	if !attempt.Certified {
 		form.Set("password", string(attempt.Password))
 	}
+	if attempt.ClientID != "" {
+		form["client_id"], form["vhost"] = []string{attempt.ClientID}, []string{attempt.VHost}
+	}
 	return s.ask(ctx, s.settings.AuthHTTP.UserPath, form)
 }
 
@@ -101,6 +104,11 @@ func (s *service) allows(ctx context.Context, p *Principal, q Question) (bool, e
 	if q.kind == topicKind {
 		address = paths.TopicPath
 		form["routing_key"], form["variable_map.username"], form["variable_map.vhost"] = []string{q.key}, []string{p.Name}, []string{q.vhost}
+	}
+	if p.clientID != "" && q.kind == topicKind {
+		form.Set("variable_map.client_id", p.clientID)
+	} else if p.clientID != "" {
+		form.Set("client_id", p.clientID)
 	}
 	_, err := s.ask(ctx, address, form)
 	if errors.Is(err, errUnknown) {
@@ -152,7 +160,7 @@ func (c *cache) recall(question string, ask func() (answer, error)) (answer, err
 }
 
 func (c *cache) logIn(ctx context.Context, attempt Attempt) ([]string, error) {
-	a, err := c.recall(fmt.Sprintf("login %q %q %t", attempt.User, attempt.Password, attempt.Certified), func() (answer, error) {
+	a, err := c.recall(fmt.Sprintf("login %q %q %t %q %q", attempt.User, attempt.Password, attempt.Certified, attempt.ClientID, attempt.VHost), func() (answer, error) {
 		tags, err := c.behind.logIn(ctx, attempt)
 		if errors.Is(err, errUnknown) {
 			return answer{}, nil
@@ -166,7 +174,7 @@ func (c *cache) logIn(ctx context.Context, attempt Attempt) ([]string, error) {
 }
 
 func (c *cache) allows(ctx context.Context, p *Principal, q Question) (bool, error) {
-	a, err := c.recall(fmt.Sprintf("%q %q %s %#v", p.Name, p.tags, p.peer, q), func() (answer, error) {
+	a, err := c.recall(fmt.Sprintf("%q %q %s %q %#v", p.Name, p.tags, p.peer, p.clientID, q), func() (answer, error) {
 		allowed, err := c.behind.allows(ctx, p, q)
 		return answer{allowed: allowed}, err
 	})

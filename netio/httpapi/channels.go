@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lepusmq/lepus/engine/meta"
@@ -13,7 +14,12 @@ type channel struct {
 	connection *connection
 }
 
-func channelsOf(connections []connection) (channels []channel) {
+func channelsOf(connections []connection) []channel {
+	return slices.DeleteFunc(everyChannelOf(connections), func(ch channel) bool { return ch.connection.NoChannels })
+}
+
+// everyChannelOf also returns those that stand for a connection which has none.
+func everyChannelOf(connections []connection) (channels []channel) {
 	for i := range connections {
 		for j := range connections[i].Channels {
 			channels = append(channels, channel{&connections[i].Channels[j], &connections[i]})
@@ -131,7 +137,7 @@ func (c *call) listConsumers() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	consumers, err := c.consumersOf(channelsOf(connections))
+	consumers, err := c.consumersOf(everyChannelOf(connections))
 	if err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ func (c *call) showConnection(o object, conn connection) object {
 	o = append(append(o, conn.brief()...), object{
 		{"host", conn.local.host}, {"port", conn.local.port}, {"vhost", conn.VHost}, {"user", conn.User}, {"user_who_performed_action", conn.User},
 		{"node", c.Settings.NodeName}, {"core", conn.Shard}, {"type", "network"}, {"state", conn.State}, {"protocol", conn.Protocol},
-		{"auth_mechanism", conn.Mechanism}, {"channels", len(conn.Channels)}, {"channel_max", conn.ChannelMax}, {"frame_max", conn.FrameMax},
+		{"auth_mechanism", conn.Mechanism}, {"channels", conn.ChannelCount()}, {"channel_max", conn.ChannelMax}, {"frame_max", conn.FrameMax},
 		{"timeout", int(conn.Heartbeat.Seconds())}, {"connected_at", time.Unix(0, conn.OpenedAt).UnixMilli()},
 		{"client_properties", table(conn.ClientProperties)}, {"ssl", conn.TLS != nil},
 		{"ssl_protocol", orNull(strings.Replace(secure.Version, "TLS ", "tlsv", 1))}, {"ssl_cipher", orNull(secure.Cipher)},
@@ -76,6 +76,9 @@ func (c *call) showConnection(o object, conn connection) object {
 	}...)
 	if name, given := conn.ClientProperties.Get("connection_name"); given {
 		o = append(o, member{"user_provided_name", asText(name.Data)})
+	}
+	for name, value := range conn.Details.All() {
+		o = append(o, member{string(name), fromField(value)})
 	}
 	return c.rates.show(o, readOctets(conn.ConnectionInfo), conn.ID)
 }

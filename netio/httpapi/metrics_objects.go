@@ -96,7 +96,7 @@ var connectionMetrics = &metricTable[connection]{
 		{"rabbitmq_connection_outgoing_bytes_total", "connection_coarse_metrics", "Bytes sent.",
 			func(c connection) float64 { return float64(c.SentBytes) }},
 		{"rabbitmq_connection_channels", "connection_metrics", "Channels of the connection.",
-			func(c connection) float64 { return float64(len(c.Channels)) }},
+			func(c connection) float64 { return float64(c.ChannelCount()) }},
 	},
 }
 

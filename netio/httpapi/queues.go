@@ -98,7 +98,7 @@ func (c *call) queueUsers() (u users, err error) {
 		return u, err
 	}
 	connections := connectionsOf(&census)
-	consumers, err := c.consumersOf(channelsOf(connections))
+	consumers, err := c.consumersOf(everyChannelOf(connections))
 	u = users{map[meta.Owner]connection{}, map[*meta.Queue][]consumer{}}
 	for _, conn := range connections {
 		u.connections[conn.ID] = conn

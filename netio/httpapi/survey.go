@@ -105,7 +105,7 @@ func (s *Server) surveyClients(vhosts []*meta.VHost) (_ *survey, err error) {
 	}
 	for i := range now.Connections {
 		connection := &now.Connections[i]
-		own := totals{connections: 1, channels: len(connection.Channels)}
+		own := totals{connections: 1, channels: connection.ChannelCount()}
 		for j := range connection.Channels {
 			own.Add(&connection.Channels[j].Traffic)
 		}
