@@ -12,6 +12,7 @@ import (
 	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/httpapi"
 	"github.com/lepusmq/lepus/netio/loop"
+	"github.com/lepusmq/lepus/netio/mqtt"
 	"github.com/lepusmq/lepus/netio/stomp"
 	"github.com/lepusmq/lepus/tuning"
 )
@@ -21,6 +22,7 @@ import (
 var protocols = map[string]func(*Broker, *front.Server) (loop.Protocol, error){
 	"amqp":  func(_ *Broker, s *front.Server) (loop.Protocol, error) { return amqp091.Protocol(s), nil },
 	"stomp": func(_ *Broker, s *front.Server) (loop.Protocol, error) { return stomp.Protocol(s), nil },
+	"mqtt":  func(b *Broker, s *front.Server) (loop.Protocol, error) { return mqtt.Protocol(s, b.engine), nil },
 }
 
 // services are what the loops serve.

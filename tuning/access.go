@@ -53,7 +53,7 @@ func (d *draft) accessRows() []setting {
 		{key: "ssl_cert_login_from", preset: "distinguished_name",
 			form:    word(&d.CertLoginFrom, "distinguished_name", "common_name", "subject_alternative_name").orAlias("subject_alt_name", "subject_alternative_name"),
 			meaning: "The part of a client's certificate that `EXTERNAL` takes as the user's name."},
-		{key: "ssl_cert_login_san_type", preset: "dns", form: word(&d.CertLoginSANType, "dns", "ip", "email", "uri", "other_name"),
+		{key: "ssl_cert_login_san_type", preset: "dns", form: sanType(&d.CertLoginSANType),
 			meaning: "Which kind of alternative name."},
 		{key: "ssl_cert_login_san_index", preset: "0", form: integer(&d.CertLoginSANIndex, 0, 65535),
 			meaning: "Which name of that kind, from 0."},
@@ -166,3 +166,5 @@ func (d *draft) finishBackends() error {
 	}
 	return nil
 }
+
+func sanType(field *string) form { return word(field, "dns", "ip", "email", "uri", "other_name") }

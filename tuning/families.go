@@ -41,13 +41,17 @@ var families = []family{
 		quorum_cluster_size stream.replication.{address_family,port_range.min,port_range.max}
 		prevent_startup_if_node_was_reset management.restrictions.quorum_queue_replica_operations.disabled`, ""},
 	{lacking, "lepus does not have this protocol or plugin", `
-		{mqtt,amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.{topology,defaults}.*
+		{amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.{topology,defaults}.*
 		stream.{listeners,num_acceptors,tcp_listen_options,initial_credits,credits_required_for_unblocking,frame_max,heartbeat}.*
 		stream.advertised_{host,port,tls_host,tls_port}`, ""},
+	{lacking, "lepus has one store for retained messages, and syncs it before it acknowledges one", `mqtt.retained_message_store{,_dets_sync_interval}`,
+		"rabbit_mqtt_retained_msg_store_dets"},
+	{lacking, "mqtt.max_session_expiry_interval_seconds has taken its place", `mqtt.subscription_ttl`, ""},
+	{insecure, "it does not mark messages with their publisher's client identifier", `mqtt.message_interceptors.*`, "false"},
 	{lacking, "it has an effect only with a back end that lepus does not have", `auth_ldap.* auth_oauth2.*`, ""},
 	{lacking, "all data is in the data directory", `{raft,stream}.data_dir`, ""},
 	{lacking, "lepus does not enforce this limit", `
-		channel_max_per_node ranch_connection_max vhost_max cluster_{exchange,queue}_limit web_{mqtt,stomp}.max_connections
+		channel_max_per_node ranch_connection_max vhost_max cluster_{exchange,queue}_limit {mqtt,web_mqtt,web_stomp}.max_connections
 		runtime_parameters.limits.NAME`, "infinity"},
 	{lacking, "lepus seeds no users, policies or limits; put them in a definitions file", `
 		default_users.NAME.{vhost_pattern,password,configure,read,write,tags.*} default_policies.operator.NAME.*

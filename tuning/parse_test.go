@@ -34,6 +34,11 @@ func defaults() Settings {
 		MemoryWatermark: Amount{Relative: 0.6}, DiskFreeLimit: Amount{Absolute: 50_000_000},
 	}
 	s.TCP.NoDelay, s.Pluggable = true, defaultServices()
+	s.MQTT = MQTT{
+		VHost: "/", Exchange: "amq.topic", AllowAnonymous: true, CertClientID: CertName{SANType: "dns"}, DisconnectOnUnauthorized: true,
+		LoginTimeout: 10 * time.Second, MaxConnectBytes: 65536, MaxPacketBytes: 16 << 20, Prefetch: 128, TopicAliases: 16,
+		MailboxLimit: 1_000_000, DurableQueueType: "classic", MaxSessionExpiry: 86400,
+	}
 	s.STOMP = STOMP{DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", TopicExchange: "amq.topic", NackRequeues: true, MaxFrameBytes: 4 << 20, LoginTimeout: 10 * time.Second}
 	s.TLS.Depth, s.TLSHandshakeTimeout = 10, 5*time.Second
 	s.DefaultUserTags, s.DefaultQueueType, s.PasswordHashing = []string{"administrator"}, "classic", "sha256"

@@ -99,6 +99,7 @@ type Settings struct {
 	TCP TCPOptions
 
 	Pluggable []Service // see [Settings.Services]
+	MQTT      MQTT
 	STOMP     STOMP
 }
 
@@ -130,7 +131,7 @@ const maxInt32 = 1<<31 - 1
 
 // table lists the settings, bound to the fields of d.
 func table(d *draft) []setting {
-	return slices.Concat(d.brokerRows(), d.TCP.rows(""), d.tlsRows(), d.accessRows(), d.httpRows(), d.serviceRows(), d.STOMP.rows(), d.logRows())
+	return slices.Concat(d.brokerRows(), d.TCP.rows(""), d.tlsRows(), d.accessRows(), d.httpRows(), d.serviceRows(), d.MQTT.rows(), d.STOMP.rows(), d.logRows())
 }
 
 func (d *draft) brokerRows() []setting {

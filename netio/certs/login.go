@@ -17,10 +17,18 @@ const commonName, alternativeNames = "2.5.4.3", "2.5.29.17"
 // LoginName returns the user whom a client's certificate names for an EXTERNAL
 // login. There is none unless the settings have certificates verified.
 func LoginName(cert *x509.Certificate, settings tuning.Settings) (name string, ok bool) {
-	if cert == nil || !settings.TLS.Verify {
+	if !settings.TLS.Verify {
 		return "", false
 	}
-	switch settings.CertLoginFrom {
+	return Name(cert, tuning.CertName{From: settings.CertLoginFrom, SANType: settings.CertLoginSANType, SANIndex: settings.CertLoginSANIndex})
+}
+
+// Name returns one of the names in a certificate, which may be nil.
+func Name(cert *x509.Certificate, which tuning.CertName) (name string, ok bool) {
+	if cert == nil {
+		return "", false
+	}
+	switch which.From {
 	case "distinguished_name":
 		name = DistinguishedName(cert.RawSubject)
 	case "common_name":
@@ -32,7 +40,7 @@ func LoginName(cert *x509.Certificate, settings tuning.Settings) (name string, o
 		}
 		name = strings.Join(names, ",")
 	case "subject_alternative_name":
-		name = alternativeName(cert, settings.CertLoginSANType, settings.CertLoginSANIndex)
+		name = alternativeName(cert, which.SANType, which.SANIndex)
 	}
 	return name, name != ""
 }

@@ -70,6 +70,8 @@ type Client struct {
 	Shard   *shard.Shard
 	Session *shard.Session    // nil before [Client.Open] and after [Client.Leave]
 	User    *access.Principal // nil before [Client.LogIn]
+	// ClientID and AskedVHost are for the back ends, and are set before the login by a protocol that has them then.
+	ClientID, AskedVHost string
 
 	connection  Connection
 	verdict     *verdict

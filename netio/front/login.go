@@ -3,6 +3,7 @@ package front
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"errors"
 	"net"
 	"slices"
@@ -52,10 +53,15 @@ func (c *Client) LogInBy(mechanism string, response []byte) error {
 
 // CertifiedName returns the name that the client's certificate proves, if it has such a one.
 func (c *Client) CertifiedName() (name string, ok bool) {
+	return certs.LoginName(c.Certificate(), c.Settings)
+}
+
+// Certificate returns the client's certificate, or nil unless that has been verified.
+func (c *Client) Certificate() *x509.Certificate {
 	if state := c.Conn.TLS(); state != nil && len(state.VerifiedChains) > 0 {
-		return certs.LoginName(state.PeerCertificates[0], c.Settings)
+		return state.PeerCertificates[0]
 	}
-	return "", false
+	return nil
 }
 
 // LogInByCertificate is [Client.LogIn] under the [Client.CertifiedName].
@@ -68,6 +74,7 @@ func (c *Client) LogInByCertificate() error {
 }
 
 func (c *Client) logIn(attempt access.Attempt) (err error) {
+	attempt.ClientID, attempt.VHost = c.ClientID, c.AskedVHost
 	attempt.Loopback = c.Conn.IsLoopback()
 	if tcp, ok := c.Conn.Peer().(*net.TCPAddr); ok {
 		attempt.Peer = tcp.AddrPort().Addr()

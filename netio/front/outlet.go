@@ -85,14 +85,19 @@ func (c *Client) Route(o *Outlet, e *meta.Envelope, traffic *shard.Traffic, retu
 	if err != nil {
 		return nil, err
 	}
+	o.Count(len(queues) > 0, traffic, returns)
+	return queues, nil
+}
+
+// Count is the counting of [Client.Route], for a protocol that routes in a way of its own.
+func (o *Outlet) Count(routed bool, traffic *shard.Traffic, returns bool) {
 	traffic.Published++
 	switch o.published++; {
-	case len(queues) > 0:
+	case routed:
 		o.routed++
 	case returns:
 		traffic.Returned++
 	default:
 		traffic.Dropped++
 	}
-	return queues, nil
 }

@@ -26,6 +26,7 @@ type pulse struct {
 
 // ExpectInput has the client dropped when it has been silent that long. With zero it never is.
 func (c *Client) ExpectInput(patience time.Duration) {
+	c.Shard.Stop(&c.pulse.listening)
 	if c.pulse.patience = patience; patience > 0 {
 		c.Shard.After(&c.pulse.listening, patience)
 	}

@@ -20,6 +20,23 @@ var connectionVerbs = []verb{{
 		derived: map[string]derived{"pid": pid("name"), "client_properties": as[fieldTable]("client_properties")},
 	},
 }, {
+	name: "list_mqtt_connections", args: anyColumns,
+	help:   "List the connections of MQTT.",
+	banner: "Listing MQTT connections ...",
+	list: &listing{
+		route: "GET /connections", shown: "client_id conn_name",
+		others: `pid protocol host port peer_host peer_port ssl ssl_protocol ssl_cipher vhost user user_property connection_state
+			recv_oct send_oct clean_sess exchange prefetch messages_unconfirmed messages_unacknowledged`,
+		derived: map[string]derived{
+			"pid": pid("name"), "conn_name": field("name"), "connection_state": field("state"),
+			"user_property": func(conn cli.Object) any {
+				properties, _ := field("client_properties.user_property")(conn).(cli.Object)
+				return fieldTable(properties)
+			},
+		},
+		keep: func(_ *call, conn cli.Object) bool { return conn["client_id"] != nil },
+	},
+}, {
 	name: "list_channels", args: anyColumns,
 	help:   "List the channels.",
 	banner: "Listing channels ...",

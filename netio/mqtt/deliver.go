@@ -1,0 +1,298 @@
+package mqtt
+
+import (
+	"time"
+
+	"github.com/lepusmq/lepus/codec/convert"
+	"github.com/lepusmq/lepus/codec/mqtt"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/ring"
+	"github.com/lepusmq/lepus/netio/front"
+)
+
+// sending is the way of messages from the queues to the client.
+type sending struct {
+	mostPacketBytes int
+	mostAliases     int
+	aliases         map[string]uint16
+
+	// window is how many flights there may be, beside those that await their queue.
+	window  int
+	flights flights
+	// waiting has the deliveries that await room in the window, and admitted those that
+	// have their identifiers and await the record that says so. Both are in order.
+	waiting, admitted ring.Deque[parcel]
+	// done has the deliveries that are to be settled when their queue is not at work.
+	done []parcel
+	resumption
+}
+
+// A parcel is a delivery that the connection holds.
+type parcel struct {
+	queue.Delivery
+	from    *source
+	round   uint64
+	id      uint16
+	qos     uint8
+	outcome queue.Outcome
+}
+
+// A shipment is a delivery made ready to be written. It is valid until the next is made on its loop.
+type shipment struct {
+	mqtt.Publish
+	native convert.MQTTMessage
+	// wanted is false if the queue's bindings have let through more than the filters do.
+	wanted bool
+}
+
+// Deliver implements [shard.Receiver].
+func (s *source) Deliver(deliveries []queue.Delivery) {
+	c, out := s.c, &s.c.sending
+	var sh shipment
+	for i := range deliveries {
+		switch d := &deliveries[i]; {
+		case s.qos == 0:
+			if s.prepare(&sh, d); sh.wanted {
+				c.write(&sh, d)
+			}
+		case out.waiting.Len() > 0 || !c.admit(&sh, &parcel{Delivery: *d, from: s}):
+			out.waiting.Push(parcel{Delivery: *d, from: s})
+		}
+	}
+}
+
+// prepare works out how a message goes to the client.
+func (s *source) prepare(sh *shipment, d *queue.Delivery) {
+	c, m, native := s.c, d.Message, &sh.native
+	c.out.ToMQTT(native, m.Properties())
+	sh.Topic, sh.Properties, sh.QoS = c.topicOf(&c.topic, m, native), native.Properties, min(native.QoS, s.qos)
+	sh.Retain, sh.Dup, sh.wanted = native.Replayed, false, true
+	if native.Expires {
+		waited := (c.Shard.Now()/int64(time.Millisecond) - native.Since) / 1000
+		sh.addNumber(c, mqtt.MessageExpiry, uint32(max(int64(native.Expiry)-max(waited, 0), 0)))
+	}
+	if native.Replayed {
+		sh.QoS = min(native.QoS, 2*s.qos)
+		return
+	}
+	if s.particular == 0 && sh.Topic[0] != '$' && (native.QoS < 2 || s.qos == 0) {
+		return
+	}
+	matched := s.match(m, sh.Topic)
+	if len(matched) == 0 {
+		// Otherwise its subscription has ended since it came, or an operator has bound the queue.
+		sh.wanted = sh.Topic[0] != '$' && s.inexact == 0
+		return
+	}
+	sh.QoS = 0
+	for _, sub := range matched {
+		sh.QoS, sh.Retain = max(sh.QoS, min(sub.QoS, native.QoS)), sh.Retain || native.Retain && sub.RetainAsPublished
+		if sub.ID != 0 {
+			sh.addNumber(c, mqtt.SubscriptionID, sub.ID)
+		}
+	}
+}
+
+// addNumber adds a property, in the station's buffer, to those that the message has.
+func (sh *shipment) addNumber(c *connection, id mqtt.PropertyID, n uint32) {
+	if len(sh.Properties) == len(sh.native.Properties) {
+		c.outgoing = append(c.outgoing[:0], sh.Properties...)
+	}
+	c.outgoing = c.outgoing.WithNumber(id, n)
+	sh.Properties = c.outgoing
+}
+
+// write reports whether the client takes a packet of that size.
+func (c *connection) write(sh *shipment, d *queue.Delivery) bool {
+	out, body := &c.sending, d.Message.Body()
+	size := sh.Size(c.version, len(body))
+	if size > out.mostPacketBytes {
+		c.Warn("an MQTT message is dropped", errTooLarge)
+		return false
+	}
+	if out.mostAliases > 0 && size+aliasBytes <= out.mostPacketBytes {
+		c.alias(sh)
+	}
+	if sh.QoS == 0 {
+		c.traffic.DeliveredNoAck++
+	} else if c.traffic.Delivered++; d.Flags&queue.Redelivered != 0 {
+		c.traffic.Redelivered++
+		sh.Dup = true
+	}
+	b := c.Conn.Buffer(size + aliasBytes - len(body) + min(len(body), front.SharedBodyBytes))
+	c.Conn.Commit(c.AppendBody(sh.AppendTo(b, c.version, len(body)), d.Message, body))
+	return true
+}
+
+var errTooLarge = mqtt.Errorf(mqtt.PacketTooLarge, "it is larger than the client's maximum packet size")
+
+// aliasBytes is the most that an alias adds to a packet, with the two sizes that it can lengthen.
+const aliasBytes = 5
+
+// alias has a number stand for each of the first topics that the client is sent.
+func (c *connection) alias(sh *shipment) {
+	out := &c.sending
+	alias, known := out.aliases[string(sh.Topic)]
+	switch {
+	case known:
+		sh.Topic = nil
+	case len(out.aliases) >= out.mostAliases:
+		return
+	default:
+		if out.aliases == nil {
+			out.aliases = map[string]uint16{}
+		}
+		alias = uint16(len(out.aliases) + 1)
+		out.aliases[string(sh.Topic)] = alias
+	}
+	sh.addNumber(c, mqtt.TopicAlias, uint32(alias))
+}
+
+// admit starts a delivery that must be settled, and reports whether the window had room for it.
+func (c *connection) admit(sh *shipment, p *parcel) bool {
+	out := &c.sending
+	p.from.prepare(sh, &p.Delivery)
+	f := c.resumedFlight(sh, p)
+	if f == nil && !sh.wanted {
+		c.finishParcel(p, queue.Sent)
+		return true
+	}
+	if sh.QoS > 0 && (out.flights.count-len(out.returning) >= out.window || f == nil && out.flights.isFull()) {
+		return false
+	}
+	switch {
+	case f != nil:
+		delete(out.returning, f.nonce)
+		f.stage = awaitingRec
+	case sh.QoS == 1:
+		f = out.flights.add(out.formerID(p), awaitingAck)
+	case sh.QoS == 2:
+		f = out.flights.add(0, awaitingRec)
+		f.nonce, p.round = sh.native.Nonce, c.remember()
+	}
+	if p.qos = sh.QoS; f != nil {
+		f.from, f.slot, p.id = p.from, p.Slot, f.id
+	}
+	if p.round > 0 || out.admitted.Len() > 0 {
+		out.admitted.Push(*p)
+	} else {
+		c.ship(sh, p)
+	}
+	return true
+}
+
+// ship writes a delivery that has been admitted.
+func (c *connection) ship(sh *shipment, p *parcel) {
+	sh.QoS, sh.ID = p.qos, p.id
+	switch written := c.write(sh, &p.Delivery); {
+	case !written:
+		if p.qos > 0 {
+			c.sending.flights.remove(c.sending.flights.find(p.id))
+		}
+		c.finishParcel(p, queue.Rejected)
+	case p.qos == 0:
+		c.finishParcel(p, queue.Sent)
+	default:
+		c.sending.flights.find(p.id).shipped = true
+	}
+}
+
+func (c *connection) finishParcel(p *parcel, outcome queue.Outcome) {
+	p.outcome = outcome
+	c.sending.done = append(c.sending.done, *p)
+	c.Conn.WantFlush()
+}
+
+// sendWaiting writes what has been held back and no longer need be.
+func (c *connection) sendWaiting() {
+	out := &c.sending
+	var sh shipment
+	for c.phase == running && out.admitted.Len() > 0 && out.admitted.At(0).round <= c.saving.done {
+		p := out.admitted.Pop()
+		p.from.prepare(&sh, &p.Delivery)
+		c.ship(&sh, &p)
+	}
+	for c.phase == running && out.waiting.Len() > 0 && c.admit(&sh, out.waiting.At(0)) {
+		out.waiting.Pop()
+	}
+}
+
+// settleDone reports whether there was anything to settle. That can bring more deliveries.
+func (c *connection) settleDone() bool {
+	out := &c.sending
+	for i := 0; i < len(out.done); i++ {
+		if p := out.done[i]; p.outcome == queue.Sent {
+			p.from.consumer.Sent(p.Slot)
+		} else {
+			p.from.consumer.Settle(p.Slot, p.outcome)
+		}
+	}
+	settled := len(out.done) > 0
+	clear(out.done)
+	out.done = out.done[:0]
+	return settled
+}
+
+// acknowledge takes a PUBACK, PUBREC or PUBCOMP. As in RabbitMQ, one that answers nothing is ignored.
+func (c *connection) acknowledge(t mqtt.Type, id uint16, reason mqtt.Reason) {
+	out := &c.sending
+	f := out.flights.find(id)
+	var stage stage
+	if f != nil && f.shipped {
+		stage = f.stage
+	}
+	switch {
+	case t == mqtt.TypePubAck && stage == awaitingAck, t == mqtt.TypePubRec && stage == awaitingRec && reason.Failed():
+		from, slot, outcome := f.from, f.slot, queue.Accepted
+		if out.flights.remove(f); reason.Failed() {
+			outcome = queue.Rejected
+		}
+		c.traffic.Acknowledged++
+		from.consumer.Settle(slot, outcome)
+	case t == mqtt.TypePubRec && stage == awaitingRec:
+		// The PUBREL waits until no crash can bring the message back, since the client then forgets it.
+		if f.stage, f.round = awaitingComp, c.remember(); c.durable {
+			c.saving.settled = f.from
+		}
+		c.answer(answer{kind: mqtt.TypePubRel, id: id, round: f.round})
+		c.traffic.Acknowledged++
+		f.from.consumer.Settle(f.slot, queue.Accepted)
+	case t == mqtt.TypePubRec && stage == awaitingComp:
+		c.answer(answer{kind: mqtt.TypePubRel, id: id, round: f.round})
+	case t == mqtt.TypePubRec && f == nil && !reason.Failed():
+		c.answer(answer{kind: mqtt.TypePubRel, id: id, reason: mqtt.PacketIDNotFound})
+	case t == mqtt.TypePubComp && stage == awaitingComp:
+		out.flights.remove(f)
+		c.remember()
+	}
+	if out.waiting.Len() > 0 {
+		c.Conn.WantFlush()
+	}
+}
+
+// stopSending gives the queues back what the client has not taken. It is not counted against a
+// delivery limit, since a client that loses its connection has not failed to handle a message.
+func (c *connection) stopSending() {
+	out := &c.sending
+	c.Shard.Stop(&c.replaying.timer)
+	c.replaying.unfinished = nil
+	for _, s := range c.sources {
+		if s.consumer != nil {
+			s.consumer.Abandon()
+		}
+	}
+	for out.waiting.Len() > 0 {
+		c.finishParcel(new(out.waiting.Pop()), queue.Unsent)
+	}
+	for out.admitted.Len() > 0 {
+		if p := out.admitted.Pop(); p.qos == 0 {
+			c.finishParcel(&p, queue.Unsent)
+		}
+	}
+	for _, f := range out.flights.inOrder() {
+		if f.stage == awaitingAck || f.stage == awaitingRec {
+			c.finishParcel(&parcel{Delivery: queue.Delivery{Slot: f.slot}, from: f.from}, queue.Unsent)
+		}
+	}
+	c.settleDone()
+}

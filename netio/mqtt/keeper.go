@@ -1,0 +1,64 @@
+package mqtt
+
+import (
+	"log/slog"
+	"math"
+
+	"github.com/lepusmq/lepus/engine/clock"
+)
+
+// reviewsInTurn is how many sessions the keeper looks at between two turns of its loop, when it starts.
+const reviewsInTurn = 128
+
+// The keeper publishes the delayed wills of sessions that have no connection, and ends those that expire. It works on one loop.
+type keeper struct {
+	station *station
+	log     *slog.Logger
+	timers  map[clientKey]*clock.Timer
+}
+
+func (k *keeper) start(st *station, log *slog.Logger) {
+	k.station, k.log, k.timers = st, log, map[clientKey]*clock.Timer{}
+	var keys []clientKey
+	for _, v := range st.shard.State().VHosts() {
+		for _, client := range v.Clients() {
+			keys = append(keys, clientKey{v.Name, client.ID})
+		}
+	}
+	var next func()
+	next = func() {
+		n := min(len(keys), reviewsInTurn)
+		for _, key := range keys[:n] {
+			k.review(key)
+		}
+		if keys = keys[n:]; len(keys) > 0 {
+			st.shard.Post(next)
+		}
+	}
+	st.shard.Post(next)
+}
+
+// watch tells the keeper, from any goroutine, that a connection has left a session's seat.
+func (k *keeper) watch(key clientKey) { k.station.shard.Post(func() { k.review(key) }) }
+
+func (k *keeper) review(key clientKey) {
+	st := k.station
+	if timer := k.timers[key]; timer != nil {
+		st.shard.Stop(timer)
+		delete(k.timers, key)
+	}
+	v := st.shard.State().VHost(key.vhost)
+	if v == nil || !st.seats.join(key, nil) {
+		return
+	}
+	se := st.shard.OpenUnattended(v)
+	st.review(se, key, false, func(r *record, err error) {
+		se.Close(func() {})
+		if st.seats.leave(key, nil); err != nil {
+			k.log.Warn("cannot review an MQTT session", "vhost", key.vhost, "error", err)
+		} else if r != nil && r.due() != math.MaxInt64 {
+			k.timers[key] = &clock.Timer{Fire: func() { k.review(key) }}
+			st.shard.By(k.timers[key], r.due())
+		}
+	})
+}
