@@ -25,11 +25,18 @@ func (s Set) Len() int { return bits.OnesCount64(uint64(s)) }
 // A Batch is messages that arrive on a core together, each for any of its queues.
 // Those that several queues log are written once.
 type Batch struct {
-	Entries [BatchSize]Entry
+	entries [BatchSize]Entry
 	// Bytes is the sum of their sizes.
 	Bytes  int
 	places [BatchSize]store.Place
 	placed bool
+}
+
+// At returns the entry at a position, for the caller to fill in.
+func (b *Batch) At(position uint) *Entry {
+	e := &b.entries[position%BatchSize]
+	e.time, e.position = store.Never, uint8(position)
+	return e
 }
 
 // Reset makes a batch ready for other messages.
@@ -46,7 +53,7 @@ func (q *Queue) Enqueue(b *Batch, which Set) (logged, refused Set) {
 	c := q.core
 	if q.closed {
 		for ; which != 0; which = which.Rest() {
-			c.release(&b.Entries[which.First()])
+			c.release(&b.entries[which.First()])
 		}
 		return 0, 0
 	}
@@ -96,16 +103,18 @@ func (q *Queue) prepare(b *Batch, which Set) (entries []Entry, logged Set) {
 			given = Persistent
 		}
 	}
-	entries, timed := q.core.arriving[:which.Len()], q.TTL != None
-	for n := range entries {
-		i := which.First()
-		from, e := &b.Entries[i], &entries[n]
-		which = which.Rest()
+	entries = q.core.arriving[:which.Len()]
+	var all Flags
+	for n, rest := 0, which; n < len(entries); n, rest = n+1, rest.Rest() {
+		from, e := &b.entries[rest.First()], &entries[n]
+		flags := from.Flags
 		*e = *from
-		e.time, e.position, e.Flags = store.Never, uint8(i), from.Flags&kept|given
-		logged |= Set(e.Flags) << i
-		timed = timed || from.Flags&HasTTL != 0
+		e.Flags, all = flags&kept|given, all|flags
 	}
+	for n := 0; all&kept|given != 0 && n < len(entries); n++ {
+		logged |= Set(entries[n].Flags) << entries[n].position
+	}
+	timed := q.TTL != None || all&HasTTL != 0
 	for n := 0; timed && n < len(entries); n++ {
 		q.setExpiry(&entries[n])
 	}

@@ -51,7 +51,7 @@ func (s *Shard) arrive(p *Publisher, number int64) (*batch, *queue.Entry) {
 		b.numbers[i] = number
 		b.confirmed |= 1 << i
 	}
-	return b, &b.Entries[i]
+	return b, b.At(i)
 }
 
 // takeInIfDue must be called between messages. It may call back any session.

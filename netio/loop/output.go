@@ -13,7 +13,7 @@ const (
 	// congestedBytes of unwritten output stop a connection's deliveries.
 	congestedBytes = 512 << 10
 	// earlyBytes of output are written when their buffer is full, without waiting for the turn to end.
-	earlyBytes = 96 << 10
+	earlyBytes = 200 << 10
 	// iovecsInWrite is below the kernel's limit of 1024.
 	iovecsInWrite = 512
 )
@@ -46,7 +46,7 @@ func (c *Conn) Buffer(room int) []byte {
 }
 
 // makeRoom writes a large output before the turn ends, and so keeps a turn's
-// buffers within the pool and the cache however wide a fan-out is.
+// buffers within the pool however wide a fan-out is.
 func (c *Conn) makeRoom(room int) {
 	if c.output.size() >= earlyBytes && (c.web == nil || !c.web.delimited) {
 		c.flushEarly()
