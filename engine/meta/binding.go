@@ -119,7 +119,7 @@ func (c Bind) apply(s *State) error {
 	if len(destination.inbound) > 1 {
 		destination.manyWays.Store(true)
 	}
-	if source.table.Add(b.Binding); b.isDurable() {
+	if source.table.Add(b.Binding); s.keeps(b.isDurable()) {
 		s.keep(b.ID, c)
 	}
 	return nil
@@ -152,7 +152,7 @@ func (s *State) removeBinding(b *binding) {
 	s.forgetBinding(b)
 	b.source.table.Remove(b.Binding)
 	delete(b.source.bindings, bindingKey{b.Target, b.Key, string(b.Args)})
-	if b.source.AutoDelete && len(b.source.bindings) == 0 {
+	if b.source.AutoDelete && len(b.source.bindings) == 0 && !s.restoring {
 		s.removeExchange(b.source)
 	}
 }
@@ -163,7 +163,7 @@ func (s *State) forgetBinding(b *binding) {
 	last := len(n.inbound) - 1
 	n.inbound[last].index = b.index
 	n.inbound[b.index] = n.inbound[last]
-	if n.inbound[last], n.inbound = nil, n.inbound[:last]; b.isDurable() {
+	if n.inbound[last], n.inbound = nil, n.inbound[:last]; s.keeps(b.isDurable()) {
 		s.drop(b.ID)
 	}
 }

@@ -14,6 +14,17 @@ import (
 // as a field table, under the object's key. Keys only grow, so in their order
 // every object comes after those that it needs. Deletions are not logged as
 // commands, because what one cascades to can depend on transient objects.
+//
+// In a cluster, transient objects have records too, since they outlive any one
+// node. The counters and the queues' placements come after all objects.
+const (
+	countersKey   = 1 << 62
+	placementKeys = countersKey // plus a queue's key
+	// ForeignKeys is the first of the keys whose records are not this package's.
+	ForeignKeys = 1 << 63
+)
+
+func (s *State) keeps(durable bool) bool { return durable || s.Clustered() }
 
 type durableCommand interface {
 	Command
@@ -40,7 +51,7 @@ type document struct{ kind, vhost, name, part string }
 var documentKinds = map[string]func([]byte) (Command, error){
 	"vhost": decode[VHostSpec], "user": decode[PutUser], "permission": decode[Permission],
 	"topic permission": decode[TopicPermission], "policy": decode[Policy], "parameter": decode[Parameter], "seeded": decode[Seeded],
-	"client": decode[Client],
+	"client": decode[Client], "member": decode[Member], "placement": decode[placed],
 }
 
 func decode[C Command](text []byte) (Command, error) {
@@ -81,13 +92,24 @@ func (s *State) IsSeeded() bool {
 }
 
 func (c DeclareExchange) record() field.Table {
-	return newRecord("exchange", c.VHost).With("name", field.String(c.Name)).With("type", field.String(c.Kind)).
+	return transient(newRecord("exchange", c.VHost), !c.Durable).With("name", field.String(c.Name)).With("type", field.String(c.Kind)).
 		With("auto_delete", field.Bool(c.AutoDelete)).With("internal", field.Bool(c.Internal)).With("args", opaque(c.Args))
 }
 
 func (c DeclareQueue) record() field.Table {
-	return newRecord("queue", c.VHost).With("name", field.String(c.Name)).
+	record := transient(newRecord("queue", c.VHost), !c.Durable).With("name", field.String(c.Name)).
 		With("auto_delete", field.Bool(c.AutoDelete)).With("args", opaque(c.Args))
+	if c.Owner != 0 {
+		record = record.With("owner", field.Int(int64(c.Owner))).With("reply", field.Bool(c.Reply))
+	}
+	return record
+}
+
+func transient(record field.Table, is bool) field.Table {
+	if is {
+		return record.With("transient", field.Bool(true))
+	}
+	return record
 }
 
 func (c Bind) record() field.Table {
@@ -104,6 +126,7 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 		return nil, "", err
 	}
 	text := func(name string) string { return stringArgument(record, name) }
+	count := func(name string) uint64 { v, _ := record.Get(name); return uint64(number(v)) }
 	flag := func(name string) bool { v, _ := record.Get(name); return v.IsTrue() }
 	if document, ok := record.Get("json"); ok && documentKinds[text("is")] != nil {
 		c, err = documentKinds[text("is")](document.Data)
@@ -115,17 +138,45 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 	case "vhost":
 		c = VHostSpec{Name: vhost}
 	case "exchange":
-		c = DeclareExchange{vhost, ExchangeSpec{text("name"), text("type"), true, flag("auto_delete"), flag("internal"), args}, near, false}
+		c = DeclareExchange{vhost, ExchangeSpec{text("name"), text("type"), !flag("transient"), flag("auto_delete"), flag("internal"), args}, near, false}
 	case "queue":
-		c = DeclareQueue{vhost, QueueSpec{Name: text("name"), Durable: true, AutoDelete: flag("auto_delete"), Args: args}, strings.HasPrefix(text("name"), reservedPrefix), near, false}
+		spec := QueueSpec{text("name"), !flag("transient"), flag("auto_delete"), Owner(count("owner")), args, flag("reply")}
+		c = DeclareQueue{vhost, spec, strings.HasPrefix(text("name"), reservedPrefix), near, false}
 	case "binding":
-		c = Bind{BindingSpec{vhost, text("source"), text("destination"), flag("to_exchange"), text("key"), args, 0}}
+		c = Bind{BindingSpec{vhost, text("source"), text("destination"), flag("to_exchange"), text("key"), args, Operator}}
+	case "counters":
+		c = counters{count("key"), count("member")}
 	case "retained":
 		c = readRetained(vhost, record)
 	default:
 		return nil, "", fmt.Errorf("unknown kind of object %q", text("is"))
 	}
 	return c, vhost, args.Check()
+}
+
+type counters struct{ key, member uint64 }
+
+func (c counters) apply(s *State) error {
+	s.lastKey = c.key
+	s.lastMember.Store(c.member)
+	return nil
+}
+
+// restore makes or changes the object that has a record.
+func (s *State) restore(key uint64, record []byte) error {
+	c, vhost, err := readRecord(record, slices.Index(s.queuesOn, slices.Min(s.queuesOn)))
+	if err == nil && vhost != "" && s.VHost(vhost) == nil {
+		// Every record names its virtual host, so losing that one's own costs little.
+		s.vhosts.Set(vhost, s.newVHost(vhost))
+	}
+	if s.changes = nil; key < countersKey {
+		s.lastKey = key - 1
+		defer func() { s.lastKey = key }()
+	}
+	if err != nil {
+		return err
+	}
+	return c.apply(s)
 }
 
 // Restore makes what a catalog holds in a new state, which then keeps it up to date.
@@ -135,20 +186,14 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 func (s *State) Restore(catalog *store.Catalog, dropped func(error)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.restoring = true
-	defer func() { s.restoring = false }()
+	s.restoring, s.unplaced = true, map[uint64]*Queue{}
+	defer func() { s.restoring, s.unplaced, s.effects = false, nil, Effects{} }()
 	var repairs []store.Change
 	for key, record := range catalog.Records() {
-		c, vhost, err := readRecord(record, slices.Index(s.queuesOn, slices.Min(s.queuesOn)))
-		if err == nil && vhost != "" && s.VHost(vhost) == nil {
-			// Every record names its virtual host, so losing that one's own costs little.
-			s.vhosts.Set(vhost, s.newVHost(vhost))
+		if key >= ForeignKeys {
+			break
 		}
-		if s.changes, s.lastKey = nil, key-1; err == nil {
-			err = c.apply(s)
-		}
-		s.lastKey = key
-		switch {
+		switch err := s.restore(key, record); {
 		case err == nil:
 		case dropped == nil:
 			return fmt.Errorf("record %d of the catalog: %w", key, err)

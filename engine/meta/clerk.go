@@ -27,7 +27,7 @@ type clerk struct {
 
 // Apply runs a command, which the state may keep, after all that have been submitted.
 func (s *State) Apply(c Command) (effects Effects, err error) {
-	if s.clerk.backlog.Load() == 0 {
+	if s.clerk.backlog.Load() == 0 && s.Proposer == nil {
 		return s.lockAndApply(c)
 	}
 	done := make(chan struct{})
@@ -43,7 +43,7 @@ func (s *State) Apply(c Command) (effects Effects, err error) {
 // command's weight, or zero if it has not been applied and must be submitted.
 func (s *State) TryApply(c Command) (weight int, effects Effects, err error) {
 	w, ok := c.(weighed)
-	if !ok || s.clerk.backlog.Load() > 0 || !s.mu.TryLock() {
+	if !ok || s.Proposer != nil || s.clerk.backlog.Load() > 0 || !s.mu.TryLock() {
 		return 0, Effects{}, nil
 	}
 	defer s.mu.Unlock()
@@ -62,6 +62,11 @@ func (s *State) Submit(c Command, then func(Effects, error)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.jobs = append(k.jobs, func() {
+		if s.Proposer != nil {
+			k.backlog.Add(-1)
+			s.propose(c, then)
+			return
+		}
 		effects, err := s.lockAndApply(c)
 		k.backlog.Add(-1)
 		then(effects, err)

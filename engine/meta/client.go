@@ -53,9 +53,8 @@ func (s *State) letGo(v *VHost, c *Client) {
 			continue
 		}
 		delete(v.holders, name)
-		if q, exists := v.FindQueue(name); exists && q.Owner == 0 {
-			s.removeQueue(q)
-			s.effects.Ended = append(s.effects.Ended, q)
+		if q, exists := v.FindQueue(name); exists && q.Owner == 0 && !s.restoring {
+			s.endQueue(q)
 		}
 	}
 }

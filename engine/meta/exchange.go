@@ -163,7 +163,7 @@ func (c DeclareExchange) apply(s *State) error {
 		}
 	}
 	x := s.newExchange(v, c.ExchangeSpec, routing, table)
-	if x.key = s.newKey(); c.Durable {
+	if x.key = s.newKey(); s.keeps(c.Durable) {
 		s.keep(x.key, c)
 	}
 	if c.Kind == delayedKind {
@@ -171,6 +171,7 @@ func (c DeclareExchange) apply(s *State) error {
 		config.Kind = queue.Delay
 		x.delay = s.newQueue(v, x.key, QueueSpec{Name: c.Name, Durable: c.Durable}, &Behaviour{Config: config}, s.place(c.Near))
 		x.delay.Feeds = x
+		s.settle(x.delay)
 	}
 	v.exchanges.Set(c.Name, x)
 	return nil
@@ -268,7 +269,7 @@ func (s *State) removeExchange(x *Exchange) {
 		s.forgetBinding(b)
 	}
 	x.bindings = nil
-	if s.unbindAll(&x.node); x.Durable && x.key != 0 {
+	if s.unbindAll(&x.node); s.keeps(x.Durable) && x.key != 0 {
 		s.drop(x.key)
 	}
 	if x.delay != nil {

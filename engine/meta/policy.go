@@ -50,7 +50,7 @@ const (
 	quorumPolicyWins
 )
 
-// keptKeys are stored, and change nothing on one node with no links.
+// keptKeys are stored, and are no part of a queue's [Behaviour].
 var keptKeys = map[string]kinds{
 	"ha-mode": classic, "ha-params": classic, "ha-sync-mode": classic, "ha-sync-batch-size": classic,
 	"ha-promote-on-shutdown": classic, "ha-promote-on-failure": classic,
@@ -148,7 +148,7 @@ func (c Policy) apply(s *State) error {
 		s.effects.Durable = true
 		return nil
 	}
-	matched, err := c.namesIn(v, !s.restoring)
+	matched, err := c.namesIn(v, !s.restoring && !s.Clustered())
 	if err != nil {
 		return err
 	}
@@ -215,6 +215,7 @@ func (s *State) setPolicies(v *VHost, policies []*Policy, old *Policy, matched m
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 	})
 	v.policies.Store(&policies)
+	s.misplaced = true
 	for _, x := range v.exchanges.All() {
 		if affects(x.Name, x.Governance()) {
 			x.govern()
@@ -227,7 +228,7 @@ func (s *State) setPolicies(v *VHost, policies []*Policy, old *Policy, matched m
 		}
 		if governance := v.govern(q.Name, 1<<q.Kind); governance != before.Governance && !q.Reply {
 			b := behaviourOf(q.Kind, q.Args, governance)
-			if q.behaviour.Store(b); s.restoring {
+			if q.behaviour.Store(b); s.restoring && !s.installing {
 				q.Contents.Config = q.Config() // no shard has it yet
 			} else if b.Config != before.Config {
 				s.effects.Changed = append(s.effects.Changed, q)

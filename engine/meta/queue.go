@@ -41,6 +41,9 @@ type Queue struct {
 	deleted atomic.Bool
 	vhost   *VHost
 
+	placement atomic.Pointer[Placement]
+	leader    atomic.Uint64
+
 	// Contents belongs to the queue's shard. This package never touches it.
 	// It starts with its configuration, which keeps what that shard writes off
 	// the cache lines above, which every publisher's core reads.
@@ -155,11 +158,11 @@ func (c DeclareQueue) apply(s *State) error {
 		governance = v.govern(c.Name, 1<<kind)
 	}
 	key := s.newKey()
-	if c.Durable {
+	if s.keeps(c.Durable) {
 		s.keep(key, c)
 	}
 	q = s.newQueue(v, key, c.QueueSpec, behaviourOf(kind, c.Args, governance), shard)
-	if q.Owner != 0 {
+	if s.settle(q); q.Owner != 0 {
 		if s.owned[q.Owner] == nil {
 			s.owned[q.Owner] = map[*Queue]struct{}{}
 		}
@@ -186,6 +189,7 @@ func (s *State) newQueue(v *VHost, key uint64, spec QueueSpec, b *Behaviour, sha
 	q := &Queue{Shard: shard, QueueSpec: spec, Kind: b.Kind, vhost: v, key: key}
 	s.initNode(&q.node, q, nil)
 	q.behaviour.Store(b)
+	q.placement.Store(&alone)
 	q.Contents.Config, q.Contents.Owner = q.Config(), q
 	if s.queuesOn[shard]++; q.Durable {
 		s.durable[q.key] = q
@@ -196,6 +200,7 @@ func (s *State) newQueue(v *VHost, key uint64, spec QueueSpec, b *Behaviour, sha
 func (s *State) forgetQueue(q *Queue) {
 	s.queuesOn[q.Shard]--
 	delete(s.durable, q.key)
+	s.unplace(q)
 }
 
 // DurableQueues returns the queues that outlive a restart, delays included, by their numbers in the store.
@@ -240,7 +245,7 @@ func (q *Queue) checkEquivalent(spec QueueSpec) error {
 // issues it, since only that shard knows whether the queue is empty or in use.
 type DeleteQueue struct {
 	VHost, Name string
-	only        *Queue // if set, not another of the same name
+	only        uint64 // if set, the key of the queue: not another of the same name
 }
 
 func (c DeleteQueue) apply(s *State) error {
@@ -248,7 +253,7 @@ func (c DeleteQueue) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	if q, exists := v.queues.GetString(c.Name); exists && cmp.Or(c.only, q) == q {
+	if q, exists := v.queues.GetString(c.Name); exists && cmp.Or(c.only, q.key) == q.key {
 		s.removeQueue(q)
 	}
 	return nil
@@ -262,8 +267,11 @@ func (s *State) removeQueue(q *Queue) {
 		delete(s.replies, q.vhost)
 	}
 	s.forgetQueue(q)
-	if s.unbindAll(&q.node); q.Durable {
+	if s.unbindAll(&q.node); s.keeps(q.Durable) {
 		s.drop(q.key)
+	}
+	if s.Clustered() {
+		s.effects.Ended = append(s.effects.Ended, q)
 	}
 	if delete(s.owned[q.Owner], q); len(s.owned[q.Owner]) == 0 {
 		delete(s.owned, q.Owner)
@@ -271,7 +279,7 @@ func (s *State) removeQueue(q *Queue) {
 }
 
 // Deletion returns the command that deletes q.
-func (q *Queue) Deletion() DeleteQueue { return DeleteQueue{q.vhost.Name, q.Name, q} }
+func (q *Queue) Deletion() DeleteQueue { return DeleteQueue{q.vhost.Name, q.Name, q.key} }
 
 // ListOwned finds the exclusive queues of an owner. It is a command so that it
 // comes after any declaration that has been submitted.

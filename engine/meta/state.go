@@ -3,7 +3,8 @@
 //
 // Any goroutine may apply a command; they take turns. A loop tries to, and submits
 // what would hold it up. Lookups and routing need no turn, and see a change by the
-// time that [State.Apply] returns.
+// time that [State.Apply] returns. In a cluster, every command goes by way of a
+// [Proposer], and every node applies it with [State.Commit].
 package meta
 
 import (
@@ -13,6 +14,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/route"
 	"github.com/lepusmq/lepus/engine/store"
 )
@@ -21,6 +23,18 @@ import (
 type State struct {
 	// DefaultQueueType is for virtual hosts that have none. It is set before any command.
 	DefaultQueueType string
+	// Self is this node and Run counts its starts. They are zero on a single node, and set before [State.Restore].
+	Self link.NodeID
+	Run  uint64
+	// Proposer and the defaults for placing queues are set before any command, in a cluster alone.
+	Proposer         Proposer
+	DefaultLocator   string
+	DefaultGroupSize int
+
+	members    atomic.Pointer[[]*Member]
+	lastMember atomic.Uint64
+	keyed      keyedQueues
+	loads      map[link.NodeID]load // guarded as keyed is
 
 	parameters route.Map[*Parameter]
 	// Churn counts what has happened to the queues of clients.
@@ -42,11 +56,18 @@ type State struct {
 	documents             map[document]uint64 // their keys
 	restoring, rehearsing bool
 	owned                 map[Owner]map[*Queue]struct{}
+	entry                 *Entry            // that is being committed
+	installing            bool              // it is restoring while shards run
+	unplaced              map[uint64]*Queue // restored, before their placements are
+	misplaced             bool              // a classic queue may be out of line with its policy
 }
 
 // New returns the empty state of a broker with that many shards.
 func New(shards int) *State {
-	return &State{queuesOn: make([]int, shards), replies: map[*VHost]int{}, documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{}}
+	return &State{
+		queuesOn: make([]int, shards), replies: map[*VHost]int{}, documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{},
+		keyed: keyedQueues{queues: map[uint64]*Queue{}}, loads: map[link.NodeID]load{},
+	}
 }
 
 // A Command is one change. It either takes effect whole or returns an [*Error].
@@ -59,7 +80,12 @@ type Effects struct {
 	// Durable says that success may be reported only once the catalog is synced.
 	Durable bool
 	// Ended are queues that have gone with their exchange or virtual host, for their shards to close.
+	// In a cluster, they are all that have gone.
 	Ended []*Queue
+	// Placed are queues of a cluster that are new, or have a new [Placement].
+	Placed []*Queue
+	// Members says that those of the cluster have changed.
+	Members bool
 	// Changed are queues whose shards must take up their new behaviour.
 	Changed []*Queue
 	// DeletedUser and DeletedVHost, if set, have connections that must end.

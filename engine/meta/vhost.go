@@ -123,11 +123,16 @@ func (c VHostSpec) apply(s *State) error {
 	return nil
 }
 
-func (s *State) newVHost(name string) *VHost {
+func blankVHost(name string) *VHost {
 	v := &VHost{Name: name, holders: map[string]int{}}
 	v.retained.init()
 	v.spec.Store(&VHostSpec{Name: name})
 	v.policies.Store(new([]*Policy))
+	return v
+}
+
+func (s *State) newVHost(name string) *VHost {
+	v := blankVHost(name)
 	for _, spec := range predeclared {
 		spec.Durable = true
 		table, _ := route.New[*node](spec.Kind)
@@ -144,7 +149,7 @@ func (c DeleteVHost) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	if v.Spec().Protected {
+	if v.Spec().Protected && !s.restoring {
 		return Errorf(PreconditionFailed, "vhost '%s' is protected from deletion", c.Name)
 	}
 	s.vhosts.Delete(c.Name)
@@ -154,8 +159,7 @@ func (c DeleteVHost) apply(s *State) error {
 		}
 	}
 	for _, q := range sortedValues(&v.queues) {
-		s.removeQueue(q)
-		s.effects.Ended = append(s.effects.Ended, q)
+		s.endQueue(q)
 	}
 	for _, p := range v.Permissions() {
 		s.revoke(v, p.User)

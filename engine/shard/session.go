@@ -70,7 +70,7 @@ func (s *shardSet) drain(visit func(id int)) {
 // Open starts a session in a virtual host.
 func (s *Shard) Open(vhost *meta.VHost, client Client) *Session {
 	s.sessions++
-	se := &Session{shard: s, client: client, vhost: vhost, owner: meta.Owner(s.sessions*MaxShards + uint64(s.id))}
+	se := &Session{shard: s, client: client, vhost: vhost, owner: s.State().OwnerBase() + meta.Owner(s.sessions*MaxShards + uint64(s.id))}
 	if _, listed := client.(Connection); listed {
 		s.list(se)
 		s.connected++

@@ -1,0 +1,187 @@
+package meta
+
+import (
+	"bytes"
+	"encoding/gob"
+	"fmt"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// A Proposer has a cluster agree on the order of commands. Any goroutine may call it, and no call waits.
+type Proposer interface {
+	// Propose has every node give an entry to [State.Commit], after those proposed
+	// before it, and then calls then. It also calls then in their order, within a bounded time.
+	Propose(e *Entry, then func(Effects, error))
+	// Reaches reports whether a node is up, as far as this one can tell.
+	Reaches(node link.NodeID) bool
+}
+
+// An Entry is a command with all that its origin has decided for it, so that
+// applying it depends on no clock and on no setting.
+type Entry struct {
+	Command Command
+	Origin  link.NodeID
+	// Members and Mirrored place the queue that the command may make.
+	Members  []link.NodeID
+	Mirrored bool
+	// Only is the key of the one queue that a deletion is for.
+	Only uint64
+}
+
+// The names are part of the log's format, as are those of the commands' fields.
+var commandNames = map[string]Command{
+	"vhost": VHostSpec{}, "add vhost": AddVHost{}, "delete vhost": DeleteVHost{},
+	"user": PutUser{}, "delete user": DeleteUser{}, "seeded": Seeded{},
+	"permission": Permission{}, "clear permission": ClearPermission{},
+	"topic permission": TopicPermission{}, "clear topic permissions": ClearTopicPermissions{},
+	"policy": Policy{}, "delete policy": DeletePolicy{}, "parameter": Parameter{}, "delete parameter": DeleteParameter{},
+	"exchange": DeclareExchange{}, "delete exchange": DeleteExchange{}, "queue": DeclareQueue{}, "delete queue": DeleteQueue{},
+	"bind": Bind{}, "unbind": Unbind{}, "retain": Retain{}, "client": Client{}, "delete client": DeleteClient{},
+	"member": Member{}, "forget": Forget{}, "sweep": Sweep{}, "place": Place{},
+}
+
+func init() {
+	for name, c := range commandNames {
+		gob.RegisterName("lepus "+name, c)
+	}
+}
+
+// IsLocal reports whether the entry only reads, and so is for [State.Read] and not for the log.
+func (e *Entry) IsLocal() bool {
+	switch e.Command.(type) {
+	case ListOwned, ListBindings:
+		return true
+	}
+	return false
+}
+
+// Insists reports whether the entry must be applied in the end, even once its issuer
+// has been refused, since what it deletes is already closed or dead.
+func (e *Entry) Insists() bool {
+	sweep, _ := e.Command.(Sweep)
+	return e.Only != 0 || sweep.Node == e.Origin
+}
+
+// Append appends the entry's stored form.
+func (e *Entry) Append(b []byte) ([]byte, error) {
+	buffer := bytes.NewBuffer(b)
+	err := gob.NewEncoder(buffer).Encode(e)
+	return buffer.Bytes(), err
+}
+
+// ReadEntry decodes what [Entry.Append] made.
+func ReadEntry(b []byte) (e *Entry, err error) {
+	if err = gob.NewDecoder(bytes.NewReader(b)).Decode(&e); err != nil || e.Command == nil {
+		return nil, fmt.Errorf("an entry of the metadata cannot be read, perhaps because a newer lepus made it (%v)", err) //nolint:errorlint // it may be nil
+	}
+	return e, nil
+}
+
+// propose runs on the clerk's goroutine.
+func (s *State) propose(c Command, then func(Effects, error)) {
+	e := &Entry{Command: c, Origin: s.Self}
+	s.mu.Lock()
+	err := s.prepare(e)
+	if s.mu.Unlock(); err != nil {
+		then(Effects{}, err)
+	} else {
+		s.Proposer.Propose(e, then)
+	}
+}
+
+func (s *State) prepare(e *Entry) (err error) {
+	switch c := e.Command.(type) {
+	case DeclareQueue:
+		v := s.VHost(c.VHost)
+		if v == nil { // yet
+			v = blankVHost(c.VHost)
+		}
+		c.Durable = c.Durable && c.Owner == 0
+		c.Args = withQueueType(c.Args, s.defaultType(v, &c))
+		e.Members, e.Mirrored = s.locate(v, &c)
+		e.Command = c
+	case DeclareExchange:
+		if c.Kind == delayedKind {
+			e.Members = s.fill([]link.NodeID{s.Self}, mirroring{size: usualGroupSize})
+		}
+	case DeleteQueue:
+		e.Only = c.only
+	case Policy:
+		if _, err = mirroringOf(c.Definition); err != nil {
+			return err
+		}
+		// Only here may a pattern be refused for the time that it takes.
+		if v := s.VHost(c.VHost); v != nil {
+			if c.pattern, err = compile(c.Pattern); err == nil {
+				_, err = c.namesIn(v, true)
+			}
+		}
+	}
+	return err
+}
+
+// Read runs an entry that [Entry.IsLocal].
+func (s *State) Read(e *Entry) (Effects, error) { return s.lockAndApply(e.Command) }
+
+// Commit applies the next entry of the cluster's log. What it changes reaches
+// the catalog in one step with progress, which is to say that it has been applied.
+func (s *State) Commit(e *Entry, progress store.Change) (Effects, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.changes, s.effects, s.entry = nil, Effects{}, e
+	err := Errorf(Failed, "the node is no longer a member of the cluster")
+	if s.Member(e.Origin) != nil {
+		err = s.localise(e).apply(s)
+	}
+	s.catalog.Write(append(s.changes, s.counters(), progress))
+	s.entry, s.effects.Durable = nil, false // the log has it
+	return s.effects, err
+}
+
+// localise fits an entry's command to this node's shards.
+func (s *State) localise(e *Entry) Command {
+	near := func(shard int) int {
+		if e.Origin != s.Self || shard >= len(s.queuesOn) {
+			return Anywhere
+		}
+		return shard
+	}
+	switch c := e.Command.(type) {
+	case DeclareQueue:
+		c.Near = near(c.Near)
+		return c
+	case DeclareExchange:
+		c.Near = near(c.Near)
+		return c
+	case DeleteQueue:
+		c.only = e.Only
+		return c
+	}
+	return e.Command
+}
+
+// counters is the record of the numbers that must not be used again.
+func (s *State) counters() store.Change {
+	return store.Change{Key: countersKey, Record: newRecord("counters", "").
+		With("key", field.Int(int64(s.lastKey))).With("member", field.Int(int64(s.lastMember.Load())))}
+}
+
+// Found makes the node, whose ID is 1, the first member of a cluster, with all that
+// it has. That reaches the catalog in one step with the other changes.
+func (s *State) Found(self Member, others ...store.Change) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.changes, s.effects = nil, Effects{}
+	if err := self.apply(s); err != nil {
+		return err
+	}
+	home := []link.NodeID{self.ID}
+	for _, q := range s.durable {
+		s.setPlacement(q, &Placement{home, q.alwaysReplicated(), home, 1, 1})
+	}
+	s.catalog.Write(append(append(s.changes, s.counters()), others...))
+	return nil
+}

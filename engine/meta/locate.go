@@ -1,0 +1,153 @@
+package meta
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"slices"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/queue"
+)
+
+// Where a queue goes depends on settings, patterns and which nodes are up, so one
+// node chooses, and the command carries its choice to the others.
+
+const usualGroupSize = 3
+
+// A mirroring is what a policy's ha-mode and ha-params ask for.
+type mirroring struct {
+	size  int      // zero if the queue is not mirrored
+	nodes []string // if not nil, only these
+}
+
+func mirroringOf(definition map[string]json.RawMessage) (m mirroring, err error) {
+	mode, given := definition["ha-mode"]
+	params := definition["ha-params"]
+	switch text := plain(valueOf(mode)); {
+	case !given && params == nil:
+	case text == "all" && params == nil:
+		m.size = math.MaxInt
+	case text == "exactly" && json.Unmarshal(params, &m.size) == nil && m.size > 0:
+	case text == "nodes" && json.Unmarshal(params, &m.nodes) == nil && len(m.nodes) > 0:
+		m.size = math.MaxInt
+	default:
+		return mirroring{}, Errorf(PreconditionFailed, `ha-mode must be "all" with no ha-params, "exactly" with a positive number, or "nodes" with a list of names`)
+	}
+	return m, nil
+}
+
+func (g Governance) mirroring() mirroring {
+	if g == (Governance{}) {
+		return mirroring{}
+	}
+	m, _ := mirroringOf(g.Definition()) // one that is not valid asks for nothing
+	return m
+}
+
+// Mirrored reports whether a policy asks for a classic queue to be replicated.
+func (q *Queue) Mirrored() bool {
+	return q.Kind == queue.Classic && q.Durable && q.Behaviour().mirroring().size > 0
+}
+
+// candidates returns the nodes that may be given a queue: those that are up first, and among them the least loaded.
+func (s *State) candidates(only []string, count func(load) int) (nodes []link.NodeID) {
+	for _, m := range s.Members() {
+		if m.Voter && (only == nil || slices.Contains(only, m.Name)) {
+			nodes = append(nodes, m.ID)
+		}
+	}
+	rank := func(node link.NodeID) int {
+		if s.Proposer.Reaches(node) {
+			return count(s.loads[node])
+		}
+		return math.MaxInt
+	}
+	slices.SortStableFunc(nodes, func(a, b link.NodeID) int { return cmp.Compare(rank(a), rank(b)) })
+	return nodes
+}
+
+// fill adds members until there are as many as are wanted, or no more nodes.
+func (s *State) fill(members []link.NodeID, want mirroring) []link.NodeID {
+	for _, node := range s.candidates(want.nodes, func(l load) int { return l.member }) {
+		if len(members) < want.size && !slices.Contains(members, node) {
+			members = append(members, node)
+		}
+	}
+	return members
+}
+
+func (g Governance) setting(kind queue.Kind, args field.Table, names ...string) field.Value {
+	for i := range queueArguments {
+		if a := &queueArguments[i]; slices.Contains(names, a.name) && a.kinds.has(kind) {
+			if v, given := g.resolve(a, kind, args); given {
+				return v
+			}
+		}
+	}
+	return field.Value{Kind: field.KindString}
+}
+
+// locate chooses the members of a queue whose arguments name its type.
+func (s *State) locate(v *VHost, c *DeclareQueue) (members []link.NodeID, mirrored bool) {
+	kind := queue.Kind(max(slices.Index(kindNames, stringArgument(c.Args, queueTypeArgument)), 0))
+	if c.Owner != 0 {
+		return []link.NodeID{s.Self}, false
+	}
+	g, want := v.govern(c.Name, 1<<kind), mirroring{}
+	if kind != queue.Classic {
+		size := number(g.setting(kind, c.Args, "x-quorum-initial-group-size", "x-initial-cluster-size"))
+		if size == 0 && kind == queue.Quorum {
+			size = int64(s.DefaultGroupSize)
+		}
+		want.size = int(cmp.Or(size, usualGroupSize))
+	} else if c.Durable {
+		want = g.mirroring()
+	}
+	home := s.Self
+	locator := cmp.Or(plain(g.setting(kind, c.Args, "x-queue-leader-locator", "x-queue-master-locator")), s.DefaultLocator, "client-local")
+	if nodes := s.candidates(want.nodes, func(l load) int { return l.home }); len(nodes) > 0 && (locator != "client-local" || !slices.Contains(nodes, home)) {
+		home = nodes[0]
+	}
+	return s.fill([]link.NodeID{home}, want), kind == queue.Classic && want.size > 0
+}
+
+// Misplaced returns the commands that bring classic queues into line with their
+// policies, if anything may have changed since it last had none, or if told to look again.
+//
+// A queue always keeps its home. One that is no longer mirrored is left as a
+// group of that one member, which ends the replication when it has all the messages.
+func (s *State) Misplaced(again bool) (commands []Command) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.misplaced && !again {
+		return nil
+	}
+	wants := map[Governance]mirroring{}
+	for _, q := range s.durable {
+		if q.Kind != queue.Classic {
+			continue
+		}
+		p, g := q.Placement(), q.Behaviour().Governance
+		want, known := wants[g]
+		if !known {
+			want = g.mirroring()
+			wants[g] = want
+		}
+		if want.size == 0 && len(p.Members) == 1 {
+			continue
+		}
+		members := []link.NodeID{p.Home()}
+		for _, node := range p.Members[1:] {
+			if len(members) < want.size && (want.nodes == nil || slices.Contains(want.nodes, s.Member(node).Name)) {
+				members = append(members, node)
+			}
+		}
+		if members = s.fill(members, want); !p.Replicated || !slices.Equal(members, p.Members) {
+			commands = append(commands, Place{q.key, p.Version, members, true})
+		}
+	}
+	s.misplaced = len(commands) > 0
+	return commands
+}
