@@ -31,6 +31,12 @@ func (m Ref) AppendTo(b []byte) []byte {
 	return append(b, m.bytes(0, m.Size()-headerSize)...)
 }
 
+// AppendBareStart appends the stored form of a message that is only a body, up to that body.
+func AppendBareStart(b []byte, bodySize int) []byte {
+	const routeSize = 2 // an exchange and a key with no names
+	return append(binary.AppendUvarint(append(b, 0, 0, 0, routeSize, 0), uint64(bodySize)), 0, 0)
+}
+
 // Decode points s at the message that b starts with, and returns its size, or zero if there is none.
 func (s *Stored) Decode(b []byte) (size int) {
 	if len(b) < 2 || Past(b[0]>>storedPastShift) > Died|Rekeyed {

@@ -48,9 +48,13 @@ func (b *Batch) Reset() {
 
 // Enqueue adds some of a batch's messages, and takes over one reference to each. Those
 // that are logged may be confirmed when the store's current batch is done, those
-// refused must be nacked, and the rest may be confirmed at once.
+// refused must be nacked, and the rest may be confirmed at once. In a replicated queue,
+// those that are logged wait for [Replica.WhenCommitted] instead.
 func (q *Queue) Enqueue(b *Batch, which Set) (logged, refused Set) {
 	c := q.core
+	if q.replica != nil {
+		return q.replica.enqueue(b, which)
+	}
 	if q.closed {
 		for ; which != 0; which = which.Rest() {
 			c.release(&b.entries[which.First()])
@@ -68,7 +72,7 @@ func (q *Queue) Enqueue(b *Batch, which Set) (logged, refused Set) {
 			q.postpone(b, rest[:1])
 		case q.TTL != 0 && !q.over(int64(len(rest)), int64(b.Bytes)):
 			n = q.add(b, rest)
-		case q.makeRoom(e):
+		case q.makeRoom(e, 0, 0):
 			q.add(b, rest[:1])
 		default:
 			refused |= 1 << e.position
@@ -81,13 +85,14 @@ func (q *Queue) Enqueue(b *Batch, which Set) (logged, refused Set) {
 	return logged &^ refused, refused
 }
 
-// makeRoom reports whether a queue that is near a limit takes an entry, and disposes of it if not.
-func (q *Queue) makeRoom(e *Entry) bool {
+// makeRoom reports whether a queue that is near a limit takes an entry after so many
+// others that are on their way, and disposes of it if not.
+func (q *Queue) makeRoom(e *Entry, others, othersBytes int64) bool {
 	// Room that consumers have just made counts, though their turn has not come.
 	if q.scheduled && q.count > 0 && q.first != nil {
 		q.Step()
 	}
-	if q.Overflow != DropHead && q.over(1, int64(e.BodySize)) {
+	if q.Overflow != DropHead && q.over(others+1, othersBytes+int64(e.BodySize)) {
 		q.refuse(e)
 		return false
 	}
@@ -136,8 +141,7 @@ func after(now, ms int64) int64 {
 	return now + min(ms, (store.Never-1-now)/int64(time.Millisecond))*int64(time.Millisecond)
 }
 
-// add takes the first of the entries that are for one lane, and returns how many. They go
-// to consumers that are waiting for them, or else wait themselves.
+// add takes the first of the entries that are for one lane, and returns how many.
 func (q *Queue) add(b *Batch, entries []Entry) int {
 	l := q.only
 	if l == nil {
@@ -148,18 +152,24 @@ func (q *Queue) add(b *Batch, entries []Entry) int {
 		l, entries = q.lane(priority), entries[:n]
 	}
 	l.admit(entries, b)
-	rest := entries
+	q.offer(l, entries, b.Bytes)
+	return len(entries)
+}
+
+// offer gives admitted entries, of no more than that size, to consumers that are waiting
+// for them. The rest wait themselves.
+func (q *Queue) offer(l *lane, rest []Entry, bytes int) {
 	for q.count == 0 && q.first != nil && q.pauses == 0 && !q.holdsTooMuch() {
 		c, most, counted := q.claimConsumer()
 		if c == nil {
 			break
 		}
 		n := min(most, len(rest))
-		if b.Bytes > c.WindowBytes {
+		if bytes > c.WindowBytes {
 			n = fitting(rest[:n], c.WindowBytes)
 		}
 		if q.deliver(c, l, rest[:n], counted); n == len(rest) {
-			return len(entries)
+			return
 		}
 		rest = rest[n:]
 	}
@@ -177,7 +187,6 @@ func (q *Queue) add(b *Batch, entries []Entry) int {
 	} else if q.first != nil || q.Lazy && l.residentBytes >= spillBytes {
 		q.schedule()
 	}
-	return len(entries)
 }
 
 // fitting returns how many entries it takes to use up a window, or all.

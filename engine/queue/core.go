@@ -55,7 +55,8 @@ type Core struct {
 	letters   ring.Deque[Letter]
 	garbage   ring.Deque[garbage]
 
-	arriving, leaving [BatchSize]Entry // working memory
+	arriving, committed, leaving [BatchSize]Entry // working memory
+	spareEdits                   []byte
 
 	// Deliveries to one consumer, which the host gets together before the queue returns or calls anything else.
 	outgoing      [BatchSize]Delivery
@@ -130,8 +131,11 @@ func (c *Core) Flush() {
 	}
 }
 
-// whenSynced calls then once all that has been logged is durable, and never if the store fails.
-func (c *Core) whenSynced(then func()) { c.afterSync.Push(syncWaiter{c.disk.Barrier(), then}) }
+// WhenSynced calls then once all that has been logged is durable, and never if the store fails.
+func (c *Core) WhenSynced(then func()) { c.afterSync.Push(syncWaiter{c.disk.Barrier(), then}) }
+
+// Disk returns the core's end of the store.
+func (c *Core) Disk() *store.Core { return c.disk }
 
 func (c *Core) release(e *Entry) { c.host.Release(e.Message, int(e.Home)) }
 

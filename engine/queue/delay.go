@@ -47,11 +47,16 @@ func delayKey(due, now int64) uint64 {
 func spanStart(key uint64) int64 { return int64(key & (1<<shiftAt - 1) << (key >> shiftAt)) }
 func spanWidth(key uint64) int64 { return 1 << (key >> shiftAt) }
 
-// delayLane finds or makes a lane. The queue has them in order of their starts.
-func (q *Queue) delayLane(key uint64) *lane {
-	i, found := slices.BinarySearchFunc(q.lanes, key, func(l *lane, key uint64) int {
+// searchDelayLanes finds a lane's place. The queue has them in order of their starts.
+func (q *Queue) searchDelayLanes(key uint64) (i int, found bool) {
+	return slices.BinarySearchFunc(q.lanes, key, func(l *lane, key uint64) int {
 		return cmp.Or(cmp.Compare(spanStart(l.id.Lane), spanStart(key)), cmp.Compare(l.id.Lane, key))
 	})
+}
+
+// delayLane finds or makes a lane.
+func (q *Queue) delayLane(key uint64) *lane {
+	i, found := q.searchDelayLanes(key)
 	if !found {
 		q.lanes = slices.Insert(q.lanes, i, q.newLane(key))
 		q.wakeBy(spanStart(key) - spanWidth(key))
@@ -76,11 +81,17 @@ func DelayOf(headers field.Table) (ms int64) {
 	return int64(min(f, 1<<62))
 }
 
-func (q *Queue) postpone(b *Batch, one []Entry) {
-	e, d, now := &one[0], q.delay, q.core.clock.Now()
+// setDue gives an arriving entry its time, and returns the key of its lane.
+func (q *Queue) setDue(e *Entry) uint64 {
+	d, now := q.delay, q.core.clock.Now()
 	d.arrived = max(now, d.arrived+1)
 	e.time = after(d.arrived, DelayOf(q.core.dialect.Headers(e.Message.Properties())))
-	key := delayKey(e.time, now)
+	return delayKey(e.time, now)
+}
+
+func (q *Queue) postpone(b *Batch, one []Entry) {
+	e := &one[0]
+	key := q.setDue(e)
 	l := q.delayLane(key)
 	if l.admit(one, b); key == 0 {
 		q.await(l, e)
@@ -142,7 +153,7 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 			break
 		}
 		key := delayKey(head.time, now)
-		if key == 0 && q.imminentFull() || key != 0 && head.isLogged() && q.core.disk.LogCongested() {
+		if key == 0 && q.imminentFull() || key != 0 && head.isLogged() && (q.core.disk.LogCongested() || q.replica.isFull()) {
 			q.wakeBy(now + int64(sweepInterval))
 			break
 		}
@@ -151,7 +162,7 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 			q.await(l, &e)
 			continue
 		}
-		l.moveTo(q.delayLane(key), &e)
+		l.moveTo(q.delayLane(key), &e, 0)
 	}
 	return spent
 }

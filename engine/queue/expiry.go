@@ -75,8 +75,11 @@ func (l *lane) expire(now int64, take func(*Entry) bool) (next int64) {
 	yields := l.sweptLast && l.front.len() == 0 && l.queue.isWanted() && l.queue.nextLane() == l
 	if l.paged > 0 && l.pagedDue <= now && !l.loading && l.damage == nil && !l.queue.lettersFull() && !yields {
 		l.load(&store.Load{Kind: store.LoadDue, Time: now}, func(e *Entry) {
-			l.tally(e, -1)
-			l.queue.kill(l, e, Expired)
+			if l.tally(e, -1); l.queue.Passive() {
+				l.putBack(e)
+			} else {
+				l.queue.kill(l, e, Expired)
+			}
 		})
 	}
 	return next
@@ -155,7 +158,7 @@ func (q *Queue) Renew() {
 	}
 	if q.lease.Fire == nil {
 		q.lease.Fire = func() {
-			if len(q.consumers) == 0 {
+			if len(q.consumers) == 0 && !q.Passive() {
 				q.core.host.Unused(q)
 			}
 		}

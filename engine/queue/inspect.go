@@ -53,6 +53,9 @@ func (q *Queue) Stats() Stats {
 // in RabbitMQ, a new TTL is for the messages that come from now on.
 func (q *Queue) Configure(config Config) {
 	leaseChanged := config.Expires != q.Expires
+	if config.Replicated {
+		q.replicate(config.Founder)
+	}
 	if q.Config = config; leaseChanged {
 		q.core.clock.Stop(&q.lease)
 		q.Renew()
@@ -125,7 +128,7 @@ func (l *lane) peek(position, retries int, see func(message.Ref, bool) bool, don
 		return
 	default:
 		skip, i := position-len(older)-onDisk, 0
-		if l.back.dues.Len() == 0 { // then it has no holes
+		if l.back.dues.Len() == 0 && l.alive == nil { // then it has no holes
 			skip, i = 0, skip
 		}
 		for ; i < l.back.len(); i++ {

@@ -3,6 +3,8 @@ package queue
 import (
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/lepusmq/lepus/engine/store"
 )
 
@@ -44,6 +46,10 @@ type lane struct {
 	purges        uint32 // tells a load that was overtaken by a purge
 	damage        error
 
+	// In a replica, alive has the numbers of all its messages. Until the spilled ones
+	// have been added, goneEarly has those that have left meanwhile.
+	alive, goneEarly *roaring64.Bitmap
+
 	settled    span
 	isAside    bool // it has letters that were refused, which no consumer gets
 	hasMoved   bool
@@ -59,7 +65,11 @@ type span struct {
 }
 
 func (q *Queue) newLane(key uint64) *lane {
-	return &lane{queue: q, id: store.LaneID{Queue: q.ID, Lane: key}, returnedDue: store.Never, pagedDue: store.Never, isAside: q.Kind == Quorum && key >= firstAside}
+	l := &lane{queue: q, id: store.LaneID{Queue: q.ID, Lane: key}, returnedDue: store.Never, pagedDue: store.Never, isAside: q.Kind == Quorum && key >= firstAside}
+	if q.replica != nil {
+		l.track()
+	}
+	return l
 }
 
 // admit numbers entries, and logs those that are to be. They have come with that batch, if with any.
@@ -85,8 +95,12 @@ func (l *lane) admit(entries []Entry, b *Batch) {
 }
 
 func (l *lane) log(e *Entry, place *store.Place) {
-	c := l.queue.core
-	if c.disk.Log(l.id, e.seq, e.time, e.Message, place); !l.isLogging {
+	l.queue.core.disk.Log(l.id, e.seq, e.time, e.Message, place)
+	l.noteLogged()
+}
+
+func (l *lane) noteLogged() {
+	if c := l.queue.core; !l.isLogging {
 		l.isLogging, c.logging = true, append(c.logging, l)
 	}
 }
@@ -191,8 +205,13 @@ func (l *lane) putBack(e *Entry) {
 	l.tally(e, 1)
 }
 
-// moveTo makes an entry that is neither waiting nor held the newest of a lane, under a new number.
-func (l *lane) moveTo(to *lane, e *Entry) {
+// moveTo makes an entry that is neither waiting nor held the newest of a lane, under a
+// new number, with a count of returns unless that is zero.
+func (l *lane) moveTo(to *lane, e *Entry, returns uint64) {
+	if r := l.queue.replica; r != nil {
+		r.move(l, to, e, returns)
+		return
+	}
 	if l.leave(e); e.isLogged() && e.seq >= l.spilledSeq {
 		l.queue.core.disk.Moved(l.id)
 	}
@@ -200,7 +219,9 @@ func (l *lane) moveTo(to *lane, e *Entry) {
 	moved := []Entry{*e}
 	to.admit(moved, nil)
 	*e = moved[0]
-	to.append(e)
+	if to.append(e); returns > 0 {
+		to.setReturns(e.seq, returns)
+	}
 }
 
 // end is the last of an entry that is neither waiting nor held.
@@ -237,6 +258,9 @@ func (l *lane) recordSettled() {
 	if l.settled = (span{}); s.count == 0 || l.queue.closed {
 		return
 	}
+	if l.alive != nil {
+		l.shareGone(s.from, s.count)
+	}
 	if s.logged {
 		c.disk.LogSettled(l.id, s.from, s.count)
 	}
@@ -244,7 +268,7 @@ func (l *lane) recordSettled() {
 	case !s.spilled:
 	case s.logged && l.hasMoved:
 		// It may have been moved, and be nowhere else until that is synced.
-		c.whenSynced(func() { c.disk.Settle(l.id, s.from, s.count) })
+		c.WhenSynced(func() { c.disk.Settle(l.id, s.from, s.count) })
 	default:
 		c.disk.Settle(l.id, s.from, s.count)
 	}
@@ -265,7 +289,7 @@ func (l *lane) purge() {
 	q, c := l.queue, l.queue.core
 	var kept []uint64
 	for i := range l.held.entries {
-		if e := &l.held.entries[i]; e.Message != 0 && !q.closed {
+		if e := &l.held.entries[i]; e.Message != 0 && !q.closed && !e.isVoid() {
 			kept = append(kept, e.seq)
 		}
 	}
@@ -274,6 +298,9 @@ func (l *lane) purge() {
 		if _, held := slices.BinarySearch(kept, seq); !held {
 			l.setReturns(seq, 0)
 		}
+	}
+	if l.alive != nil {
+		l.sharePurge(kept)
 	}
 	if q.Durable && !q.closed {
 		c.disk.LogPurge(l.id, l.nextSeq, kept)

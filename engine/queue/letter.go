@@ -92,7 +92,9 @@ func (t Letter) Done() {
 	q.letterCount--
 	var e Entry
 	t.lane.unhold(t.slot, &e)
-	if t.lane.end(&e); t.lane.isAside {
+	if e.isVoid() {
+		q.core.release(&e)
+	} else if t.lane.end(&e); t.lane.isAside {
 		q.retries = 0
 	}
 	if q.throttled || q.Kind == Delay {
@@ -112,7 +114,7 @@ const (
 // lane of its own, where it can be paged out and holds up no consumer.
 func (t Letter) Refused() {
 	q := t.Queue
-	if t.lane == nil || q.closed {
+	if t.lane == nil || q.closed || t.lane.held.entries[t.slot].isVoid() {
 		t.Done()
 		return
 	}
@@ -123,7 +125,7 @@ func (t Letter) Refused() {
 		t.lane.putBack(&e)
 	} else {
 		e.time = store.Never
-		t.lane.moveTo(q.lane(firstAside+uint64(t.Reason)), &e)
+		t.lane.moveTo(q.lane(firstAside+uint64(t.Reason)), &e, 0)
 	}
 	q.retryLater()
 	q.schedule()

@@ -52,7 +52,10 @@ func (q *Queue) DiskIsBehind(logged bool) bool {
 
 // IsBehind reports whether publishers have outrun the queue's own work of dropping and forwarding.
 func (q *Queue) IsBehind() bool {
-	return q.lettersFull() && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.imminentFull()
+	if q.Passive() {
+		return false
+	}
+	return q.replica.isFull() || q.lettersFull() && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.imminentFull()
 }
 
 // Holds reports whether the queue has any message that it could be behind with.

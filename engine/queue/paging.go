@@ -233,6 +233,9 @@ func (l *lane) load(load *store.Load, take func(*Entry)) {
 		l.damage = load.Err
 		var item store.Item
 		for l.damage == nil && load.Items.Next(&item) {
+			if l.alive != nil && l.goneEarly == nil && !l.alive.Contains(item.Seq) {
+				continue // the leader has taken it away meanwhile
+			}
 			var e Entry
 			if e, l.damage = l.queue.core.entryOf(&item); l.damage == nil {
 				l.paged--

@@ -42,6 +42,8 @@ type Config struct {
 	ID                                  uint64
 	Kind                                Kind
 	Durable, Lazy, SingleActiveConsumer bool
+	// Replicated makes it a [Replica], for good. If it was not one, only the Founder goes on serving.
+	Replicated, Founder bool
 	// DeadLetter has dead messages become letters, and not just end.
 	DeadLetter          bool
 	MaxPriority         uint8
@@ -88,6 +90,8 @@ type Queue struct {
 	lazyDue             bool // likewise, for paging out
 	stream              *stream
 	delay               *delay
+	replica             *Replica
+	resets              uint32 // tells a count of its bytes that has been overtaken
 
 	scheduled, throttled, closed bool
 }
@@ -103,6 +107,9 @@ func (q *Queue) Open(c *Core) {
 	case Delay:
 		q.delay = new(delay)
 	case Classic, Quorum:
+	}
+	if q.Replicated {
+		q.replicate(false)
 	}
 	q.Renew()
 }
@@ -168,6 +175,8 @@ func (q *Queue) Step() (spent int) {
 	case q.closed:
 	case q.Kind == Stream:
 		spent = q.stepStream()
+	case q.Passive():
+		spent = q.stepPassive()
 	case q.Kind == Delay:
 		spent = q.stepDelay()
 	default:
@@ -303,7 +312,7 @@ func (q *Queue) Purge() {
 			l.purge()
 		}
 	}
-	q.count, q.bodyBytes = 0, 0
+	q.emptied()
 	q.answerGetters(nil)
 }
 
@@ -316,6 +325,11 @@ func (q *Queue) Close() []*Consumer {
 	}
 	if q.Purge(); q.Kind == Delay {
 		q.dropImminent()
+	}
+	if r := q.replica; r != nil {
+		r.Follow()
+		r.Abandon()
+		r.wake()
 	}
 	q.core.clock.Stop(&q.timer)
 	q.core.clock.Stop(&q.lease)

@@ -28,11 +28,13 @@ func (c *Core) retire() {
 		if last < 0 {
 			// A message that has moved between lanes must be safe in its new one first.
 			c.retireSent = true
-			c.whenSynced(c.disk.Retire)
+			c.WhenSynced(c.disk.Retire)
 			return
 		}
-		if r := c.retiring[last]; r.lane.spilledSeq < r.end && !r.lane.queue.closed {
-			budget -= r.lane.spill(r.end)
+		// The numbers of a replica that has been wiped have started again.
+		l := c.retiring[last].lane
+		if end := min(c.retiring[last].end, l.nextSeq); l.spilledSeq < end && !l.queue.closed {
+			budget -= l.spill(end)
 		} else {
 			c.retiring[last], c.retiring = retirement{}, c.retiring[:last]
 		}
@@ -41,8 +43,17 @@ func (c *Core) retire() {
 
 // Restore gives an open queue a lane that the store has recovered.
 func (q *Queue) Restore(r *store.Recovered) {
+	if r.ID.Lane == store.LedgerLane {
+		q.replicate(false)
+		q.replica.Minutes = r.Minutes
+		return
+	}
 	l := q.lane(r.ID.Lane)
 	l.nextSeq, l.spilledSeq, l.returns, l.count = r.EndSeq, r.EndSeq, r.Returns, int(r.Count)
+	if q.replica != nil {
+		q.replica.NextSeq = max(q.replica.NextSeq, r.EndSeq)
+		l.track()
+	}
 	// The numbers that transient messages had beyond the end are given out again.
 	l.deliveredSeq, l.orderedSeq = min(r.Delivered, r.EndSeq), r.EndSeq
 	if l.isAside {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/store"
 )
 
 // A slot names a lane in its upper byte and a place there in the rest. No lane
@@ -100,7 +101,7 @@ func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
 	default:
 	}
 	switch {
-	case q.Kind == Stream || q.closed:
+	case q.Kind == Stream || q.closed || e.isVoid():
 		q.core.release(&e)
 	case outcome <= Accepted:
 		l.end(&e)
@@ -119,7 +120,9 @@ func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
 
 func (q *Queue) requeue(l *lane, e *Entry, outcome Outcome) {
 	counted, returns := q.Kind == Quorum && outcome != Unsent, l.returns[e.seq]+1
-	if outcome == Released {
+	if !counted {
+		returns = 0
+	} else if outcome == Released {
 		returns += 1 << releasesShift
 	}
 	switch {
@@ -130,12 +133,12 @@ func (q *Queue) requeue(l *lane, e *Entry, outcome Outcome) {
 		// To the back, or a message that always fails would keep the rest waiting for ever.
 		// That is also what logs a replaced message.
 		e.Flags &^= replaced
-		l.moveTo(l, e)
+		l.moveTo(l, e, returns)
 	default:
-		l.putBack(e)
-	}
-	if counted {
-		l.setReturns(e.seq, returns)
+		if l.putBack(e); counted {
+			l.setReturns(e.seq, returns)
+			q.replica.proposeEdit(store.Edit{Kind: store.EditReturns, Lane: l.id.Lane, Seq: e.seq, Count: returns})
+		}
 	}
 	q.top = max(q.top, int(l.id.Lane))
 	q.noteDue(e.time)

@@ -87,15 +87,19 @@ func (q *Queue) appendToStream(b *Batch, entries []Entry) {
 		entries[i].time = c.clock.Now()
 	}
 	l.admit(entries, b)
-	for i := range entries {
-		l.append(&entries[i])
-		s.unspilledBytes += int64(entries[i].Size)
-	}
+	q.extendStream(entries)
 	if batch := c.disk.Barrier(); s.commitBatch != batch {
 		s.commitBatch = batch
 		q.commitLater()
 	}
 	s.commits[len(s.commits)-1] = l.nextSeq
+}
+
+func (q *Queue) extendStream(entries []Entry) {
+	for i := range entries {
+		q.lanes[0].append(&entries[i])
+		q.stream.unspilledBytes += int64(entries[i].Size)
+	}
 	if q.mustSpill() {
 		q.schedule()
 	}
@@ -105,14 +109,18 @@ func (q *Queue) appendToStream(b *Batch, entries []Entry) {
 func (q *Queue) commitLater() {
 	s := q.stream
 	s.commits = append(s.commits, 0)
-	q.core.whenSynced(func() {
-		s.committed = s.commits[0]
+	q.core.WhenSynced(func() {
+		q.commitStream(s.commits[0])
 		s.commits = slices.Delete(s.commits, 0, 1)
-		for _, c := range q.consumers {
-			q.unpark(c)
-		}
-		q.schedule()
 	})
+}
+
+func (q *Queue) commitStream(end uint64) {
+	q.stream.committed = max(q.stream.committed, end)
+	for _, c := range q.consumers {
+		q.unpark(c)
+	}
+	q.schedule()
 }
 
 func (q *Queue) mustSpill() bool {
@@ -235,12 +243,13 @@ func (q *Queue) retain() {
 		return
 	}
 	s.retaining = true
+	purges := l.purges
 	limits := store.Retention{Bytes: q.MaxBytes, Age: None}
 	if q.MaxAge != None {
 		limits.Age = time.Duration(after(0, q.MaxAge))
 	}
 	q.core.disk.Retain(l.id, limits, q.core.clock.Now(), func(first uint64, droppedBytes, again int64) {
-		if s.retaining = false; q.closed {
+		if s.retaining = false; l.purges != purges {
 			return
 		}
 		if first > s.firstSeq {

@@ -119,7 +119,9 @@ func (s *Shard) enqueue(b *batch, share share) {
 	if logged|refused != 0 || contents.Holds() {
 		s.checkPace(p.session, stall{p.shard, share.queue, logged != 0})
 	}
-	if logged &= b.confirmed; logged != 0 {
+	if logged &= b.confirmed; logged != 0 && contents.Replica() != nil {
+		s.confirmWhenCommitted(contents.Replica(), b, logged)
+	} else if logged != 0 {
 		barrier := s.disk.Barrier()
 		for rest := logged; rest != 0; rest = rest.Rest() {
 			s.unsynced.Push(syncWaiter{batch: barrier, publisher: p, number: b.numbers[rest.First()]})

@@ -43,6 +43,7 @@ type Group struct {
 	watermark  atomic.Int64
 	stopped    chan struct{}
 	standstill standstill
+	onLeader   []func(*Shard, *meta.Queue)
 }
 
 // NewGroup recovers the store's messages into their queues. The shards are all awake.

@@ -61,12 +61,16 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 		s.reply(r, nil)
 		return
 	case opSync:
-		s.replyWhenSynced(r)
+		s.replyWhenSafe(q, r)
 		return
 	}
 	contents := &q.Contents
 	if contents.Open(s.queues); contents.Closed() {
 		s.reply(r, q.Gone())
+		return
+	}
+	if verb != opCancel && contents.Passive() {
+		s.reply(r, ErrNotLeader)
 		return
 	}
 	if verb != opCancel {
@@ -108,7 +112,7 @@ func (s *Shard) purge(q *meta.Queue, r *request) {
 	}
 	// On a full disk, purging is a way out and must not wait for one.
 	if q.Contents.Purge(); q.Durable && r.status.Messages > 0 && (s.group.Store.Trouble() == nil || s.group.Store.Failure() != nil) {
-		s.replyWhenSynced(r)
+		s.replyWhenSafe(q, r)
 	} else {
 		s.reply(r, nil)
 	}
@@ -124,6 +128,8 @@ func (s *Shard) get(q *meta.Queue, r *request) {
 		contents.Get(func(d queue.Delivery, err error) {
 			if r.delivery, r.status.Messages = d, contents.Len(); errors.Is(err, queue.ErrHoldsTooMuch) {
 				s.reply(r, meta.Errorf(meta.Exhausted, "cannot get from %s: %s", q, err))
+			} else if errors.Is(err, queue.ErrPassive) {
+				s.reply(r, ErrNotLeader)
 			} else {
 				s.reply(r, failure(err))
 			}

@@ -17,6 +17,7 @@ const (
 	recordReturns              // a number, and how often that message has come back
 	recordDelivered            // a number below which messages may have been delivered
 	recordClean                // nothing: the core stopped in good order, and its recordDelivered are complete
+	recordReset                // nothing: the lane is empty, and its numbers start again
 )
 
 // What a core may have waiting for its log writer, and for its pager, before it is congested.
@@ -39,9 +40,10 @@ type Core struct {
 	batch      []byte
 	spare      []byte
 	mustSync   bool
-	number     uint64            // of the batch that is collecting, from 1
-	done       atomic.Uint64     // batches that are durable; the pager reads it
-	moved      map[LaneID]uint64 // the last batch, if it is not done, that took a message out of a lane
+	number     uint64               // of the batch that is collecting, from 1
+	done       atomic.Uint64        // batches that are durable; the pager reads it
+	moved      map[LaneID]uint64    // the last batch, if it is not done, that took a message out of a lane
+	ledgers    map[*Ledger]struct{} // those that may have notes which are only in a log
 	failed     bool
 	offset     int64 // where in its file the batch will go
 	generation uint64
@@ -148,6 +150,7 @@ func (c *Core) MustRetire() bool {
 
 // Retire lets go of the log before this one.
 func (c *Core) Retire() {
+	c.spillLedgers()
 	c.retiring = true
 	next := c.generation
 	c.ask(func() { c.pager.wantedLog = next })

@@ -151,6 +151,15 @@ func (d *decoder) count() int {
 	return int(n)
 }
 
+// numbers reads a count, and that many numbers.
+func (d *decoder) numbers() []uint64 {
+	numbers := make([]uint64, d.count())
+	for i := range numbers {
+		numbers[i] = d.number()
+	}
+	return numbers
+}
+
 func (d *decoder) bytes() []byte {
 	n := d.count()
 	b := d.rest[:n:n]

@@ -28,6 +28,8 @@ type Recovered struct {
 	// Due is no later than the earliest time among its messages.
 	Due     int64
 	Returns map[uint64]uint64
+	// Minutes are what a [LedgerLane] holds.
+	Minutes *Minutes
 }
 
 // A Home is the core that a lane is to live on, and the size of its segments as for [Core.Spill].
@@ -66,7 +68,11 @@ func (s *Store) Recover(cores int, place func(LaneID) (Home, bool)) ([]Recovered
 			if !exists {
 				continue
 			}
-			lane, err := s.cores[home.Core].pager.adopt(r.lanes[id], r.clean, home.SegmentBytes)
+			p := s.cores[home.Core].pager
+			lane, err := p.adopt(r.lanes[id], r.clean, home.SegmentBytes)
+			if err == nil && id.Lane == LedgerLane && lane.Count > 0 {
+				lane.Minutes, err = p.readMinutes(&lane)
+			}
 			if err != nil {
 				return err
 			}
@@ -97,7 +103,7 @@ func compareLanes(a, b LaneID) int {
 
 func (s *Store) newCore(index, cores int, epoch uint64) *Core {
 	c := &Core{store: s, index: index, number: 1, offset: fileHeaderSize, writes: make(chan logWrite, 1)}
-	c.moved = map[LaneID]uint64{}
+	c.moved, c.ledgers = map[LaneID]uint64{}, map[*Ledger]struct{}{}
 	usual := min(max(allLogBytes/int64(cores), smallestLogBytes), largestLogBytes)
 	c.logBytes = cmp.Or(s.LogBytes, min(usual, cmp.Or(s.FS.TotalBytes()/logsInDisk/int64(cores), usual)))
 	c.pager = &pager{store: s, core: c, epoch: epoch, inbox: newInbox(), lanes: map[LaneID]*backlog{}, unsynced: map[*segment]struct{}{}}
@@ -174,7 +180,7 @@ func (p *pager) spillNow(id LaneID, items []byte, segmentBytes int64) error {
 
 // aliveBodyBytes reads a segment only if part of it is gone, which is mostly so of a lane's first alone.
 func (p *pager) aliveBodyBytes(g *segment) (bytes int64) {
-	if g.alive.GetCardinality() == g.all.durable {
+	if g.alive.GetCardinality() == g.all.durable && g.transient.IsEmpty() {
 		return int64(g.all.bodyBytes)
 	}
 	// Damage is reported when a consumer reaches it.

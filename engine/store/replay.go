@@ -88,11 +88,11 @@ func (r *replay) batch(payload []byte, messageAt func(offset int64) []byte) (who
 			from := d.number()
 			l.forget(from, from+d.number(), nil)
 		case recordPurge:
-			below, kept := d.number(), make([]uint64, d.count())
-			for i := range kept {
-				kept[i] = d.number()
-			}
-			l.forget(0, below, kept)
+			l.forget(0, d.number(), d.numbers())
+		case recordReset:
+			l.reset()
+			l.takeEmptied()
+			l.logged, l.endSeq = nil, 0
 		case recordReturns:
 			l.setReturns(d.number(), d.number())
 		case recordDelivered:
