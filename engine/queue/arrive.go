@@ -39,6 +39,9 @@ func (b *Batch) At(position uint) *Entry {
 	return e
 }
 
+// Entry returns the entry that was filled in at a position.
+func (b *Batch) Entry(position int) *Entry { return &b.entries[position] }
+
 // Reset makes a batch ready for other messages.
 func (b *Batch) Reset() {
 	if b.Bytes = 0; b.placed {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"sync/atomic"
 )
 
@@ -143,7 +144,7 @@ func (q *Queue) claimConsumer() (c *Consumer, most int, counted Flags) {
 	for c = q.first; c != nil; c = q.first {
 		switch {
 		case c.Shared != nil && c.Shared.Active():
-			if c.Shared.claim() {
+			if c.Shared.Claim() {
 				return c, 1, Counted
 			}
 			q.park(c)
@@ -241,7 +242,11 @@ func (s *SharedLimit) Set(limit int) { s.limit.Store(int32(limit)) }
 // Active reports whether there is a limit.
 func (s *SharedLimit) Active() bool { return s.limit.Load() != 0 }
 
-func (s *SharedLimit) claim() bool {
+// Limit returns the limit, or zero.
+func (s *SharedLimit) Limit() int { return int(s.limit.Load()) }
+
+// Claim takes a place for a delivery, and reports whether there was one.
+func (s *SharedLimit) Claim() bool {
 	for {
 		used := s.used.Load()
 		if used >= s.limit.Load() {
@@ -258,3 +263,15 @@ func (s *SharedLimit) Count() { s.used.Add(1) }
 
 // Release frees the place of a counted delivery, and reports whether that made room.
 func (s *SharedLimit) Release() bool { return s.used.Add(-1) == s.limit.Load()-1 }
+
+// MarshalBinary lets a consumer's description go to another node, with the limit alone.
+func (s *SharedLimit) MarshalBinary() ([]byte, error) {
+	return strconv.AppendInt(nil, int64(s.Limit()), 10), nil
+}
+
+// UnmarshalBinary undoes [SharedLimit.MarshalBinary].
+func (s *SharedLimit) UnmarshalBinary(text []byte) error {
+	limit, err := strconv.Atoi(string(text))
+	s.Set(limit)
+	return err
+}

@@ -62,6 +62,9 @@ type Cursor struct {
 	loading bool
 }
 
+// Next returns the offset that a subscribed cursor reads next, or the least that it may be.
+func (c *Cursor) Next() uint64 { return c.next }
+
 func (q *Queue) place(c *Cursor) {
 	end, now := q.lane(0).nextSeq, q.core.clock.Now()
 	switch c.Origin {

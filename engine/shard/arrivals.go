@@ -112,12 +112,16 @@ func (a *arrivals) seal() {
 
 func (s *Shard) enqueue(b *batch, share share) {
 	contents, p := &share.queue.Contents, b.publisher
+	if g := s.gatewayTo(share.queue, p.session); g != nil {
+		g.enqueue(b, share)
+		return
+	}
 	if !contents.IsOpen() {
 		contents.Open(s.queues)
 	}
 	logged, refused := contents.Enqueue(&b.Batch, share.which)
 	if logged|refused != 0 || contents.Holds() {
-		s.checkPace(p.session, stall{p.shard, share.queue, logged != 0})
+		s.checkPace(p.session, stall{shard: p.shard, queue: share.queue, logged: logged != 0})
 	}
 	if logged &= b.confirmed; logged != 0 && contents.Replica() != nil {
 		s.confirmWhenCommitted(contents.Replica(), b, logged)

@@ -110,7 +110,7 @@ type ConsumerInfo struct {
 	ConsumerSpec
 	Tag        string
 	AckTimeout time.Duration
-	// Handle equals [queue.Stats.Active] if this is its queue's single active consumer. It is only for comparing.
+	// Handle equals the Active of its queue's [Figures] if this is its queue's single active consumer. It is only for comparing.
 	Handle any
 }
 
@@ -161,6 +161,11 @@ func (g *Group) Census() (census Census, err error) {
 func (se *Session) describe() ConnectionInfo {
 	info := se.client.(Connection).Describe()
 	info.ID, info.Shard, info.VHost, info.State = se.owner, se.shard.id, se.vhost.Name, "running"
+	for _, ch := range info.Channels {
+		for i := range ch.Consumers {
+			ch.Consumers[i].Handle = seatOf(ch.Consumers[i].Handle)
+		}
+	}
 	if se.blocked {
 		info.State = "blocked"
 	} else if se.Waiting() {

@@ -141,3 +141,15 @@ func (se *Session) order(q *meta.Queue, verb op) {
 		se.tell(q.Shard, &c)
 	}
 }
+
+// pause runs on the queue's shard.
+func (s *Shard) pause(q *meta.Queue, more bool) {
+	if q.Contents.Open(s.queues); more {
+		q.Contents.Pause()
+	} else {
+		q.Contents.Unpause()
+	}
+	if s.remote != nil && s.remote.gateways[q] != nil {
+		s.remote.gateways[q].pause(more)
+	}
+}

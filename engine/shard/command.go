@@ -23,6 +23,7 @@ const (
 	// To a session's shard.
 	opConfirm // party, number
 	opRefuse  // party, number
+	opStray   // party, number; before the refusal of a letter that has found no way to its queue
 	opDeliver // party, message, number, slot, flags; releases as the body size
 	opEnded   // party
 	opReply   // party
@@ -56,7 +57,7 @@ type command struct {
 	message  message.Ref
 	number   int64
 	queue    *meta.Queue
-	party    any // a *Publisher, a *Consumer, a *Session, a *request or an Amendment
+	party    any // a *Publisher, a *Consumer, a *Session, a *request or an amending
 }
 
 // handleAll carries out another shard's commands. Runs of messages are handled together.
@@ -97,19 +98,28 @@ func (s *Shard) handle(c *command) {
 	}
 	switch c.op {
 	case opSettle:
-		c.queue.Contents.Settle(&c.party.(*Consumer).seat, c.slot, c.outcome)
+		c.party.(*Consumer).settle(c.slot, c.outcome)
 	case opCredit:
-		c.queue.Contents.Credit(&c.party.(*Consumer).seat, int(c.number))
+		if to := c.party.(*Consumer); to.far != nil {
+			to.far.credit(int(c.number))
+		} else {
+			c.queue.Contents.Credit(&to.seat, int(c.number))
+		}
 	case opAllow:
-		c.queue.Contents.Allow(&c.party.(*Consumer).seat, uint64(c.number))
+		if to := c.party.(*Consumer); to.far != nil {
+			to.far.allow(uint64(c.number))
+		} else {
+			c.queue.Contents.Allow(&to.seat, uint64(c.number))
+		}
 	case opRedirect:
 		s.redirect(c.party.(*Consumer), int(c.number))
 	case opAmend:
-		s.amend(&c.queue.Contents, c.slot, c.party.(Amendment))
-	case opPause:
-		c.queue.Contents.Pause()
-	case opUnpause:
-		c.queue.Contents.Unpause()
+		s.amend(c.slot, c.party.(amending))
+	case opPause, opUnpause:
+		s.pause(c.queue, c.op == opPause)
+	case opStray:
+		p := c.party.(*Publisher)
+		p.strayed = max(p.strayed, uint64(c.number))
 	case opConfirm, opRefuse:
 		p := c.party.(*Publisher)
 		p.answer(uint64(c.number), c.op == opRefuse)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/ring"
@@ -41,10 +42,18 @@ type ConsumerSpec struct {
 	Metered bool
 }
 
+// A Seat names a consumer among those of a cluster.
+type Seat struct {
+	Node   link.NodeID
+	Number uint64
+}
+
 // A Consumer joins a queue to a receiver, which may be on different shards.
 type Consumer struct {
 	queue *meta.Queue
 	noAck bool
+	name  Seat
+	far   *farSeat // if it is behind a gateway
 	_     ring.Pad // both shards read what is above
 
 	// The queue's shard's.
@@ -59,6 +68,7 @@ type Consumer struct {
 	windowBytes int
 	owedBytes   int // delivered, and not yet credited again
 	starved     bool
+	syncs       bool // it is in its session's unsyncedAfar
 }
 
 // NewConsumer returns a consumer that has yet to [Consumer.Subscribe].
@@ -72,7 +82,8 @@ func (se *Session) NewConsumer(spec ConsumerSpec, receiver Receiver) (*Consumer,
 	if err != nil {
 		return nil, err
 	}
-	c := &Consumer{queue: q, session: se, receiver: receiver, noAck: spec.NoAck, seat: seat, ackTimeout: ackTimeout}
+	c := se.newConsumer(q)
+	c.receiver, c.noAck, c.seat, c.ackTimeout = receiver, spec.NoAck, seat, ackTimeout
 	if se.consumers == nil {
 		se.consumers = map[*Consumer]struct{}{}
 	}
@@ -188,14 +199,32 @@ func (c *Consumer) Settle(slot uint32, outcome queue.Outcome) {
 	}
 	if s := c.session.shard; c.queue.Shard == s.id {
 		s.takeIn()
-		c.queue.Contents.Settle(&c.seat, slot, outcome)
+		if c.settle(slot, outcome); c.far != nil {
+			c.session.unfenced.add(s.id)
+		}
 	} else {
 		c.session.tell(c.queue.Shard, &command{op: opSettle, queue: c.queue, party: c, slot: slot, outcome: outcome})
 	}
 }
 
+// settle runs on the queue's shard.
+func (c *Consumer) settle(slot uint32, outcome queue.Outcome) {
+	if c.far != nil {
+		c.far.settle(slot, outcome)
+	} else {
+		c.queue.Contents.Settle(&c.seat, slot, outcome)
+	}
+}
+
 // SyncAtCommit has [Session.Commit] wait until what the consumer has settled is durable.
-func (c *Consumer) SyncAtCommit() { c.session.unsynced.add(c.queue.Shard) }
+func (c *Consumer) SyncAtCommit() {
+	switch se := c.session; {
+	case c.far == nil && !c.queue.Placement().Replicated:
+		se.unsynced.add(c.queue.Shard)
+	case !c.syncs:
+		c.syncs, se.unsyncedAfar = true, append(se.unsyncedAfar, c)
+	}
+}
 
 // Sent ends a delivery that needs no acknowledgement. [Session.Fence] does not
 // wait for it, or a busy consumer would keep its session from ever being quiet.
@@ -211,9 +240,9 @@ func (se *Session) Get(name string, then func(*Consumer, queue.Delivery, Status,
 		then(nil, queue.Delivery{}, Status{}, err)
 		return
 	}
-	// One stand-in serves a run of gets from the same queue.
-	if se.getter == nil || se.getter.queue != q {
-		se.getter = &Consumer{queue: q, session: se}
+	// One consumer serves a run of gets from the same queue.
+	if se.getter == nil || se.getter.queue != q || se.getter.far == nil && se.shard.group.isAfar(q) {
+		se.getter = se.newConsumer(q)
 	}
 	se.ask(opGet, q, &request{consumer: se.getter, then: func(r *request) { then(r.consumer, r.delivery, r.status, r.err) }})
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	forwardTurnBytes = 1 << 20
-	// retryInterval is how often a letter that found no memory is tried again.
+	// retryInterval is how often such a letter is tried again.
 	retryInterval = time.Second
 )
 
@@ -25,7 +25,7 @@ type forwarder struct {
 	plain        *Publisher
 	confirmed    *Publisher
 	pending      ring.Deque[queue.Letter] // await their confirms
-	unbuilt      []queue.Letter           // there was no memory for them
+	unbuilt      []queue.Letter           // there was no memory for them, or no way to their queues
 	retry        clock.Timer
 	lastExchange *meta.Exchange
 	running      bool
@@ -87,6 +87,10 @@ func (f *forwarder) forward(letter queue.Letter) {
 		f.finish(letter, routed)
 		return
 	}
+	if letter.Logged && f.shard.remote != nil && slices.ContainsFunc(queues, func(to *meta.Queue) bool { return !f.shard.group.mayReach(to) }) {
+		f.stray(letter)
+		return
+	}
 	m, err := f.shard.NewMessage(f.draft.route, f.draft.envelope.Properties, len(old.Body()))
 	if err != nil {
 		f.tryAgain(letter)
@@ -104,10 +108,23 @@ func (f *forwarder) forward(letter queue.Letter) {
 }
 
 func (f *forwarder) settle() {
-	for count, _, taken := f.confirmed.Next(); count > 0; count, _, taken = f.confirmed.Next() {
-		for range count {
-			f.finish(f.pending.Pop(), taken)
+	for count, last, taken := f.confirmed.Next(); count > 0; count, last, taken = f.confirmed.Next() {
+		for i := range count {
+			if taken || last-count+i >= f.confirmed.strayed {
+				f.finish(f.pending.Pop(), taken)
+			} else {
+				f.stray(f.pending.Pop())
+			}
 		}
+	}
+}
+
+// stray keeps a logged letter whose queue is on a node that cannot be reached now.
+func (f *forwarder) stray(letter queue.Letter) {
+	if letter.Queue.Owner.(*meta.Queue).Behaviour().DeadLetters.Retry {
+		letter.Refused()
+	} else {
+		f.tryAgain(letter)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -33,6 +34,8 @@ type Options struct {
 	BudgetBytes, WatermarkBytes int64
 	// Handoff lets a busy session move to the shard of its queues.
 	Handoff bool
+	// Network is nil on a single node. The group serves its topics of queues and of management.
+	Network link.Network
 }
 
 // A Group is the shards of one broker.
@@ -43,7 +46,11 @@ type Group struct {
 	watermark  atomic.Int64
 	stopped    chan struct{}
 	standstill standstill
-	onLeader   []func(*Shard, *meta.Queue)
+	neighbours neighbours
+	calls      calls
+	// Lag gives [Figures.Lag] on the shard of a queue that this node leads. It is set before any shard is driven.
+	Lag      func(*meta.Queue) map[link.NodeID]uint64
+	onLeader []func(*Shard, *meta.Queue)
 }
 
 // NewGroup recovers the store's messages into their queues. The shards are all awake.
@@ -69,6 +76,12 @@ func NewGroup(options Options) (*Group, error) {
 	for i := range lanes {
 		queues[lanes[i].ID.Queue].Contents.Restore(&lanes[i])
 	}
+	if g.Network != nil {
+		g.Network.Serve(link.Queues, (*receiver)(g))
+		g.Network.Serve(link.Management, (*switchboard)(g))
+		g.OnLeader((*Shard).followLeader)
+		g.answerOperators()
+	}
 	g.assess()
 	return g, nil
 }
@@ -89,7 +102,9 @@ func (g *Group) newShard(id int) *Shard {
 		HeldBytes:     g.heldBytes(),
 		ImminentBytes: int(g.BudgetBytes) / 2,
 	})
-	s.forwarder.init(s)
+	if s.forwarder.init(s); g.Network != nil {
+		s.remote = newRemote()
+	}
 	return s
 }
 

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/engine/queue"
 )
 
 // Queue returns the consumer's queue.
@@ -24,13 +23,23 @@ type Amendment func(properties []byte) []byte
 
 // Amend changes the message of a delivery of a quorum queue, just before it is settled.
 func (c *Consumer) Amend(slot uint32, with Amendment) {
-	c.session.shard.send(c.queue.Shard, &command{op: opAmend, queue: c.queue, party: with, slot: slot})
+	c.session.shard.send(c.queue.Shard, &command{op: opAmend, queue: c.queue, party: amending{c, with}, slot: slot})
+}
+
+type amending struct {
+	consumer *Consumer
+	with     Amendment
 }
 
 // amend leaves the message as it is if there is no memory for another.
-func (s *Shard) amend(q *queue.Queue, slot uint32, with Amendment) {
+func (s *Shard) amend(slot uint32, a amending) {
+	if far := a.consumer.far; far != nil {
+		far.gateway.amend(slot, a.with)
+		return
+	}
+	q := &a.consumer.queue.Contents
 	old := q.Held(slot)
-	if m, err := s.copyWith(old, with(old.Properties())); err == nil {
+	if m, err := s.copyWith(old, a.with(old.Properties())); err == nil {
 		q.Replace(slot, m)
 	}
 }

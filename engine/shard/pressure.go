@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -72,6 +73,11 @@ func (g *Group) Alarm() string {
 }
 
 func (g *Group) measure() (pressure queue.Pressure, alarm string) {
+	pressure, alarm = g.measureOwn()
+	return pressure, cmp.Or(alarm, g.neighboursAlarm())
+}
+
+func (g *Group) measureOwn() (pressure queue.Pressure, alarm string) {
 	switch used := g.gauge.used.Load(); {
 	case used > g.BudgetBytes+g.BudgetBytes/4:
 		pressure = queue.Overrun
@@ -91,6 +97,7 @@ func (g *Group) measure() (pressure queue.Pressure, alarm string) {
 
 // assess gives every shard a turn if pressure or the alarm has changed.
 func (g *Group) assess() {
+	g.shareAlarm(0)
 	if pressure, alarm := g.measure(); uint32(pressure) == g.gauge.pressure.Load() && alarm == g.Alarm() {
 		return
 	}
@@ -135,14 +142,18 @@ func (s *Shard) account() {
 
 // A stall is why a session has been told to wait.
 type stall struct {
-	shard  int
-	queue  *meta.Queue
-	logged bool
+	shard   int
+	queue   *meta.Queue
+	logged  bool
+	gateway *gateway // if that is what the messages wait in
 }
 
 // holds reports whether the stall's cause is still there. The forwarder of
 // letters waits only for the disk: it is what queues that are behind wait for.
 func (t stall) holds(se *Session) bool {
+	if t.gateway != nil {
+		return t.gateway.stalls(se)
+	}
 	contents := &t.queue.Contents
 	return contents.DiskIsBehind(t.logged) || !se.forwards && contents.IsBehind()
 }

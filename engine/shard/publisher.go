@@ -22,6 +22,7 @@ type Publisher struct {
 	answered func() // nil unless it confirms
 	reported uint64
 	resolved uint64
+	strayed  uint64             // the last that was refused for want of a way to a queue, if it publishes letters
 	pending  ring.Deque[uint32] // for each publish after resolved, the queues yet to answer
 	refused  ring.Deque[uint64] // among those resolved and not reported
 }
@@ -171,13 +172,19 @@ func (p *Publisher) Commit(publish func(), then func(taken bool, err error)) {
 	p.answered = func() {}
 	publish()
 	se.shard.takeIn()
+	synced := func(r *request) {
+		failure = cmp.Or(failure, r.err)
+		step()
+	}
 	se.unsynced.drain(func(to int) {
 		steps++
-		se.askShard(to, opSync, nil, &request{always: func(r *request) {
-			failure = cmp.Or(failure, r.err)
-			step()
-		}})
+		se.askShard(to, opSync, nil, &request{always: synced})
 	})
+	for _, c := range se.unsyncedAfar {
+		c.syncs, steps = false, steps+1
+		se.ask(opSync, c.queue, &request{consumer: c, always: synced})
+	}
+	se.unsyncedAfar = nil
 	p.answered = func() {
 		for count, _, ok := p.Next(); count > 0; count, _, ok = p.Next() {
 			taken = taken && ok

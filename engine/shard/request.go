@@ -51,10 +51,14 @@ func (s *Shard) replyWhenSynced(r *request) {
 
 // serve runs a request on the queue's shard, and replies to it, now or later.
 func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
+	if g := s.gatewayFor(verb, q, r); g != nil {
+		g.serve(verb, r)
+		return
+	}
 	switch verb {
 	case opFence:
 		s.forwarder.run()
-		s.reply(r, nil)
+		s.fence(r)
 		return
 	case opDetain:
 		r.consumer.direct(nowhere)
@@ -175,5 +179,8 @@ func (s *Shard) closeQueue(q *meta.Queue) {
 	q.Contents.Open(s.queues)
 	for _, seat := range q.Contents.Close() {
 		(*host)(s).Ended(seat)
+	}
+	if s.remote != nil && s.remote.gateways[q] != nil {
+		s.remote.gateways[q].close()
 	}
 }

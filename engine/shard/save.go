@@ -41,7 +41,7 @@ func (s *Shard) WhenSaved(then func(error)) {
 
 // WhenSettled calls then when what the consumer has settled is durable, even if its session has closed.
 func (c *Consumer) WhenSettled(then func(error)) {
-	c.session.askShard(c.queue.Shard, opSync, nil, &request{always: func(r *request) { then(r.err) }})
+	c.session.ask(opSync, c.queue, &request{consumer: c, always: func(r *request) { then(r.err) }})
 }
 
 // Alarmed reports whether publishers are blocked.

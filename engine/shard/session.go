@@ -30,6 +30,8 @@ type Session struct {
 	owner  meta.Owner
 	// forwards marks a shard's forwarder. Other shards read it.
 	forwards bool
+	// standsIn marks one that acts for the clients behind a gateway.
+	standsIn bool
 
 	waits     int
 	unfenced  shardSet // shards that may not have handled this session's commands
@@ -41,6 +43,8 @@ type Session struct {
 
 	unconfirmed int
 	affinity    affinity
+
+	unsyncedAfar []*Consumer // as unsynced, where a shard's own disk is not enough
 
 	consumers  map[*Consumer]struct{}
 	starved    []*Consumer // owed credit while the client is congested
@@ -70,7 +74,7 @@ func (s *shardSet) drain(visit func(id int)) {
 // Open starts a session in a virtual host.
 func (s *Shard) Open(vhost *meta.VHost, client Client) *Session {
 	s.sessions++
-	se := &Session{shard: s, client: client, vhost: vhost, owner: s.State().OwnerBase() + meta.Owner(s.sessions*MaxShards + uint64(s.id))}
+	se := &Session{shard: s, client: client, vhost: vhost, owner: s.State().OwnerBase() + meta.Owner(s.sessions*MaxShards+uint64(s.id))}
 	if _, listed := client.(Connection); listed {
 		s.list(se)
 		s.connected++

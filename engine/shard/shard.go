@@ -60,6 +60,8 @@ type Shard struct {
 	forwarder forwarder
 	unsynced  ring.Deque[syncWaiter]
 	sessions  uint64
+	numbered  uint64
+	remote    *remote // nil on a single node
 
 	workLeft  Work
 	busy      ring.Deque[*Session] // whose chores can go on
@@ -111,13 +113,16 @@ func (s *Shard) Run() (hadMail bool) {
 func (s *Shard) Flush() {
 	s.takeIn()
 	s.lastRoute = lastRoute{}
+	if s.remote.hasWork() {
+		s.remote.flush()
+	}
 	s.queues.Flush()
 	s.publish()
 }
 
 // Busy reports whether the shard has work for another turn.
 func (s *Shard) Busy() bool {
-	return s.hasTasks.Load() || s.dueTasks.Len() > 0 || s.busy.Len() > 0 || s.arrivals.open.count > 0 || s.queues.Busy() || s.forwarder.busy() || s.hasMail() || s.canSend()
+	return s.hasTasks.Load() || s.dueTasks.Len() > 0 || s.busy.Len() > 0 || s.arrivals.open.count > 0 || s.queues.Busy() || s.forwarder.busy() || s.hasMail() || s.canSend() || s.remote.hasWork()
 }
 
 // Sleep tells other threads that the shard needs a signal from now on. The caller
@@ -198,16 +203,20 @@ func (h *host) Release(m message.Ref, home int) {
 func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery, bytes int) {
 	s, c := (*Shard)(h), seat.Owner.(*Consumer)
 	if c.destination != h.id {
-		for i := range deliveries {
-			d := &deliveries[i]
-			s.forward(c, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags, bodySize: uint32(d.Releases)})
-		}
+		s.forwardAll(c, deliveries)
 		return
 	}
 	if c.receive(deliveries, bytes); seat.Final {
 		for i := range deliveries {
 			s.Release(deliveries[i].Message)
 		}
+	}
+}
+
+func (s *Shard) forwardAll(c *Consumer, deliveries []queue.Delivery) {
+	for i := range deliveries {
+		d := &deliveries[i]
+		s.forward(c, &command{op: opDeliver, party: c, message: d.Message, number: d.Number, slot: d.Slot, flags: d.Flags, bodySize: uint32(d.Releases)})
 	}
 }
 
@@ -218,4 +227,9 @@ func (h *host) Ended(seat *queue.Consumer) {
 	(*Shard)(h).forward(c, &command{op: opEnded, party: c})
 }
 
-func (h *host) Unused(q *queue.Queue) { (*Shard)(h).deleteQueue(q.Owner.(*meta.Queue), func(bool) {}) }
+func (h *host) Unused(q *queue.Queue) {
+	// Only the node that serves a queue knows whether it is used.
+	if owner := q.Owner.(*meta.Queue); h.group.Serves(owner) {
+		(*Shard)(h).deleteQueue(owner, func(bool) {})
+	}
+}

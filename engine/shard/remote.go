@@ -1,0 +1,198 @@
+package shard
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+)
+
+// In a cluster, one node serves a queue's contents: its home, or its leader. Clients of
+// the others reach them through a tunnel:
+//
+//	session → gateway ══ link ══ stand-in → contents
+//
+// The gateway takes the commands that the contents would, on the queue's shard of the
+// client's node. The stand-in issues them again as an ordinary session, on the queue's
+// shard of the serving node. Clients of a replicated queue use a gateway even on the
+// leader's node, so that all of them follow a new leader in the same way.
+//
+// A tunnel delivers in order until it breaks, and is never mended. The gateway then nacks
+// what it had sent, and the stand-in requeues what it had delivered.
+
+// remote is a shard's ends of tunnels.
+type remote struct {
+	gateways   map[*meta.Queue]*gateway
+	tunnels    map[tunnelID]*tunnel
+	standIns   map[tunnelID]*standIn
+	visited    map[*meta.Queue][]*standIn
+	unfenced   map[*Session]map[*gateway]struct{}
+	unflushed  []*wire
+	deliveries [queue.BatchSize]queue.Delivery // working memory
+}
+
+func newRemote() *remote {
+	return &remote{
+		gateways: map[*meta.Queue]*gateway{}, tunnels: map[tunnelID]*tunnel{}, unfenced: map[*Session]map[*gateway]struct{}{},
+		standIns: map[tunnelID]*standIn{}, visited: map[*meta.Queue][]*standIn{},
+	}
+}
+
+// newNumber returns one that no other tunnel or consumer of this node has. They start
+// at the time, so that nothing that was meant for an earlier run finds one.
+func (s *Shard) newNumber() uint64 {
+	s.numbered++
+	return uint64(s.group.Now) + s.numbered*MaxShards + uint64(s.id)
+}
+
+func (r *remote) hasWork() bool { return r != nil && len(r.unflushed) > 0 }
+
+func (r *remote) flush() {
+	for i := 0; i < len(r.unflushed); i++ {
+		w := r.unflushed[i]
+		if w.beforeFlush != nil {
+			w.beforeFlush()
+		}
+		w.send()
+		w.listed, r.unflushed[i] = false, nil
+	}
+	r.unflushed = r.unflushed[:0]
+}
+
+// Serves reports whether a queue's contents are in use on this node.
+func (g *Group) Serves(q *meta.Queue) bool { return q.Leader() == g.State.Self }
+
+// isAfar reports whether clients need a gateway to a queue.
+func (g *Group) isAfar(q *meta.Queue) bool {
+	return g.Network != nil && (q.Placement().Replicated || !g.Serves(q))
+}
+
+// mayReach reports whether there is any hope of a tunnel to a queue.
+func (g *Group) mayReach(q *meta.Queue) bool {
+	if !g.isAfar(q) {
+		return true
+	}
+	members, reached := q.Placement().Members, 0
+	for _, node := range members {
+		reached += int(bit(g.Reaches(node)))
+	}
+	return 2*reached > len(members) || g.Reaches(q.Leader())
+}
+
+func (g *Group) sendTo(node link.NodeID, payload []byte) {
+	if node == g.State.Self {
+		(*receiver)(g).Receive(node, payload) // which spares two goroutines' turns
+	} else {
+		g.Network.Send(node, link.Queues, payload)
+	}
+}
+
+// receiver is a group as the network sees it.
+type receiver Group
+
+func (r *receiver) Receive(from link.NodeID, payload []byte) {
+	g := (*Group)(r)
+	if len(payload) < 2 {
+		return
+	}
+	p, shard, records := purpose(payload[0]), payload[1], &reader{rest: payload[2:]}
+	if p == alarm {
+		g.setNeighbour(from, true, string(records.rest))
+		g.assess()
+		return
+	}
+	switch id := (tunnelID{from, records.number()}); {
+	case p == attach:
+		g.attach(id, shard, records.number())
+	case int(shard) < len(g.shards):
+		s := g.shards[shard]
+		s.Post(func() { s.receiveRecords(p, id, records) })
+	}
+}
+
+// attach answers a gateway. A queue that is not known may be one that is about to be.
+func (g *Group) attach(id tunnelID, shard uint8, key uint64) {
+	q := g.State.QueueByKey(key)
+	s := g.shards[0]
+	if q != nil {
+		s = g.shards[q.Shard]
+	}
+	s.Post(func() {
+		w := wire{from: s, tunnelID: id, purpose: toGateway, shard: shard}
+		switch {
+		case q == nil || q.Deleted():
+			w.record(recLeave, 0)
+		case !g.Serves(q):
+			w.record(recLeave, uint64(q.Leader()))
+		default:
+			s.newStandIn(q, w)
+		}
+	})
+}
+
+func (s *Shard) receiveRecords(p purpose, id tunnelID, records *reader) {
+	s.takeIn()
+	if t := s.remote.tunnels[id]; t != nil && p == toGateway {
+		t.receive(records)
+	} else if in := s.remote.standIns[id]; in != nil && p == toStandIn {
+		in.receive(records)
+	} else if p == toGateway && records.number() == recAccept { // too late
+		(&wire{from: s, tunnelID: id, purpose: toStandIn, shard: uint8(records.number())}).record(recDetach)
+	}
+	if records.err != nil {
+		s.group.Log.Error("a tunnel to a queue has broken", "node", id.node, "error", records.err)
+	}
+}
+
+func (r *receiver) Linked(node link.NodeID, up bool) {
+	g := (*Group)(r)
+	if node == g.State.Self {
+		return
+	}
+	g.setNeighbour(node, up, "")
+	g.shareAlarm(node)
+	g.assess()
+	for _, s := range g.shards {
+		s.Post(func() { s.linked(node, up) })
+	}
+}
+
+func (s *Shard) linked(node link.NodeID, up bool) {
+	for _, in := range slices.Collect(maps.Values(s.remote.standIns)) {
+		if in.node == node && !up {
+			in.leave()
+		}
+	}
+	for _, t := range slices.Collect(maps.Values(s.remote.tunnels)) {
+		if t.node == node && !up {
+			t.abandon()
+		}
+	}
+	for _, g := range s.remote.gateways {
+		g.reconsider()
+	}
+}
+
+// followLeader is called on a queue's shard when its leader has changed.
+func (s *Shard) followLeader(q *meta.Queue) {
+	if q.Deleted() {
+		return
+	}
+	if !s.group.Serves(q) {
+		for _, in := range s.remote.visited[q] {
+			in.deposed = true
+			in.touch()
+		}
+	}
+	if g := s.remote.gateways[q]; g != nil {
+		g.reconsider()
+	}
+}
+
+func (w *wire) attach(key uint64) {
+	payload := appendHeader(nil, attach, uint8(w.from.id), w.number)
+	w.from.group.sendTo(w.node, binary.AppendUvarint(payload, key))
+}
