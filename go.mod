@@ -3,6 +3,7 @@ module github.com/lepusmq/lepus
 go 1.26.0
 
 require (
+	github.com/Azure/go-amqp v1.7.0
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/RoaringBitmap/roaring/v2 v2.36.0
 	github.com/alecthomas/kong v1.17.0

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/lepusmq/lepus/netio/amqp091"
+	"github.com/lepusmq/lepus/netio/amqp10"
 	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/httpapi"
 	"github.com/lepusmq/lepus/netio/loop"
@@ -20,7 +21,9 @@ import (
 // protocols starts each protocol that a [tuning.Service] may name. That happens once,
 // when the first of its services opens.
 var protocols = map[string]func(*Broker, *front.Server) (loop.Protocol, error){
-	"amqp":  func(_ *Broker, s *front.Server) (loop.Protocol, error) { return amqp091.Protocol(s), nil },
+	"amqp": func(_ *Broker, s *front.Server) (loop.Protocol, error) {
+		return amqp091.Protocol(s, amqp10.Protocol(s)), nil
+	},
 	"stomp": func(_ *Broker, s *front.Server) (loop.Protocol, error) { return stomp.Protocol(s), nil },
 	"mqtt":  func(b *Broker, s *front.Server) (loop.Protocol, error) { return mqtt.Protocol(s, b.engine), nil },
 }

@@ -13,12 +13,13 @@ type scheme struct {
 }
 
 var schemes = map[string]scheme{
-	"amqp":  {port: 5672, connect: connectTCP, drive: driveAMQP},
-	"amqps": {port: 5671, connect: connectTCP, drive: driveAMQP, secure: true},
-	"shm":   {connect: connectShared, drive: driveAMQP},
-	"http":  {port: 15672, connect: connectTCP, drive: driveHTTP},
-	"relay": {port: 5670, connect: connectTCP, drive: driveRelay},
-	"nats":  {port: 4222, connect: connectTCP, drive: driveNATS},
+	"amqp":   {port: 5672, connect: connectTCP, drive: driveAMQP},
+	"amqps":  {port: 5671, connect: connectTCP, drive: driveAMQP, secure: true},
+	"amqp10": {port: 5672, connect: connectTCP, drive: driveAMQP10},
+	"shm":    {connect: connectShared, drive: driveAMQP},
+	"http":   {port: 15672, connect: connectTCP, drive: driveHTTP},
+	"relay":  {port: 5670, connect: connectTCP, drive: driveRelay},
+	"nats":   {port: 4222, connect: connectTCP, drive: driveNATS},
 }
 
 // A driver speaks one protocol for one run. Pacing, windows, timing and checking are the same for all.

@@ -80,11 +80,7 @@ func (c *Converter) From10(m *wire10.Message, p *wire10.Properties) (properties 
 		headers = appendAnnotations(headers, annotations)
 	}
 	if len(m.Application) > 0 {
-		for key, value := range m.Application.Value().Entries() {
-			if key.IsText() {
-				headers = AppendEntry(headers, key.Data, value)
-			}
-		}
+		headers = AppendTable(headers, m.Application.Value())
 	}
 	if len(m.Properties) > 0 {
 		headers = withLongID(withLongID(headers, "x-message-id", p[wire10.MessageID]), "x-correlation-id", p[wire10.CorrelationID])

@@ -38,6 +38,16 @@ func AppendEntry(t field.Table, name []byte, v wire10.Value) field.Table {
 	return t
 }
 
+// AppendTable appends the entries of a checked map whose keys are text, as [AppendEntry] does.
+func AppendTable(t field.Table, entries wire10.Value) field.Table {
+	for key, value := range entries.Entries() {
+		if key.IsText() {
+			t = AppendEntry(t, key.Data, value)
+		}
+	}
+	return t
+}
+
 func appendField(b []byte, v wire10.Value) (_ []byte, ok bool) {
 	switch t := v.Type(); t {
 	case wire10.Null:
@@ -76,12 +86,7 @@ func appendCounted(b []byte, v wire10.Value) []byte {
 	at, kind := len(b), field.KindString
 	switch b = append(b, 0, 0, 0, 0, 0); v.Type() {
 	case wire10.Map:
-		kind = field.KindTable
-		for key, value := range v.Entries() {
-			if key.IsText() {
-				b = AppendEntry(b, key.Data, value)
-			}
-		}
+		kind, b = field.KindTable, AppendTable(b, v)
 	case wire10.List, wire10.Array:
 		kind = field.KindArray
 		for element := range v.Elements() {

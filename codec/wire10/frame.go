@@ -14,6 +14,11 @@ const (
 	AMQPHeader = "AMQP\x00\x01\x00\x00"
 )
 
+// IsHeader reports whether b starts with the header of any layer of AMQP 1.0.
+func IsHeader(b []byte) bool {
+	return len(b) >= len(AMQPHeader) && string(b[:4]) == AMQPHeader[:4] && b[4] != 1 && string(b[5:8]) == AMQPHeader[5:]
+}
+
 // A frame is:
 //
 //	+------+-------------+------+---------+-----------+--------------+---------+

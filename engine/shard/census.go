@@ -68,6 +68,7 @@ type ConnectionInfo struct {
 
 	// The protocol fills in the rest.
 	Protocol, User, Mechanism string
+	ContainerID               string // of AMQP 1.0
 	// Local and Peer are a host and a port, or the path of a Unix socket.
 	Local, Peer              string
 	TLS                      *TLSInfo
@@ -103,6 +104,8 @@ type ChannelInfo struct {
 	Unacknowledged, Unconfirmed              int
 	UncommittedPublishes, UncommittedSettles int
 	Consumers                                []ConsumerInfo
+	// Session is set if the channel is a session of AMQP 1.0.
+	Session *SessionInfo
 }
 
 // A ConsumerInfo is a consumer at one moment.

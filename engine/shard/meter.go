@@ -10,7 +10,7 @@ func (c *Consumer) Queue() *meta.Queue { return c.queue }
 
 // Allow sets how many deliveries a metered consumer may have had in all. A receiver may call it in Deliver.
 func (c *Consumer) Allow(total uint64) {
-	c.session.shard.send(c.queue.Shard, &command{op: opAllow, queue: c.queue, party: c, number: int64(total)})
+	c.session.tellAnywhere(c.queue.Shard, &command{op: opAllow, queue: c.queue, party: c, number: int64(total)})
 }
 
 // Poll answers, after the deliveries that are on their way, how many more messages wait for

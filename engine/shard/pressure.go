@@ -225,6 +225,9 @@ func (se *Session) WatchAlarm(notify func(alarmed bool)) bool {
 	return s.alarmed
 }
 
+// IgnoreAlarm undoes [Session.WatchAlarm], which a session does before it changes shards.
+func (se *Session) IgnoreAlarm() { delete(se.shard.watchers, se) }
+
 // IsBlocked reports whether the session waits for an alarm to end.
 func (se *Session) IsBlocked() bool { return se.blocked }
 

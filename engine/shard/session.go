@@ -148,7 +148,7 @@ func (se *Session) WhenQuiet(then func()) {
 func (se *Session) Close(then func()) {
 	se.closed, se.whenQuiet, se.starved = true, nil, nil
 	se.shard.unlist(se)
-	delete(se.shard.watchers, se)
+	se.IgnoreAlarm()
 	se.unblock()
 	if se.ownsQueues {
 		se.deleteOwned()

@@ -13,6 +13,7 @@ import (
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/loop"
@@ -27,11 +28,17 @@ type scratch struct {
 	_                   ring.Pad
 }
 
-// Protocol returns AMQP 0-9-1 for a listener.
-func Protocol(s *front.Server) loop.Protocol {
-	all := new(front.PerLoop[scratch])
+// A service is what the connections of a listener share.
+type service struct {
+	scratches front.PerLoop[scratch]
+	successor loop.Protocol
+}
+
+// Protocol returns AMQP 0-9-1 for a listener. A client that starts as one of AMQP 1.0 goes to the successor.
+func Protocol(s *front.Server, successor loop.Protocol) loop.Protocol {
+	all := &service{successor: successor}
 	return func(conn *loop.Conn) loop.Handler {
-		c := &connection{scratch: all.Of(conn.Shard()), scratches: all, dialect: amqp091, frameMax: s.Settings.FrameMax}
+		c := &connection{scratch: all.scratches.Of(conn.Shard()), service: all, dialect: amqp091, frameMax: s.Settings.FrameMax}
 		c.Start(s, conn, c)
 		return c
 	}
@@ -52,7 +59,7 @@ const (
 type connection struct {
 	front.Client
 	*scratch
-	scratches        *front.PerLoop[scratch]
+	*service
 	dialect          *dialect
 	mechanism        string
 	clientProperties field.Table
@@ -74,6 +81,10 @@ type connection struct {
 
 // Input implements [loop.Handler].
 func (c *connection) Input(b []byte) (used int, pause bool) {
+	if c.phase == awaitingProtocol && wire10.IsHeader(b) {
+		c.Leave(func() {})
+		return c.Conn.Switch(c.successor).Input(b)
+	}
 	c.Hear()
 	for !c.MustPause() {
 		rest := b[used:]

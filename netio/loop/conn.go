@@ -96,6 +96,12 @@ func (c *Conn) startProtocol() {
 	}
 }
 
+// Switch gives the connection to another protocol, in place of a handler that has taken no input and is done.
+func (c *Conn) Switch(protocol Protocol) Handler {
+	c.handler = protocol(c)
+	return c.handler
+}
+
 // Shard returns the shard of the connection's loop.
 func (c *Conn) Shard() *shard.Shard { return c.loop.shard }
 
