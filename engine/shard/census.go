@@ -51,18 +51,22 @@ func (se *Session) Retire(t *Traffic) {
 	}
 	s := se.shard
 	if s.retired[se.vhost] == nil {
-		s.retired[se.vhost] = new(Traffic)
+		s.retired[se.vhost] = map[string]*Traffic{}
 	}
-	s.retired[se.vhost].Add(t)
+	families := s.retired[se.vhost]
+	if families[se.Family] == nil {
+		families[se.Family] = new(Traffic)
+	}
+	families[se.Family].Add(t)
 	*t = Traffic{}
 }
 
 // A ConnectionInfo is a connection at one moment.
 type ConnectionInfo struct {
 	// ID is unique while the broker runs, and is what its exclusive queues have as their owner.
-	ID    meta.Owner
-	Shard int
-	VHost string
+	ID            meta.Owner
+	Shard         int
+	VHost, Family string
 	// State is "running", "flow" if it waits for a queue, or "blocked".
 	State string
 
@@ -117,11 +121,14 @@ type ConsumerInfo struct {
 	Handle any
 }
 
+// A Source is a virtual host and a [Session.Family].
+type Source struct{ VHost, Family string }
+
 // A Census is what the shards hold.
 type Census struct {
 	Connections []ConnectionInfo
-	// Retired is, for each shard, the traffic of its closed channels by virtual host.
-	Retired []map[string]Traffic
+	// Retired is, for each shard, the traffic of its closed channels.
+	Retired []map[Source]Traffic
 	// Opened counts the connections that there have ever been.
 	Opened uint64
 	// ChannelsOpened does the same for channels.
@@ -133,12 +140,14 @@ func (g *Group) Census() (census Census, err error) {
 	defer g.KeepSessions()()
 	for id, s := range g.shards {
 		var sessions []*Session
-		retired := map[string]Traffic{}
+		retired := map[Source]Traffic{}
 		// A channel that closes between the two looks is missed once, and never counted twice.
 		if err := g.Do(id, func() {
 			sessions = slices.Clone(s.connections)
-			for v, t := range s.retired {
-				retired[v.Name] = *t
+			for v, families := range s.retired {
+				for family, t := range families {
+					retired[Source{v.Name, family}] = *t
+				}
 			}
 		}); err != nil {
 			return Census{}, err
@@ -164,7 +173,7 @@ func (g *Group) Census() (census Census, err error) {
 func (se *Session) describe() ConnectionInfo {
 	info := se.client.(Connection).Describe()
 	info.ID, info.Shard, info.VHost, info.State = se.owner, se.shard.id, se.vhost.Name, "running"
-	if se.blocked {
+	if info.Family = se.Family; se.blocked {
 		info.State = "blocked"
 	} else if se.Waiting() {
 		info.State = "flow"

@@ -76,7 +76,7 @@ func (g *Group) newShard(id int) *Shard {
 	s := &Shard{
 		id: id, group: g, peers: g.shards, heap: message.NewHeap(id),
 		inboxes:  make([]atomic.Pointer[mailbox], g.Shards),
-		workLeft: turnWork, positions: map[*Session]int{}, retired: map[*meta.VHost]*Traffic{},
+		workLeft: turnWork, positions: map[*Session]int{}, retired: map[*meta.VHost]map[string]*Traffic{},
 		arrivals: arrivals{open: new(batch)},
 		outboxes: make([]*outbox, g.Shards),
 	}

@@ -24,6 +24,9 @@ type Client interface {
 // [Session.Waiting], and the connection must act on no more input, which is what
 // keeps a client's requests in order. No answer comes after [Session.Close].
 type Session struct {
+	// Family is the protocol under which the session's traffic is counted, such as "amqp091". Its connection sets it.
+	Family string
+
 	shard  *Shard
 	client Client
 	vhost  *meta.VHost

@@ -68,7 +68,7 @@ type Shard struct {
 	connected, channelsOpened uint64
 	connections               []*Session // a slice, since that is quick to copy
 	positions                 map[*Session]int
-	retired                   map[*meta.VHost]*Traffic // of channels that have closed
+	retired                   map[*meta.VHost]map[string]*Traffic // by protocol, of channels that have closed
 
 	messages       int64 // to and from its sessions
 	idled, idledAt int64

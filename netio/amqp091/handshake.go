@@ -106,7 +106,7 @@ func (c *connection) open(args *wire091.Reader) error {
 	} else if err != nil {
 		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
-	c.channels, c.phase = map[uint16]*channel{}, running
+	c.Session.Family, c.channels, c.phase = "amqp091", map[uint16]*channel{}, running
 	c.send(c.begin(0, wire091.ConnectionOpenOK).ShortStr(""))
 	c.ExpectInput(2 * c.heartbeat)
 	c.SendBeats(c.heartbeat, wire091.Heartbeat)

@@ -101,24 +101,38 @@ type flow struct {
 }
 
 type flowKey struct {
-	core  int
-	vhost *meta.VHost
+	core   int
+	vhost  *meta.VHost
+	family string
 }
 
 func keyOfFlow(f *flow) any { return f.flowKey }
 
 func (s *scrape) flows(vhosts []*meta.VHost) (all []*flow) {
-	first := map[string]int{}
+	byName, flows := map[string]*meta.VHost{}, map[flowKey]*flow{}
+	flowOf := func(core int, vhost, family string) *flow {
+		key := flowKey{core, byName[vhost], family}
+		if flows[key] == nil {
+			if flows[key] = (&flow{flowKey: key}); key.vhost != nil {
+				all = append(all, flows[key])
+			}
+		}
+		return flows[key]
+	}
 	for _, v := range vhosts {
-		first[v.Name] = len(all)
-		for core, retired := range s.Retired {
-			all = append(all, &flow{flowKey: flowKey{core, v}, Traffic: retired[v.Name]})
+		byName[v.Name] = v
+		for core := range s.Retired {
+			flowOf(core, v.Name, overAMQP["protocol"]) // zero is worth saying
+		}
+	}
+	for core, retired := range s.Retired {
+		for source, traffic := range retired {
+			flowOf(core, source.VHost, source.Family).Traffic = traffic
 		}
 	}
 	for _, c := range s.Connections {
-		at, known := first[c.VHost]
-		for i := 0; known && i < len(c.Channels); i++ {
-			f, ch := all[at+c.Shard], &c.Channels[i]
+		for i := range c.Channels {
+			f, ch := flowOf(c.Shard, c.VHost, c.Family), &c.Channels[i]
 			f.Add(&ch.Traffic)
 			f.publishers += int(min(ch.Published, 1))
 			f.consumers += len(ch.Consumers)
@@ -130,7 +144,7 @@ func (s *scrape) flows(vhosts []*meta.VHost) (all []*flow) {
 var overAMQP = map[string]string{"protocol": "amqp091"}
 
 var globalMetrics = &metricTable[*flow]{
-	constant: overAMQP, key: keyOfFlow,
+	labels: []string{"protocol"}, values: func(f *flow) []string { return []string{f.family} }, key: keyOfFlow,
 	metrics: []metric[*flow]{
 		{"rabbitmq_global_publishers", "", "Open channels that have published.",
 			func(f *flow) float64 { return float64(f.publishers) }},

@@ -99,8 +99,8 @@ func (s *Server) surveyClients(vhosts []*meta.VHost) (_ *survey, err error) {
 		now.vhosts[v.Name] = new(totals)
 	}
 	for core, retired := range now.Retired {
-		for vhost, traffic := range retired {
-			now.count(vhost, core, &totals{Traffic: traffic})
+		for source, traffic := range retired {
+			now.count(source.VHost, core, &totals{Traffic: traffic})
 		}
 	}
 	for i := range now.Connections {

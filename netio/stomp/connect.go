@@ -91,6 +91,7 @@ func (c *connection) open(h *stomp.Head, version stomp.Version) error {
 	case err != nil:
 		return stomp.Errorf("Bad CONNECT", "%s", err)
 	}
+	c.Session.Family = "stomp"
 	c.phase, c.version, c.sessionID = running, version, shard.UniqueName("session-")
 	return nil
 }
