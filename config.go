@@ -88,6 +88,6 @@ func (c Config) settings() (tuning.Settings, error) {
 		overrides = append(overrides, tuning.Assignment{Key: key, Value: c.Settings[key], Origin: "settings"})
 	}
 	s, err := tuning.Parse(from.defaults, from.files, from.environment, overrides)
-	s.Notices = append(from.notices, s.Notices...)
+	s.Notices, s.PluginsFile = append(from.notices, s.Notices...), from.pluginsFile
 	return s, err
 }

@@ -18,6 +18,7 @@ import (
 type sources struct {
 	defaults, files, environment []tuning.Assignment
 	notices                      []tuning.Notice
+	pluginsFile                  string
 }
 
 func (s *sources) warn(origin, key, reason string) {
@@ -127,11 +128,12 @@ func (s *sources) readPlugins(path string) error {
 	if err != nil {
 		return err
 	}
-	if list.Kind != erlang.List || slices.ContainsFunc(list.Items, func(t erlang.Term) bool { return t.Kind != erlang.Atom }) {
+	names, ok := list.Atoms()
+	if !ok {
 		return fmt.Errorf("%s: expected a list of names, such as [rabbitmq_management]", lineOf(path, list.Line))
 	}
-	for _, plugin := range list.Items {
-		s.enablePlugin(plugin.Text, path)
+	for _, name := range names {
+		s.enablePlugin(name, path)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 func (s *sources) readHost(main string) (err error) {
 	dir := filepath.Dir(main)
 	if main == "" {
-		dir = os.Getenv("SYS_PREFIX") + "/etc/rabbitmq"
+		dir = tuning.ConfigDir()
 		if main, err = s.findMain(dir); err != nil {
 			return err
 		}
@@ -62,6 +62,8 @@ func (s *sources) readHost(main string) (err error) {
 		for name := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
 			s.enablePlugin(name, "RABBITMQ_ENABLED_PLUGINS")
 		}
+	} else if s.pluginsFile, err = filepath.Abs(tuning.PluginsFile(dir)); err != nil {
+		return err
 	} else if path := located("RABBITMQ_ENABLED_PLUGINS_FILE", "enabled_plugins"); path != "" {
 		if err := s.readPlugins(path); err != nil {
 			return err

@@ -1,6 +1,11 @@
 package tuning
 
-import "slices"
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+)
 
 // builtIn lists the plugins whose features are part of lepus, enabled or not.
 var builtIn = []string{
@@ -30,6 +35,14 @@ func WithDependencies(plugins []string) []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+// ConfigDir returns where RabbitMQ has its configuration, unless it is told otherwise.
+func ConfigDir() string { return os.Getenv("SYS_PREFIX") + "/etc/rabbitmq" }
+
+// PluginsFile returns the path of the enabled_plugins file for a configuration in a directory.
+func PluginsFile(dir string) string {
+	return cmp.Or(os.Getenv("RABBITMQ_ENABLED_PLUGINS_FILE"), filepath.Join(dir, "enabled_plugins"))
 }
 
 func (d *draft) finishPlugins() {

@@ -51,6 +51,29 @@ func (s *Service) ListenerName(l Listener) string {
 	return s.Protocol
 }
 
+// listenerAliases are the other ways in which health checks may name a listener's protocol.
+var listenerAliases = map[string]string{
+	"amqp":     "amqp091 amqp0.9.1 amqp0-9-1 amqp0_9_1 amqp10 amqp1.0 amqp1-0 amqp1_0",
+	"amqp/ssl": "amqps amqp+tls",
+	"mqtt":     "mqtt3.1 mqtt3.1.1 mqtt31 mqtt311 mqtt3_1 mqtt3_1_1 mqtt5 mqtt5.0 mqtt5_0",
+	"stomp":    "stomp1.0 stomp1.1 stomp1.2 stomp10 stomp11 stomp12 stomp1_0 stomp1_1 stomp1_2",
+	"mqtt/ssl": "mqtts mqtt+tls", "stomp/ssl": "stomps stomp+tls",
+	"http/web-mqtt": "web-mqtt web_mqtt", "https/web-mqtt": "web-mqtt/ssl web-mqtt+tls web_mqtt/ssl",
+	"http/web-stomp": "web-stomp web_stomp", "https/web-stomp": "web-stomp/ssl web-stomp+tls web_stomp/ssl",
+	"http": "http1 http1.1 http_api management management_ui ui", "http/prometheus": "prometheus",
+}
+
+// UsualListenerName returns the name of a listener's protocol for any of its spellings.
+func UsualListenerName(spelling string) string {
+	spelling = strings.ToLower(spelling)
+	for name, aliases := range listenerAliases {
+		if slices.Contains(strings.Fields(aliases), spelling) {
+			return name
+		}
+	}
+	return spelling
+}
+
 // HasTLS reports whether any listener has.
 func (s *Service) HasTLS() bool {
 	return slices.ContainsFunc(s.Listeners, func(l Listener) bool { return l.TLS })

@@ -91,6 +91,7 @@ type Settings struct {
 		PerObject bool
 	}
 	Plugins       []string
+	PluginsFile   string            // where they are listed, whether it exists or not; empty if no file is read
 	StaticShovels map[string]string // by name, as Erlang terms; they hold passwords and do not run
 
 	Log     Log

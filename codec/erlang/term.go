@@ -77,3 +77,14 @@ func (t Term) String() string {
 	}
 	return t.Text
 }
+
+// Atoms returns the names in a list, if it has nothing but atoms.
+func (t Term) Atoms() (names []string, ok bool) {
+	for _, item := range t.Items {
+		if item.Kind != Atom {
+			return nil, false
+		}
+		names = append(names, item.Text)
+	}
+	return names, t.Kind == List
+}

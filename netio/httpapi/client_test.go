@@ -59,7 +59,8 @@ func startLogging(t testing.TB, log io.Writer, settings ...string) *client {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	config := lepus.Config{DataDir: dir, Logger: slog.New(slog.NewTextHandler(log, nil)), Settings: map[string]string{
 		"listeners.tcp.1": "127.0.0.1:0", "management.tcp.ip": "127.0.0.1", "management.tcp.port": "0",
-		"node_name": node, "tuning.cores": "2", "tuning.pin": "false", "store.sync": "false", "disk_free_limit.absolute": "1",
+		"stomp.listeners.tcp": "none", // so that starting the plugin opens no port
+		"node_name":           node, "tuning.cores": "2", "tuning.pin": "false", "store.sync": "false", "disk_free_limit.absolute": "1",
 	}}
 	for i := 0; i < len(settings); i += 2 {
 		config.Settings[settings[i]] = settings[i+1]

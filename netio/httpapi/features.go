@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"net/http"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
@@ -8,13 +9,25 @@ import (
 	"github.com/lepusmq/lepus/tuning"
 )
 
-// listPlugins shows those that are built in, which are always on, and those that were asked for in vain.
+func (s *Server) enabledPlugins() []string {
+	return append(tuning.BuiltInPlugins(), s.Host.Plugins()...)
+}
+
+// listPlugins shows those that lepus has, and those that were asked for in vain.
 func (c *call) listPlugins() (any, error) {
-	builtIn := tuning.BuiltInPlugins()
-	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(builtIn, c.Settings.Plugins))))
+	supported, enabled := append(tuning.BuiltInPlugins(), tuning.ProtocolPlugins()...), c.enabledPlugins()
+	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(supported, c.Settings.Plugins))))
 	return list(c, names, func(o object, name string) object {
-		return append(o, object{{"name", name}, {"enabled", true}, {"supported", slices.Contains(builtIn, name)}}...)
+		has := slices.Contains(supported, name)
+		return append(o, object{{"name", name}, {"enabled", !has || slices.Contains(enabled, name)}, {"supported", has}}...)
 	})
+}
+
+func (c *call) setPlugin() (any, error) {
+	if err := c.Host.SetPlugin(c.arg("name"), c.r.Method == http.MethodPut); err != nil {
+		return nil, badRequest("%s", err)
+	}
+	return noContent, nil
 }
 
 // featureFlags are those of RabbitMQ's whose behaviour a client can see, and lepus always has.

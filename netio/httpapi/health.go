@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lepusmq/lepus/tuning"
 )
 
 var healthy = object{{"status", "ok"}}
@@ -99,11 +101,6 @@ func (c *call) checkPort() (any, error) {
 	return object{{"status", "ok"}, {"port", wanted}}, nil
 }
 
-var protocolAliases = map[string]string{
-	"amqp091": "amqp", "amqp0.9.1": "amqp", "amqp0-9-1": "amqp", "amqp0_9_1": "amqp", "amqps": "amqp/ssl", "amqp+tls": "amqp/ssl",
-	"http_api": "http", "management": "http", "management_ui": "http", "ui": "http", "prometheus": "http/prometheus",
-}
-
 func (c *call) checkProtocols() (any, error) {
 	var served, missing []string
 	for _, l := range c.Host.Listeners() {
@@ -112,7 +109,7 @@ func (c *call) checkProtocols() (any, error) {
 	slices.Sort(served)
 	served = slices.Compact(served)
 	for wanted := range strings.SplitSeq(strings.ToLower(c.arg("protocols")), ",") {
-		if !slices.Contains(served, wanted) && !slices.Contains(served, protocolAliases[wanted]) {
+		if !slices.Contains(served, tuning.UsualListenerName(wanted)) {
 			missing = append(missing, wanted)
 		}
 	}

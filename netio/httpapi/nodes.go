@@ -11,8 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/tuning"
-
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
@@ -58,7 +56,8 @@ func (c *call) node() (object, error) {
 		{"rabbitmq_version", meta.RabbitMQVersion}, {"db_dir", c.DataDir}, {"total_memory", c.TotalMemory},
 		{"mem_limit", watermark}, {"mem_alarm", memoryAlarm}, {"disk_free_limit", diskLimit}, {"disk_free_alarm", diskAlarm},
 		{"fd_used", used}, {"fd_total", limit}, {"sockets_used", len(census.Connections)}, {"sockets_total", limit},
-		{"exchange_types", exchangeTypes}, {"auth_mechanisms", mechanisms}, {"enabled_plugins", tuning.BuiltInPlugins()},
+		{"exchange_types", exchangeTypes}, {"auth_mechanisms", mechanisms},
+		{"enabled_plugins", c.enabledPlugins()}, {"enabled_plugins_file", c.Settings.PluginsFile},
 		{"applications", []object{{{"name", "rabbit"}, {"description", "lepus"}, {"version", meta.RabbitMQVersion}}}}, {"contexts", c.contexts()},
 	}
 	if c.isSet("memory") {

@@ -27,6 +27,8 @@ var routes = []route{
 	{"GET /api/nodes/{node}/memory", monitors, onNode((*call).getMemory)},
 	{"PUT /api/nodes/{node}/memory-watermark", owners, onNode((*call).putWatermark)},
 	{"PUT /api/nodes/{node}/disk-free-limit", owners, onNode((*call).putDiskLimit)},
+	{"PUT /api/nodes/{node}/plugins/{name}", owners, onNode((*call).setPlugin)},
+	{"DELETE /api/nodes/{node}/plugins/{name}", owners, onNode((*call).setPlugin)},
 	{"POST /api/nodes/{node}/stop", owners, onNode((*call).stop)},
 	{"GET /debug/pprof/{profile...}", administrators, (*call).profile},
 

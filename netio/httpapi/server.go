@@ -46,6 +46,9 @@ type Listener struct {
 // A Host is the broker around the engine. Any goroutine may call it.
 type Host interface {
 	Listeners() []Listener
+	// Plugins returns the protocols that run, by the names of RabbitMQ's plugins.
+	Plugins() []string
+	SetPlugin(name string, enabled bool) error
 	// Certificates returns those that the listeners now present.
 	Certificates() []*x509.Certificate
 	// Disk returns the bytes that are free, and the least that must be.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/lepusmq/lepus/netio/cli"
+	"github.com/lepusmq/lepus/tuning"
 )
 
 // A broker opens its socket once it has booted, so for several checks it is enough that it answers.
@@ -63,13 +64,7 @@ var healthVerbs = []verb{{
 	help:   "Fail unless the broker listens for a protocol, such as amqp, amqps or http.",
 	banner: "Asking node {node} if there's an active listener for protocol {protocol} ...",
 	run: func(c *call) error {
-		protocol := strings.ToLower(c.get("protocol"))
-		for name, aliases := range protocolAliases {
-			if slices.Contains(strings.Fields(aliases), protocol) {
-				protocol = name
-			}
-		}
-		return checkListener(c, "protocol", protocol, func(l listener) string { return l.Protocol }, "for")
+		return checkListener(c, "protocol", tuning.UsualListenerName(c.get("protocol")), func(l listener) string { return l.Protocol }, "for")
 	},
 }, {
 	name: "check_port_connectivity", flags: "address",
@@ -111,12 +106,6 @@ var healthVerbs = []verb{{
 }}
 
 const booted = "RabbitMQ on node {node} is fully booted and running"
-
-var protocolAliases = map[string]string{
-	"amqp":     "amqp091 amqp0.9.1 amqp0-9-1 amqp0_9_1 amqp10 amqp1.0 amqp1-0 amqp1_0",
-	"amqp/ssl": "amqps",
-	"http":     "http1 http1.1 http_api management management_ui ui",
-}
 
 // pass reports a check that succeeded, unless it is to be silent.
 func (c *call) pass(template string) error {

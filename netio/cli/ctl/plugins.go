@@ -1,21 +1,26 @@
 package ctl
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/lepusmq/lepus/codec/erlang"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/cli"
 	"github.com/lepusmq/lepus/tuning"
 )
 
-// NewPlugins returns rabbitmq-plugins. What lepus has of RabbitMQ's plugins is
-// built in, so its verbs change nothing, and work while an image is being built.
+// NewPlugins returns rabbitmq-plugins. It turns protocols on and off, in the enabled_plugins
+// file and on a broker that runs. The features of the other plugins that lepus has are always on.
 func NewPlugins(dataDir func() (string, error)) *Tool {
-	const builtIn = "its features are built in; the configuration says which listeners are open"
-	refused := map[string]string{"disable": builtIn, "set": builtIn, "directories": builtIn}
+	refused := map[string]string{"directories": "its plugins are built in"}
 	return &Tool{[]section{{"Plugins", pluginVerbs}}, slices.Concat(commonFlags, pluginFlags), refused, dataDir}
 }
 
@@ -25,7 +30,7 @@ var pluginFlags = []flag{
 	{"all", "", false, "All that lepus has."},
 	{"minimal", "m", false, "Print only the names."},
 	{"enabled", "E", false, "Only the plugins that are enabled."},
-	{"implicitly-enabled", "e", false, "The same as --enabled, since no plugin depends on another."},
+	{"implicitly-enabled", "e", false, "The same as --enabled."},
 }
 
 var pluginVerbs = []verb{{
@@ -34,49 +39,184 @@ var pluginVerbs = []verb{{
 	run:  listPlugins,
 }, {
 	name: "enable", args: "[plugin...]", flags: "all offline online", needs: needsNoNode,
-	help: "Succeed if lepus has the features of these plugins.",
-	run: func(c *call) error {
-		if c.on("all") == (len(c.rest) > 0) {
-			return c.misuse("give either plugins or --all.")
+	help: "Turn protocols on, now and for later starts.",
+	run: onPlugins(func(p *plugins, names []string) error {
+		return p.change(slices.Concat(p.listed, names), nil)
+	}),
+}, {
+	name: "disable", args: "[plugin...]", flags: "all offline online", needs: needsNoNode,
+	help: "Turn protocols off, and close their connections.",
+	run: onPlugins(func(p *plugins, names []string) error {
+		if fixed := without(names, switchable()); len(fixed) > 0 && !p.on("all") {
+			return fail(exitUsage, "Error:\nlepus cannot disable %s: its features are built in, and the configuration says which listeners are open.", joined(fixed))
 		}
-		if _, err := c.requirePlugins(exitSoftware); err != nil {
+		doomed := slices.DeleteFunc(switchable(), func(name string) bool {
+			needed := tuning.WithDependencies([]string{name})
+			return len(without(needed, names)) == len(needed)
+		})
+		return p.change(without(p.listed, doomed), doomed)
+	}),
+}, {
+	name: "set", args: "[plugin...]", flags: "offline online", needs: needsNoNode,
+	help: "Turn these protocols on, and the others off.",
+	run: func(c *call) error {
+		p, err := c.findPlugins(exitSoftware)
+		if err != nil {
 			return err
 		}
-		if c.on("all") || slices.Contains(c.rest, "rabbitmq_prometheus") {
-			c.warn("the metrics port opens only if the configuration sets prometheus.tcp.port, or the enabled_plugins file lists rabbitmq_prometheus")
-		}
-		return c.say("Plugin configuration unchanged: these features are built in.")
+		return p.change(c.rest, tuning.ProtocolPlugins())
 	},
 }, {
 	name: "is_enabled", args: "plugin...", flags: "offline online", needs: needsNoNode,
-	help: "Fail unless the broker runs, and has the features of these plugins.",
+	help: "Fail unless the broker runs, and has these plugins on.",
 	run: func(c *call) error {
 		c.values["online"] = fmt.Sprint(!c.on("offline"))
-		if _, err := c.requirePlugins(exitUnavailable); err != nil {
+		p, err := c.findPlugins(exitUnavailable)
+		if err != nil {
 			return err
 		}
-		if len(c.rest) == 1 {
+		switch off := without(c.rest, p.enabled()); {
+		case len(off) > 0:
+			return fail(exitUnavailable, "Error:\nNot enabled: %s. Enabled plugins and dependencies: %s", joined(off), joined(p.enabled()))
+		case len(c.rest) == 1:
 			return c.say("Plugin {plugin} is enabled")
 		}
 		return c.say("Plugins {plugin} are enabled")
 	},
 }}
 
-// requirePlugins fails with code if an argument is not built in. It reports whether the broker runs.
-func (c *call) requirePlugins(code int) (running bool, err error) {
-	has := tuning.BuiltInPlugins()
-	if missing := slices.DeleteFunc(slices.Clone(c.rest), func(name string) bool { return slices.Contains(has, name) }); len(missing) > 0 {
-		return false, fail(code, "Error:\nlepus does not have the features of %s. It has: %s", joined(missing), joined(has))
+// metricsPlugin is built in, but its being listed opens a port at the start.
+const metricsPlugin = "rabbitmq_prometheus"
+
+// switchable returns the plugins for which the file matters.
+func switchable() []string { return append(tuning.ProtocolPlugins(), metricsPlugin) }
+
+func allPlugins() []string {
+	return slices.Sorted(slices.Values(slices.Concat(tuning.BuiltInPlugins(), tuning.ProtocolPlugins())))
+}
+
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
+// plugins are what a verb finds.
+type plugins struct {
+	*call
+	Running []string `json:"enabled_plugins"` // nil unless the broker runs
+	File    string   `json:"enabled_plugins_file"`
+	listed  []string // in the file
+}
+
+// findPlugins fails with code if lepus lacks one that an argument names.
+func (c *call) findPlugins(code int) (p *plugins, err error) {
+	if missing := without(c.rest, allPlugins()); len(missing) > 0 {
+		return nil, fail(code, "Error:\nlepus does not have the features of %s. It has: %s", joined(missing), joined(allPlugins()))
 	}
+	running := c.on("online")
 	switch {
 	case c.on("online") && c.on("offline"):
-		return false, badArgument("Cannot set both online and offline")
+		return nil, badArgument("Cannot set both online and offline")
 	case c.on("online"):
-		return true, c.connect()
-	case c.on("offline"):
-		return false, nil
+		err = c.connect()
+	case !c.on("offline"):
+		running, err = c.up()
 	}
-	return c.up()
+	if p = (&plugins{call: c}); err == nil && running {
+		err = c.fetch("GET /nodes/{node}", p)
+	} else {
+		p.File = tuning.PluginsFile(tuning.ConfigDir())
+	}
+	if err == nil && p.File != "" {
+		p.listed, err = readPlugins(p.File)
+	}
+	return p, err
+}
+
+func readPlugins(path string) ([]string, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	list, err := erlang.Parse(text)
+	if names, ok := list.Atoms(); err == nil && ok {
+		return names, nil
+	}
+	return nil, fmt.Errorf("%s: %w", path, cmp.Or(err, errors.New("expected a list of names")))
+}
+
+func onPlugins(run func(p *plugins, names []string) error) func(*call) error {
+	return func(c *call) error {
+		if c.on("all") == (len(c.rest) > 0) {
+			return c.misuse("give either plugins or --all.")
+		}
+		p, err := c.findPlugins(exitSoftware)
+		if err != nil {
+			return err
+		} else if c.on("all") {
+			return run(p, allPlugins())
+		}
+		return run(p, c.rest)
+	}
+}
+
+func (p *plugins) enabled() []string {
+	if p.Running != nil {
+		return p.Running
+	}
+	return slices.Concat(tuning.BuiltInPlugins(), tuning.WithDependencies(p.listed))
+}
+
+// change makes the list another. It stops what that no longer needs, and also the doomed, which their
+// listeners' keys may have started. The broker comes first, so that a busy port does not end up in the file.
+func (p *plugins) change(listed, doomed []string) error {
+	listed = slices.Compact(slices.Sorted(slices.Values(listed)))
+	before, after := tuning.WithDependencies(p.listed), tuning.WithDependencies(listed)
+	var changes []string
+	for _, name := range switchable() {
+		was, wanted, runs := slices.Contains(before, name), slices.Contains(after, name), slices.Contains(p.Running, name)
+		route, news := "", map[bool]string{true: "Enabled ", false: "Disabled "}[wanted]+name
+		switch p.values["name"] = name; {
+		case p.Running == nil:
+		case name == metricsPlugin:
+			news += " from the next start on"
+		case wanted && !runs:
+			route = "PUT /nodes/{node}/plugins/{name}"
+		case !wanted && runs && (was || slices.Contains(doomed, name)):
+			route = "DELETE /nodes/{node}/plugins/{name}"
+		}
+		if route != "" {
+			if err := p.send(route, nil); err != nil {
+				return err
+			}
+		}
+		if route != "" || was != wanted {
+			changes = append(changes, news)
+		}
+	}
+	if err := p.save(listed); err != nil {
+		return err
+	} else if len(changes) == 0 {
+		return p.say("Plugin configuration unchanged.")
+	}
+	return p.say(strings.Join(changes, "\n"))
+}
+
+func (p *plugins) save(listed []string) error {
+	differing := slices.Concat(without(listed, p.listed), without(p.listed, listed))
+	switch {
+	case len(without(differing, switchable())) == len(differing):
+		return nil
+	case p.File == "":
+		p.warn("this broker reads no enabled_plugins file, so the change ends when it stops")
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(p.File), 0o755); err != nil {
+		return err
+	}
+	// It is written in place, since it is often a mount of its own.
+	return os.WriteFile(p.File, []byte("["+strings.Join(listed, ",")+"].\n"), 0o644)
 }
 
 func listPlugins(c *call) error {
@@ -84,21 +224,26 @@ func listPlugins(c *call) error {
 	if err != nil {
 		return badArgument("%v", err)
 	}
-	running, err := c.requirePlugins(exitSoftware)
+	p, err := c.findPlugins(exitSoftware)
 	if err != nil {
 		return err
 	}
-	names := slices.DeleteFunc(tuning.BuiltInPlugins(), func(name string) bool { return !pattern.MatchString(name) })
-	mark := map[bool]string{true: "*", false: " "}[running]
+	isOn := func(name string) bool { return slices.Contains(p.enabled(), name) }
+	runs := func(name string) bool { return slices.Contains(p.Running, name) }
+	names := slices.DeleteFunc(allPlugins(), func(name string) bool {
+		return !pattern.MatchString(name) || !isOn(name) && (c.on("enabled") || c.on("implicitly-enabled"))
+	})
 	lines := names
 	if !c.on("minimal") {
-		c.inform(" Configured: E = enabled, as all that is built in is\n | Status: * = running\n |/")
-		lines = each(names, func(name string) string { return fmt.Sprintf("[E%s] %-34s %s", mark, name, meta.RabbitMQVersion) })
+		c.inform(" Configured: E = enabled\n | Status: * = running\n |/")
+		lines = each(names, func(name string) string {
+			return fmt.Sprintf("[%1s%1s] %-34s %s", map[bool]string{true: "E"}[isOn(name)], map[bool]string{true: "*"}[runs(name)], name, meta.RabbitMQVersion)
+		})
 	}
 	c.answerWith(strings.Join(lines, "\n"), cli.Object{
-		"status": map[bool]string{true: "running", false: "node_down"}[running],
+		"status": map[bool]string{true: "running", false: "node_down"}[p.Running != nil],
 		"plugins": each(names, func(name string) cli.Object {
-			return cli.Object{"name": name, "enabled": "enabled", "running": running, "version": meta.RabbitMQVersion}
+			return cli.Object{"name": name, "enabled": map[bool]string{true: "enabled", false: "not_enabled"}[isOn(name)], "running": runs(name), "version": meta.RabbitMQVersion}
 		}),
 	})
 	return nil

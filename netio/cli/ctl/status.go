@@ -81,6 +81,9 @@ type listener struct {
 
 var purposes = map[string]string{
 	"amqp": "AMQP 0-9-1 and AMQP 1.0", "amqp/ssl": "AMQP 0-9-1 and AMQP 1.0 over TLS",
+	"mqtt": "MQTT", "mqtt/ssl": "MQTT over TLS", "stomp": "STOMP", "stomp/ssl": "STOMP over TLS",
+	"http/web-mqtt": "MQTT over WebSockets", "https/web-mqtt": "MQTT over WebSockets and TLS (HTTPS)",
+	"http/web-stomp": "STOMP over WebSockets", "https/web-stomp": "STOMP over WebSockets and TLS (HTTPS)",
 	"http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
 	"http/prometheus": "Prometheus exporter API over HTTP", "https/prometheus": "Prometheus exporter API over TLS (HTTPS)",
 }
