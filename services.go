@@ -74,10 +74,6 @@ func (b *Broker) startProtocol(name string) (_ loop.Protocol, err error) {
 
 // openService opens all the listeners of a service, or none.
 func (b *Broker) openService(s *service) error {
-	if protocols[s.Protocol] == nil {
-		b.log.Warn("lepus does not speak this protocol, so its ports stay closed", "protocol", s.Protocol)
-		return nil
-	}
 	protocol, err := b.startProtocol(s.Protocol)
 	if err != nil {
 		return err

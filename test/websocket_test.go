@@ -111,9 +111,6 @@ func TestWebSocketsNegotiateASubprotocol(t *testing.T) {
 		{"http/web-mqtt", "/ws", "chat", "400"},
 		{"http/web-mqtt", "/ws", "", "400"},
 	} {
-		if addresses[test.listener] == "" {
-			continue
-		}
 		w, status := upgrade(t, dialAddress(t, "tcp", addresses[test.listener]), test.path, nil, strings.Fields(test.offer)...)
 		got := fmt.Sprint(status)
 		if w != nil {

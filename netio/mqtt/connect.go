@@ -107,6 +107,9 @@ func (c *connection) logIn(p *mqtt.Connect) (err error) {
 			reason = mqtt.QuotaExceeded
 		}
 	}
+	if err == nil {
+		c.Session.Family = families[c.version]
+	}
 	if err == nil || errors.Is(err, front.ErrAsking) {
 		return err
 	}

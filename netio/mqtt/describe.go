@@ -13,6 +13,9 @@ import (
 // protocolNames are RabbitMQ's.
 var protocolNames = map[mqtt.Version]string{mqtt.V31: "MQTT 3-1", mqtt.V311: "MQTT 3-1-1", mqtt.V5: "MQTT 5-0"}
 
+// families are RabbitMQ's labels in the metrics.
+var families = map[mqtt.Version]string{mqtt.V31: "mqtt310", mqtt.V311: "mqtt311", mqtt.V5: "mqtt50"}
+
 // Describe implements [shard.Connection].
 func (c *connection) Describe() shard.ConnectionInfo {
 	c.publishing.outlet.Tally()
