@@ -19,6 +19,8 @@ var schemes = map[string]scheme{
 	"shm":    {connect: connectShared, drive: driveAMQP},
 	"http":   {port: 15672, connect: connectTCP, drive: driveHTTP},
 	"relay":  {port: 5670, connect: connectTCP, drive: driveRelay},
+	"mqtt":   {port: 1883, connect: connectTCP, drive: driveMQTT},
+	"mqtts":  {port: 8883, connect: connectTCP, drive: driveMQTT, secure: true},
 	"nats":   {port: 4222, connect: connectTCP, drive: driveNATS},
 }
 

@@ -206,5 +206,5 @@ func TestMQTTConnectionIsListedAndClosed(t *testing.T) {
 	_, channels := h.request(http.MethodGet, nil, "vhosts", h.vhost, "channels")
 	equal(t, "channels", strings.TrimSpace(channels), "[]")
 	h.delete("connections", url.PathEscape(conn["name"].(string)))
-	equal(t, "reason", d.ending(), 0x98)
+	equal(t, "reason", d.ending(), departure[int]{0x98, noReason}.want())
 }

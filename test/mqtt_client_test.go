@@ -129,7 +129,9 @@ func withoutCredentials(p *mqttConnect) { p.UsernameFlag, p.PasswordFlag = false
 func withWill(topic string, delay uint32) func(*mqttConnect) {
 	return func(p *mqttConnect) {
 		p.WillFlag, p.WillTopic, p.WillMessage, p.WillQOS = true, topic, []byte("gone"), 1
-		p.WillProperties = &mqttProperties{WillDelayInterval: &delay, User: []packets.User{{Key: "k", Value: "v"}}}
+		if p.WillProperties = (&mqttProperties{User: []packets.User{{Key: "k", Value: "v"}}}); delay > 0 {
+			p.WillProperties.WillDelayInterval = &delay
+		}
 	}
 }
 

@@ -2,6 +2,8 @@ package test
 
 import (
 	"fmt"
+	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"testing"
@@ -10,10 +12,13 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
+// awaitNoQueue asks over HTTP, since a passive declaration would renew the queue's lease.
 func (h *hub) awaitNoQueue(name string) {
 	h.t.Helper()
-	c := h.guest()
-	eventually(h.t, "there is "+name, func() bool { return c.hasQueue(name) }, false)
+	eventually(h.t, "the status of "+name, func() int {
+		status, _ := h.request(http.MethodGet, nil, "queues", h.vhost, url.PathEscape(name))
+		return status
+	}, http.StatusNotFound)
 }
 
 func TestMQTTSessionKeepsItsSubscriptionsUntilACleanStart(t *testing.T) {
