@@ -22,6 +22,7 @@ var schemes = map[string]scheme{
 	"mqtt":   {port: 1883, connect: connectTCP, drive: driveMQTT},
 	"mqtts":  {port: 8883, connect: connectTCP, drive: driveMQTT, secure: true},
 	"nats":   {port: 4222, connect: connectTCP, drive: driveNATS},
+	"stomp":  {port: 61613, connect: connectTCP, drive: driveSTOMP},
 }
 
 // A driver speaks one protocol for one run. Pacing, windows, timing and checking are the same for all.
