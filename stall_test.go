@@ -45,7 +45,7 @@ var stalls = []struct {
 	}},
 	{"mixed-ttl", func(_ *Broker, c *client) func() {
 		c.fill(4*million, func(p *wire091.Properties, i int) {
-			p.Set(wire091.Expiration, strconv.AppendInt(nil, int64(i)*7919%60_000, 10))
+			p.Set(wire091.Expiration, strconv.AppendInt(nil, int64(i)*7919%4000, 10))
 		})
 		return func() { <-time.After(300 * time.Millisecond) }
 	}},

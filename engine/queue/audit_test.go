@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/lepusmq/lepus/engine/ring"
 )
 
 // Audit counts afresh what the queue keeps running totals of, and reports those that differ.
@@ -30,10 +32,10 @@ func (q *Queue) Audit() (err error) {
 		if l == nil {
 			continue
 		}
-		resident := slices.Concat(l.returned, l.front.list(), l.back.list())
+		resident := slices.Concat(listOf(&l.returned.entries), l.front.list(), l.back.list())
 		waiting, bytes, bodies := sum(resident)
 		_, frontBytes, _ := sum(l.front.list())
-		held, bytesHeld, _ := sum(l.held.entries)
+		held, bytesHeld, _ := sum(listOf(&l.held.entries))
 		same("residentBytes", l.residentBytes, bytes+entryBytes*len(resident))
 		same("frontBytes", l.frontBytes, frontBytes)
 		same("the count of slots", l.held.count, held)
@@ -79,3 +81,10 @@ func (c *Core) Leftover() int { return c.residentBytes + c.heldBytes + c.pool.Le
 
 // Core returns the core that the queue is on.
 func (q *Queue) Core() *Core { return q.core }
+
+func listOf(d *ring.Deque[Entry]) (list []Entry) {
+	for i := range d.Len() {
+		list = append(list, *d.At(i))
+	}
+	return list
+}

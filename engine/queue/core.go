@@ -138,10 +138,10 @@ func (c *Core) release(e *Entry) { c.host.Release(e.Message, int(e.Home)) }
 // garbage is entries that are purged, and not yet released.
 type garbage struct {
 	run   ring.Blocks[Entry]
-	loose []Entry
+	loose ring.Deque[Entry]
 }
 
-func (g *garbage) isEmpty() bool { return g.run.Len()+len(g.loose) == 0 }
+func (g *garbage) isEmpty() bool { return g.run.Len()+g.loose.Len() == 0 }
 
 func (c *Core) collectGarbage() {
 	for range discardsInTurn {
@@ -149,9 +149,9 @@ func (c *Core) collectGarbage() {
 			return
 		}
 		g := c.garbage.At(0)
-		if len(g.loose) > 0 {
-			c.release(&g.loose[0])
-			g.loose = g.loose[1:]
+		if g.loose.Len() > 0 {
+			c.release(g.loose.At(0))
+			g.loose.Pop()
 		} else if e := g.run.Pop(&c.pool); e.Message != 0 {
 			c.release(&e)
 		}

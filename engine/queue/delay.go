@@ -124,7 +124,7 @@ func (q *Queue) stepDelay() (spent int) {
 			break
 		}
 		l, slot := d.imminent.take()
-		fired += int(l.held.entries[slot].Size)
+		fired += int(l.held.at(slot).Size)
 		q.post(l, slot, Due)
 	}
 	if first != nil && first.due > now {

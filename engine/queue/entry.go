@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"container/heap"
 	"unsafe"
 
 	"github.com/lepusmq/lepus/engine/message"
@@ -68,8 +67,12 @@ func (e *Entry) set(from *Entry) {
 
 func (e *Entry) isLogged() bool { return e.Flags&Persistent != 0 }
 
-// chunkEntries share one note of their earliest time.
-const chunkEntries = 128
+const (
+	// chunkEntries share one note of their earliest time.
+	chunkEntries = 128
+	// chunkCost is the work of looking through them, in bytes moved.
+	chunkCost = 512
+)
 
 // A run is entries in order of their numbers. One that has expired out of turn
 // stays as a hole, with no message, until those before it have gone; the first
@@ -113,13 +116,17 @@ func (r *run) skipHoles(pool *ring.Pool[Entry]) (n int) {
 
 // sweep offers take the entries that are due, in order, until it declines one, and
 // leaves holes for those taken. It returns no later than the earliest time left.
-// The entries from orderedSeq on are in order of time too.
-func (r *run) sweep(now int64, orderedSeq uint64, take func(*Entry) bool) (next int64) {
+// The entries from orderedSeq on are in order of time too. It adds its work to
+// spent, and stops when that is a turn's.
+func (r *run) sweep(now int64, orderedSeq uint64, spent *int, take func(*Entry) bool) (next int64) {
 	next = store.Never
 	for i := range r.dues.Len() {
 		m := r.dues.At(i)
 		start := int(max(m.chunk*chunkEntries, r.first) - r.first)
 		if m.due <= now {
+			if *spent += chunkCost; *spent >= queueTurnBytes {
+				return now
+			}
 			due := int64(store.Never)
 			end := min(int((m.chunk+1)*chunkEntries-r.first), r.len())
 			for at := start; at < end; at++ {
@@ -141,58 +148,4 @@ func (r *run) sweep(now int64, orderedSeq uint64, take func(*Entry) bool) (next 
 		}
 	}
 	return next
-}
-
-// keptEntries is the most that an empty table of entries holds on to.
-const keptEntries = 1 << 14
-
-// bySeq is a heap with the oldest entry first.
-type bySeq []Entry
-
-func (b *bySeq) Len() int           { return len(*b) }
-func (b *bySeq) Less(i, j int) bool { return (*b)[i].seq < (*b)[j].seq }
-func (b *bySeq) Swap(i, j int)      { (*b)[i], (*b)[j] = (*b)[j], (*b)[i] }
-
-// Push and Pop only resize: an entry passed as an interface would be allocated.
-func (b *bySeq) Push(any) {}
-func (b *bySeq) Pop() any { *b = (*b)[:len(*b)-1]; return nil }
-
-func (b *bySeq) add(e *Entry) {
-	*b = append(*b, *e)
-	heap.Push(b, nil)
-}
-
-func (b *bySeq) take(i int) Entry {
-	e := (*b)[i]
-	if heap.Remove(b, i); len(*b) == 0 && cap(*b) > keptEntries {
-		*b = nil
-	}
-	return e
-}
-
-// slots holds the entries that have left a lane and are not settled. A vacant
-// slot has no message, and its seq is the next vacant slot.
-type slots struct {
-	entries []Entry
-	vacant  uint32 // len(entries) if there is none
-	count   int
-}
-
-func (s *slots) hold(e *Entry) (slot uint32) {
-	if slot = s.vacant; int(slot) == len(s.entries) {
-		s.entries = append(s.entries, Entry{seq: uint64(slot + 1)})
-	}
-	held := &s.entries[slot]
-	s.vacant = uint32(held.seq)
-	held.set(e)
-	s.count++
-	return slot
-}
-
-func (s *slots) release(slot uint32) {
-	e := &s.entries[slot]
-	e.Message, e.seq, s.vacant = 0, uint64(s.vacant), slot
-	if s.count--; s.count == 0 && len(s.entries) > keptEntries {
-		*s = slots{}
-	}
 }

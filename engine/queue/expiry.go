@@ -42,7 +42,7 @@ func (q *Queue) expire() (spent int) {
 	now, next := q.core.clock.Now(), int64(store.Never)
 	for _, l := range slices.Backward(q.lanes) {
 		if l != nil && l.count > 0 {
-			next = min(next, l.expire(now, func(e *Entry) bool {
+			next = min(next, l.expire(now, &spent, func(e *Entry) bool {
 				if spent >= queueTurnBytes || q.lettersFull() {
 					return false
 				}
@@ -61,15 +61,15 @@ func (q *Queue) expire() (spent int) {
 
 // expire offers take the lane's entries that are due, oldest first, and returns
 // no later than the earliest time left.
-func (l *lane) expire(now int64, take func(*Entry) bool) (next int64) {
+func (l *lane) expire(now int64, spent *int, take func(*Entry) bool) (next int64) {
 	if l.returnedDue <= now {
 		l.expireReturned(now, take)
 	}
-	if next = min(l.returnedDue, l.sweep(&l.front, now, take)); l.paged > 0 && l.damage == nil {
+	if next = min(l.returnedDue, l.sweep(&l.front, now, spent, take)); l.paged > 0 && l.damage == nil {
 		next = min(next, l.pagedDue)
 	}
 	if next > now {
-		return min(next, l.sweep(&l.back, now, take))
+		return min(next, l.sweep(&l.back, now, spent, take))
 	}
 	// In a large backlog something may always be due, so consumers get every other load.
 	yields := l.sweptLast && l.front.len() == 0 && l.queue.isWanted() && l.queue.nextLane() == l
@@ -82,9 +82,9 @@ func (l *lane) expire(now int64, take func(*Entry) bool) (next int64) {
 	return next
 }
 
-func (l *lane) sweep(r *run, now int64, take func(*Entry) bool) (next int64) {
+func (l *lane) sweep(r *run, now int64, spent *int, take func(*Entry) bool) (next int64) {
 	freed := 0
-	next = r.sweep(now, l.orderedSeq, func(e *Entry) bool {
+	next = r.sweep(now, l.orderedSeq, spent, func(e *Entry) bool {
 		taken := take(e)
 		if taken {
 			freed += int(e.Size)
@@ -100,20 +100,20 @@ func (l *lane) sweep(r *run, now int64, take func(*Entry) bool) (next int64) {
 
 // expireReturned looks beyond the oldest only if a newer one may be due first.
 func (l *lane) expireReturned(now int64, take func(*Entry) bool) {
-	for len(l.returned) > 0 && l.returned[0].time <= now {
-		if !take(&l.returned[0]) {
+	for l.returned.Len() > 0 && l.returned.at(0).time <= now {
+		if !take(l.returned.at(0)) {
 			return
 		}
-		l.unload(&l.returned[0])
+		l.unload(l.returned.at(0))
 	}
-	if l.returnedDue = store.Never; len(l.returned) > 0 && l.returned[0].seq >= l.orderedSeq {
-		l.returnedDue = l.returned[0].time
+	if l.returnedDue = store.Never; l.returned.Len() > 0 && l.returned.at(0).seq >= l.orderedSeq {
+		l.returnedDue = l.returned.at(0).time
 		return
 	}
 	// Removing one may move an entry not yet seen into its place, but never beyond it.
 	var due []Entry
-	for i := len(l.returned) - 1; i >= 0; i = min(i, len(l.returned)-1) {
-		if t := l.returned[i].time; t <= now && len(due) < discardsInTurn {
+	for i := l.returned.Len() - 1; i >= 0; i = min(i, l.returned.Len()-1) {
+		if t := l.returned.at(i).time; t <= now && len(due) < discardsInTurn {
 			due = append(due, l.returned.take(i))
 		} else {
 			l.returnedDue, i = min(l.returnedDue, t), i-1

@@ -1,12 +1,6 @@
 package queue
 
-import (
-	"cmp"
-	"slices"
-
-	"github.com/lepusmq/lepus/engine/message"
-	"github.com/lepusmq/lepus/engine/store"
-)
+import "cmp"
 
 // Counters count what has happened in a queue since it was opened.
 type Counters struct {
@@ -58,83 +52,4 @@ func (q *Queue) Configure(config Config) {
 		q.Renew()
 	}
 	q.wakeBy(q.core.clock.Now())
-}
-
-// Peek shows see the waiting messages from a position on, until it returns false
-// or a run of them ends, and then calls done with how many it showed. A message
-// is valid only during the call. None are shown only beyond the end of the queue.
-func (q *Queue) Peek(position int, see func(m message.Ref, redelivered bool) bool, done func(shown int, err error)) {
-	for _, l := range slices.Backward(q.lanes) {
-		switch {
-		case l == nil || l.isAside:
-		case position >= l.count:
-			position -= l.count
-		default:
-			l.peek(position, peekRetries, see, done)
-			return
-		}
-	}
-	done(0, nil)
-}
-
-// peekRetries is how often a peek starts again because read-ahead has moved the
-// place that it counted from. Only a queue that is being consumed outlasts them.
-const peekRetries = 8
-
-func (l *lane) peek(position, retries int, see func(message.Ref, bool) bool, done func(int, error)) {
-	shown := 0
-	show := func(e *Entry) bool {
-		shown++
-		return see(e.Message, e.seq < l.deliveredSeq && l.queue.Kind != Stream)
-	}
-	older := slices.Clone(l.returned)
-	for i := range l.front.len() {
-		if e := l.front.entries.At(i); e.Message != 0 {
-			older = append(older, *e)
-		}
-	}
-	load, onDisk := &store.Load{Lane: l.id, Kind: store.LoadPeek, From: uint64(position - len(older))}, l.paged
-	if s := l.queue.stream; s != nil {
-		load.Kind, load.From, load.Bytes, onDisk = store.LoadCopies, s.firstSeq+uint64(position), 1, l.count-l.back.len()
-	}
-	switch {
-	case position < len(older):
-		slices.SortFunc(older, func(a, b Entry) int { return cmp.Compare(a.seq, b.seq) })
-		for i := position; i < len(older) && show(&older[i]); {
-			i++
-		}
-	case position < len(older)+onDisk:
-		c, overtaken := l.queue.core, l.loading
-		c.load(load, func() bool { return true }, func() {
-			if overtaken && retries > 0 && !l.queue.closed {
-				load.Items.Free()
-				l.peek(position, retries-1, see, done)
-				return
-			}
-			var item store.Item
-			for more := true; more && load.Err == nil && load.Items.Next(&item); {
-				var e Entry
-				if e, load.Err = c.entryOf(&item); load.Err == nil {
-					more = show(&e)
-					c.release(&e)
-				}
-			}
-			load.Items.Free()
-			done(shown, load.Err)
-		})
-		return
-	default:
-		skip, i := position-len(older)-onDisk, 0
-		if l.back.dues.Len() == 0 { // then it has no holes
-			skip, i = 0, skip
-		}
-		for ; i < l.back.len(); i++ {
-			if e := l.back.entries.At(i); e.Message == 0 {
-				continue
-			} else if skip--; skip < 0 && !show(e) {
-				break
-			}
-		}
-	}
-	done(shown, nil)
 }

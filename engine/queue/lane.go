@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"slices"
-
 	"github.com/lepusmq/lepus/engine/store"
 )
 
@@ -41,6 +39,7 @@ type lane struct {
 	evictedDue    int64 // as pagedDue, of those paged out since the last load was asked for
 	sweptLast     bool  // the last load was for what is due
 	loading       bool
+	peeks         int32  // that wait for the store
 	purges        uint32 // tells a load that was overtaken by a purge
 	damage        error
 
@@ -129,8 +128,8 @@ func (l *lane) head() *Entry {
 	case l.paged == 0 && l.back.len() > 0:
 		e = l.back.entries.At(0)
 	}
-	if len(l.returned) > 0 && (e == nil && (l.paged == 0 || l.returned[0].seq < l.pagedSeq) || e != nil && l.returned[0].seq < e.seq) {
-		e = &l.returned[0]
+	if l.returned.Len() > 0 && (e == nil && (l.paged == 0 || l.returned.at(0).seq < l.pagedSeq) || e != nil && l.returned.at(0).seq < e.seq) {
+		e = l.returned.at(0)
 	}
 	if l.paged > 0 {
 		l.readAhead()
@@ -150,7 +149,7 @@ func (l *lane) pop(head *Entry) Entry {
 func (l *lane) unload(e *Entry) {
 	size := int(e.Size)
 	switch {
-	case len(l.returned) > 0 && e == &l.returned[0]:
+	case l.returned.Len() > 0 && e == l.returned.at(0):
 		l.returned.take(0)
 		size += entryBytes
 	case l.front.len() > 0 && e == l.front.entries.At(0):
@@ -175,8 +174,7 @@ func (l *lane) hold(e *Entry) (slot uint32) {
 
 // unhold vacates a slot, and gives what it held to e.
 func (l *lane) unhold(slot uint32, e *Entry) {
-	e.set(&l.held.entries[slot])
-	l.held.release(slot)
+	l.held.release(slot, e)
 	l.queue.heldCount--
 	l.queue.heldBodyBytes -= int64(e.BodySize)
 	l.queue.heldBytes -= int(e.Size)
@@ -258,36 +256,4 @@ func (l *lane) setReturns(seq, count uint64) {
 		delete(l.returns, seq)
 	}
 	l.queue.core.disk.LogReturns(l.id, seq, count)
-}
-
-// purge drops the waiting messages, in a time that does not depend on how many are paged out or in line.
-func (l *lane) purge() {
-	q, c := l.queue, l.queue.core
-	var kept []uint64
-	for i := range l.held.entries {
-		if e := &l.held.entries[i]; e.Message != 0 && !q.closed {
-			kept = append(kept, e.seq)
-		}
-	}
-	slices.Sort(kept)
-	for seq := range l.returns {
-		if _, held := slices.BinarySearch(kept, seq); !held {
-			l.setReturns(seq, 0)
-		}
-	}
-	if q.Durable && !q.closed {
-		c.disk.LogPurge(l.id, l.nextSeq, kept)
-	}
-	if l.spilledSeq > 0 {
-		c.disk.Purge(l.id, l.nextSeq, kept)
-	}
-	for _, g := range []garbage{{l.front.entries, l.returned}, {run: l.back.entries}} {
-		if !g.isEmpty() {
-			c.garbage.Push(g)
-		}
-	}
-	l.addResident(-l.residentBytes)
-	l.returned, l.front, l.back, l.frontBytes = nil, run{}, run{}, 0
-	l.count, l.paged, l.pagedDue, l.damage = 0, 0, store.Never, nil
-	l.purges++
 }

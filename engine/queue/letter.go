@@ -63,7 +63,7 @@ func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
 
 // post makes a letter of a held entry.
 func (q *Queue) post(l *lane, slot uint32, reason Reason) {
-	e := &l.held.entries[slot]
+	e := l.held.at(slot)
 	q.letterCount++
 	q.letterBytes += int(e.Size)
 	q.core.letters.Push(Letter{q, e.Message, int(e.Size), reason, e.isLogged(), l, slot})

@@ -34,7 +34,7 @@ func (q *Queue) Drain(c *Consumer) bool {
 func (q *Queue) Held(slot uint32) message.Ref { return q.held(slot).Message }
 
 func (q *Queue) held(slot uint32) *Entry {
-	return &q.lanes[slot>>slotBits].held.entries[slot&(1<<slotBits-1)]
+	return q.lanes[slot>>slotBits].held.at(slot & (1<<slotBits - 1))
 }
 
 // Replace gives a delivery of a quorum queue another message with the same body, and

@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"cmp"
-	"slices"
 	"sort"
 
 	"github.com/lepusmq/lepus/engine/store"
@@ -17,9 +15,9 @@ const (
 	readAheadBytes = 512 << 10
 	loadsAtOnce    = 8
 	// strayWindow bounds the held and returned entries that one spill has to sort.
-	strayWindow = 1 << 12
+	strayWindow = 1 << 11
 	// strayCost is the work of looking at one of them, in bytes spilled.
-	strayCost = 2
+	strayCost = 64
 )
 
 // Memory is one core's share of the memory for messages.
@@ -92,8 +90,9 @@ func (c *Core) rotate() {
 // them, up to a number, and returns about how much work that was, in bytes.
 func (l *lane) spill(end uint64) (bytes int) {
 	items := store.NewItems()
-	strays, end := l.strays(end)
-	back := l.back.entries
+	w := l.strays(end)
+	strays, end := w.sorted(), w.end
+	back := &l.back.entries
 	i := sort.Search(back.Len(), func(i int) bool { return back.At(i).seq >= l.spilledSeq })
 	for {
 		var e *Entry
@@ -118,31 +117,19 @@ func (l *lane) spill(end uint64) (bytes int) {
 	} else {
 		items.Free()
 	}
-	return bytes + strayCost*(len(l.held.entries)+len(l.returned))
+	return bytes + strayCost*w.looks
 }
 
-// strays returns in order the first held and returned entries that are not
-// spilled, and a number, at most end, below which that is all of them.
-func (l *lane) strays(end uint64) ([]*Entry, uint64) {
+// strays returns a window on the first held and returned entries that are not spilled.
+func (l *lane) strays(end uint64) *window {
+	w := &window{from: l.spilledSeq, end: end, most: strayWindow}
 	if l.queue.Kind == Stream || l.heldSeq <= l.spilledSeq {
-		return nil, end // what a stream holds are copies
+		l.held.index = nil
+		return w // what a stream holds are copies
 	}
-	each := func(visit func(*Entry)) {
-		for _, entries := range [][]Entry{l.held.entries, l.returned} {
-			for i := range entries {
-				if e := &entries[i]; e.Message != 0 && e.seq >= l.spilledSeq && e.seq < end {
-					visit(e)
-				}
-			}
-		}
-	}
-	first := end
-	each(func(e *Entry) { first = min(first, e.seq) })
-	end = min(end, first+strayWindow)
-	var strays []*Entry
-	each(func(e *Entry) { strays = append(strays, e) })
-	slices.SortFunc(strays, func(a, b *Entry) int { return cmp.Compare(a.seq, b.seq) })
-	return strays, end
+	l.held.between(w, l.heldSeq)
+	l.returned.between(w)
+	return w
 }
 
 // pageOut frees some of the lane's memory, unless it has no more than keepBytes,
@@ -177,18 +164,18 @@ func (l *lane) pageOut(keepBytes int) (bytes int) {
 		}
 		return bytes
 	}
-	// A load under way counts on the front being older than all that is paged out.
-	if l.loading {
+	// A load under way counts on the front being older than all that is paged out, and a peek on finding it.
+	if l.loading || l.peeks > 0 {
 		return 0
 	}
 	for l.front.len() > 0 {
 		evict(l.front.entries.At(0))
 	}
-	for len(l.returned) > 0 && bytes < spillBytes {
-		if l.returned[0].seq >= l.spilledSeq {
+	for l.returned.Len() > 0 && bytes < spillBytes {
+		if l.returned.at(0).seq >= l.spilledSeq {
 			return bytes + l.spill(l.nextSeq)
 		}
-		evict(&l.returned[0])
+		evict(l.returned.at(0))
 	}
 	return bytes
 }

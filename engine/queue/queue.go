@@ -225,7 +225,9 @@ func (q *Queue) dispatch() (spent int) {
 			}
 			break
 		}
-		spent += int(head.Size)
+		if spent += int(head.Size); l.returned.isCostly() {
+			spent += queueTurnBytes / 8
+		}
 		switch expired := head.time <= q.core.clock.Now(); {
 		case (trim || expired) && q.lettersFull():
 			return spent

@@ -45,8 +45,39 @@ func TestDequeIsFirstInFirstOut(t *testing.T) {
 	})
 }
 
+func TestLargeDequeGrowsAPageAtATimeWhereverItsHeadIs(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var d Deque[int]
+		oldest, next := 0, 0
+		for _, n := range rapid.SliceOfN(rapid.IntRange(-pageSlots, 2*pageSlots), 4, 8).Draw(t, "pushes") {
+			for i := 0; i < n; i, next = i+1, next+1 {
+				before := d.size
+				if slot := d.Extend(); *slot != 0 || d.size-before > pageSlots {
+					t.Fatalf("a new slot has %d, and came with %d others", *slot, d.size-before)
+				}
+				*d.At(d.Len() - 1) = next
+			}
+			for i := 0; i < -n && next-oldest >= 2; i++ {
+				if got := d.Pop(); got != oldest {
+					t.Fatalf("popped %d, want %d", got, oldest)
+				}
+				if oldest++; i%7 == 0 {
+					if next--; d.PopNewest() != next {
+						t.Fatalf("the newest is not %d", next)
+					}
+				}
+			}
+			for i := range next - oldest {
+				if *d.At(i) != oldest+i {
+					t.Fatalf("item %d is %d, want %d", i, *d.At(i), oldest+i)
+				}
+			}
+		}
+	})
+}
+
 func TestEmptiedDequeKeepsNoItemAndFewSlots(t *testing.T) {
-	for items, wantSlots := range map[int]int{keptSlots: keptSlots, keptSlots + 1: 0} {
+	for items, wantSlots := range map[int]int{pageSlots: pageSlots, pageSlots + 1: 0} {
 		var d Deque[*int]
 		for range items {
 			d.Push(new(int))
@@ -54,10 +85,10 @@ func TestEmptiedDequeKeepsNoItemAndFewSlots(t *testing.T) {
 		for range items {
 			d.Pop()
 		}
-		if len(d.slots) != wantSlots {
-			t.Errorf("after %d items it keeps %d slots, want %d", items, len(d.slots), wantSlots)
+		if len(d.first) != wantSlots {
+			t.Errorf("after %d items it keeps %d slots, want %d", items, len(d.first), wantSlots)
 		}
-		for _, item := range d.slots {
+		for _, item := range d.first {
 			if item != nil {
 				t.Fatal("a popped item is still held")
 			}

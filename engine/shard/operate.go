@@ -142,17 +142,15 @@ func (c *copies) add(m message.Ref, redelivered bool, left int) {
 // at bodyBytes, and changes nothing. A queue that is in use moves under it.
 func (g *Group) Peek(q *meta.Queue, position, count, bodyBytes int) ([]Copy, error) {
 	c := &copies{bodyBytes: bodyBytes}
-	for more := true; more && len(c.list) < count && c.bytes < mostCopiedBytes; {
+	at := queue.Bookmark{Skip: position}
+	for !at.AtEnd && len(c.list) < count && c.bytes < mostCopiedBytes {
 		before := c.bytes
 		if err := g.await(q.Shard, func(done func(error)) {
 			q.Contents.Open(g.shards[q.Shard].queues)
-			q.Contents.Peek(position+len(c.list), func(m message.Ref, redelivered bool) bool {
+			q.Contents.Peek(&at, func(m message.Ref, redelivered bool) bool {
 				c.add(m, redelivered, 0)
 				return len(c.list) < count && c.bytes-before < bytesInTask
-			}, func(shown int, err error) {
-				more = shown > 0
-				done(failure(err))
-			})
+			}, func(err error) { done(failure(err)) })
 		}); err != nil {
 			return nil, err
 		}

@@ -39,9 +39,10 @@ type Load struct {
 	// Kind says which items are wanted.
 	Kind LoadKind
 	// Bytes is about how much is wanted. Blocks come whole.
-	Bytes int
-	From  uint64
-	Time  int64
+	Bytes     int
+	From      uint64
+	Time      int64
+	End, Skip uint64
 
 	// Items are in order, and the receiver frees them.
 	Items *Items
@@ -61,7 +62,8 @@ const (
 	LoadDue
 	// LoadCopies reads, and leaves as they are, the first items from both From and Time on.
 	LoadCopies
-	// LoadPeek reads, and leaves as they are, items that are paged out, after the first From of them.
+	// LoadPeek reads, and leaves as they are, items that are paged out, from From up to
+	// End. It first passes over Skip of them, and leaves there how many it could not.
 	LoadPeek
 )
 

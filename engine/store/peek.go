@@ -2,15 +2,19 @@ package store
 
 import "cmp"
 
-// peek reads one block: the one with the paged item that load.From others precede.
+// peek reads the rest of one block: the one with the first item that the load asks for.
 func (l *backlog) peek(r *segmentReader, load *Load) error {
-	skip := load.From
-	for _, g := range l.segments {
-		if count := g.paged.GetCardinality(); skip >= count {
-			skip -= count
+	for _, g := range l.from(load.From) {
+		if g.firstSeq >= load.End {
+			break
+		}
+		from, end := g.span(load.From, load.End)
+		if count := g.paged.CardinalityInRange(from, end); load.Skip >= count {
+			load.Skip -= count
 			continue
 		}
-		first, _ := g.paged.Select(uint32(skip))
+		first, _ := g.paged.Select(uint32(g.paged.CardinalityInRange(0, from) + load.Skip))
+		load.Skip = 0
 		blocks, err := r.index(g)
 		i := blockAt(blocks, g.firstSeq+uint64(first))
 		if i == len(blocks) {
