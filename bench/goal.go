@@ -66,7 +66,7 @@ func (r *Report) goalLines() (lines [][]string) {
 			continue
 		}
 		value, measured := r.median(g.Workload, 0, g.Figure)
-		own, against, ratio, unit := number(value, ""), "", "", ""
+		own, against, ratio, unit := row.text(row.figure(m), 0), "", "", ""
 		if g.Other != "" {
 			broker := slices.IndexFunc(r.Brokers, func(label string) bool { return strings.EqualFold(label, g.Other) })
 			other, _ := r.median(g.OtherWorkload, broker, g.Figure)

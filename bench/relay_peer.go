@@ -25,12 +25,6 @@ type relayConsumer struct {
 	start uint64 // of its basic.deliver, up to the delivery tag
 }
 
-func (e *relayExchange) unsubscribe(p *peer) {
-	for _, q := range p.queues {
-		q.consumers = slices.DeleteFunc(q.consumers, func(c relayConsumer) bool { return c.peer == p })
-	}
-}
-
 // A peer is the relay's side of a connection.
 type peer struct {
 	amqpConn
@@ -47,6 +41,12 @@ type peer struct {
 }
 
 var errNotTheGenerator = errors.New("the relay serves only the load generator")
+
+func (p *peer) unsubscribe() {
+	for _, q := range p.queues {
+		q.consumers = slices.DeleteFunc(q.consumers, func(c relayConsumer) bool { return c.peer == p })
+	}
+}
 
 func (p *peer) markDue() {
 	if !p.isDue {

@@ -68,12 +68,20 @@ func (row Row) columns(f figure) (columns []string, measured bool) {
 	values := make([]float64, len(row.Cells))
 	for i := range values {
 		values[i] = f.value(i)
-		columns = append(columns, number(values[i], ""))
+		columns = append(columns, row.text(f, i))
 	}
 	for _, other := range values[1:] {
 		columns = append(columns, number(values[0]/other, "×"))
 	}
-	return columns, slices.Max(values) > 0
+	return columns, slices.ContainsFunc(columns, func(text string) bool { return text != "-" })
+}
+
+// text shows one broker's figure. Only at rest is 0 a measurement, and not the lack of one.
+func (row Row) text(f figure, broker int) string {
+	if row.Workload.Kind == Idle && row.Cells[broker].Median != nil && f.value(broker) <= 0 {
+		return "0"
+	}
+	return number(f.value(broker), "")
 }
 
 func (c Cell) remark(w Workload) (mark, note string) {

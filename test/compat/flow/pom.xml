@@ -7,7 +7,7 @@
     <dependency>
       <groupId>com.rabbitmq</groupId>
       <artifactId>perf-test</artifactId>
-      <version>2.23.0</version>
+      <version>2.22.1</version>
     </dependency>
   </dependencies>
   <build>
