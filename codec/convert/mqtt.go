@@ -35,6 +35,9 @@ type MQTTMessage struct {
 	Properties mqtt.Properties
 }
 
+// Deadline returns when it expires, if it does, in Unix milliseconds.
+func (m *MQTTMessage) Deadline() int64 { return m.Since + int64(m.Expiry)*1000 }
+
 // The flags, after two bits of QoS.
 const (
 	mqttRetain = 4 << iota

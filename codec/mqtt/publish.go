@@ -65,6 +65,9 @@ const MaxAckSize = 5
 
 // ReadAck reads the body of a PUBACK, PUBREC, PUBREL or PUBCOMP.
 func ReadAck(v Version, body []byte) (id uint16, reason Reason, err error) {
+	if len(body) == 2 && be.Uint16(body) != 0 {
+		return be.Uint16(body), Success, nil
+	}
 	r := reader{rest: body}
 	id = r.id()
 	reason, _ = r.outcome(v, inAnswer)

@@ -27,6 +27,9 @@ var byteKinds = func() (kinds [256]uint8) {
 }()
 
 func kindsIn[S []byte | string](s S) (kinds uint8) {
+	for ; len(s) >= 4; s = s[4:] {
+		kinds |= byteKinds[s[0]] | byteKinds[s[1]] | byteKinds[s[2]] | byteKinds[s[3]]
+	}
 	for i := range len(s) {
 		kinds |= byteKinds[s[i]]
 	}

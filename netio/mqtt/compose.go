@@ -29,6 +29,13 @@ func (st *station) readProperties(native *convert.MQTTMessage, ps mqtt.Propertie
 	native.Properties = st.passed
 }
 
+// A composition is what a loop last made a message of and, if a client published that, where it went.
+type composition struct {
+	route, properties []byte
+	traits            message.Traits
+	queues            []*meta.Queue
+}
+
 // compose returns a message whose body the caller must fill, and leaves its whole routing key in st.key.
 func (st *station) compose(native *convert.MQTTMessage, topic []byte, payloadSize int) (message.Ref, error) {
 	st.key = st.keys.AppendKey(st.key[:0], topic)
@@ -39,11 +46,15 @@ func (st *station) compose(native *convert.MQTTMessage, topic []byte, payloadSiz
 	if native.QoS == 2 {
 		native.Nonce = rand.Uint64() | 1
 	}
-	st.route = append(append(append(append(st.route[:0], byte(len(st.exchange))), st.exchange...), byte(len(key))), key...)
-	m, err := st.shard.NewMessage(st.route, st.in.FromMQTT(native), payloadSize)
+	last := &st.composed
+	last.route = append(append(append(append(last.route[:0], byte(len(st.exchange))), st.exchange...), byte(len(key))), key...)
+	last.properties, last.traits = st.in.FromMQTT(native), message.Traits{Persistent: native.QoS > 0, HasTTL: native.Expires}
+	if native.Expires {
+		last.traits.TTL = max(native.Deadline()-st.shard.Now()/int64(time.Millisecond), 0)
+	}
+	m, err := st.shard.NewMessage(last.route, last.properties, payloadSize)
 	if err == nil {
-		ttl := max(native.Since+int64(native.Expiry)*1000-st.shard.Now()/int64(time.Millisecond), 0)
-		m.SetTraits(message.Traits{Persistent: native.QoS > 0, HasTTL: native.Expires, TTL: ttl})
+		m.SetTraits(last.traits)
 	}
 	return m, err
 }

@@ -114,7 +114,7 @@ func (c *connection) packet(b []byte) (used int, err error) {
 	case size > c.mostPacketBytes:
 		return 0, mqtt.Errorf(mqtt.PacketTooLarge, "%s of %d bytes is larger than %d", h.Type, size, c.mostPacketBytes)
 	case h.Type == mqtt.TypePublish:
-		return c.publish(h, b[:min(size, len(b))])
+		return c.publish(h, b)
 	case size > mostHeadBytes:
 		return 0, mqtt.Errorf(mqtt.PacketTooLarge, "%s of %d bytes is larger than %d", h.Type, size, mostHeadBytes)
 	case len(b) < size:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/mqtt"
+	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/netio/front"
@@ -43,6 +44,9 @@ type shipment struct {
 	native convert.MQTTMessage
 	// wanted is false if the queue's bindings have let through more than the filters do.
 	wanted bool
+	// It serves for the next delivery too, if that has this source, route and properties.
+	from              *source
+	route, properties []byte
 }
 
 // Deliver implements [shard.Receiver].
@@ -63,10 +67,18 @@ func (s *source) Deliver(deliveries []queue.Delivery) {
 
 // prepare works out how a message goes to the client.
 func (s *source) prepare(sh *shipment, d *queue.Delivery) {
-	c, m, native := s.c, d.Message, &sh.native
-	c.out.ToMQTT(native, m.Properties())
+	route, properties, _ := d.Message.Parts()
+	if sh.from != s || string(route) != string(sh.route) || string(properties) != string(sh.properties) {
+		sh.from, sh.route, sh.properties = s, route, properties
+		s.prepareAnew(sh, d.Message)
+	}
+}
+
+func (s *source) prepareAnew(sh *shipment, m message.Ref) {
+	c, native := s.c, &sh.native
+	c.out.ToMQTT(native, sh.properties)
 	sh.Topic, sh.Properties, sh.QoS = c.topicOf(&c.topic, m, native), native.Properties, min(native.QoS, s.qos)
-	sh.Retain, sh.Dup, sh.wanted = native.Replayed, false, true
+	sh.Retain, sh.wanted = native.Replayed, true
 	if native.Expires {
 		waited := (c.Shard.Now()/int64(time.Millisecond) - native.Since) / 1000
 		sh.addNumber(c, mqtt.MessageExpiry, uint32(max(int64(native.Expiry)-max(waited, 0), 0)))
@@ -113,11 +125,10 @@ func (c *connection) write(sh *shipment, d *queue.Delivery) bool {
 	if out.mostAliases > 0 && size+aliasBytes <= out.mostPacketBytes {
 		c.alias(sh)
 	}
-	if sh.QoS == 0 {
+	if sh.Dup = sh.QoS > 0 && d.Flags&queue.Redelivered != 0; sh.QoS == 0 {
 		c.traffic.DeliveredNoAck++
-	} else if c.traffic.Delivered++; d.Flags&queue.Redelivered != 0 {
+	} else if c.traffic.Delivered++; sh.Dup {
 		c.traffic.Redelivered++
-		sh.Dup = true
 	}
 	b := c.Conn.Buffer(size + aliasBytes - len(body) + min(len(body), front.SharedBodyBytes))
 	c.Conn.Commit(c.AppendBody(sh.AppendTo(b, c.version, len(body)), d.Message, body))
@@ -145,6 +156,7 @@ func (c *connection) alias(sh *shipment) {
 		alias = uint16(len(out.aliases) + 1)
 		out.aliases[string(sh.Topic)] = alias
 	}
+	sh.from = nil
 	sh.addNumber(c, mqtt.TopicAlias, uint32(alias))
 }
 
@@ -183,7 +195,9 @@ func (c *connection) admit(sh *shipment, p *parcel) bool {
 
 // ship writes a delivery that has been admitted.
 func (c *connection) ship(sh *shipment, p *parcel) {
-	sh.QoS, sh.ID = p.qos, p.id
+	if sh.ID = p.id; sh.QoS != p.qos { // its subscription has changed meanwhile
+		sh.QoS, sh.from = p.qos, nil
+	}
 	switch written := c.write(sh, &p.Delivery); {
 	case !written:
 		if p.qos > 0 {

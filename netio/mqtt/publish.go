@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -28,9 +29,9 @@ type publishing struct {
 }
 
 // publish takes as much of a PUBLISH as there is, once all that precedes its payload is there.
-func (c *connection) publish(h mqtt.Header, packet []byte) (used int, err error) {
+func (c *connection) publish(h mqtt.Header, b []byte) (used int, err error) {
 	var p mqtt.Publish
-	body := packet[h.Size:]
+	body := b[h.Size:min(h.Size+h.BodySize, len(b))]
 	payloadAt, err := p.Read(c.version, h.Flags, body[:min(len(body), mostHeadBytes)])
 	if err != nil {
 		switch {
@@ -50,7 +51,43 @@ func (c *connection) publish(h mqtt.Header, packet []byte) (used int, err error)
 	if err := c.begin(&p, h.BodySize-payloadAt); err != nil {
 		return 0, err
 	}
-	return h.Size + payloadAt + c.continuePayload(body[payloadAt:]), nil
+	used = h.Size + payloadAt + c.continuePayload(body[payloadAt:])
+	if in := &c.publishing; used < len(b) && b[used] == b[0] && in.qos < 2 && !in.retain && !in.verdict.Failed() {
+		used += c.publishAlike(b[0], body[:payloadAt], b[used:])
+	}
+	return used, nil
+}
+
+// publishAlike takes the packets at the start of b that differ from the last only in identifier and
+// payload. They came with it, so nothing that their client can know of has changed their way.
+func (c *connection) publishAlike(first byte, head, b []byte) (used int) {
+	in, last := &c.publishing, &c.composed
+	topicEnd := 2 + int(binary.BigEndian.Uint16(head))
+	propertiesAt := topicEnd + 2*int(in.qos)
+	for c.phase == running && !c.mustPause() {
+		h, _ := mqtt.ReadHeader(b[used:])
+		size := h.Size + h.BodySize
+		if h.Size == 0 || b[used] != first || h.BodySize < len(head) || size > min(len(b)-used, c.mostPacketBytes, c.Settings.MaxMessageSize) {
+			break
+		}
+		body, a := b[used+h.Size:used+size], answer{kind: mqtt.TypePubAck}
+		if in.qos > 0 {
+			a.id = binary.BigEndian.Uint16(body[topicEnd:])
+		}
+		if string(body[:topicEnd]) != string(head[:topicEnd]) || string(body[propertiesAt:len(head)]) != string(head[propertiesAt:]) ||
+			in.qos > 0 && a.id == 0 || !c.Session.MayPublish(0) {
+			break
+		}
+		m, err := c.shard.NewMessage(last.route, last.properties, len(body)-len(head))
+		if err != nil {
+			break
+		}
+		m.SetTraits(last.traits)
+		copy(m.Body(), body[len(head):])
+		c.dispatch(m, a, last.queues)
+		used += size
+	}
+	return used
 }
 
 // begin makes the message of a PUBLISH, and checks that the user may publish it.
@@ -124,7 +161,8 @@ func (c *connection) continuePayload(b []byte) (used int) {
 	case in.retain:
 		c.retainAndDispatch(m, a)
 	default:
-		c.dispatch(m, a)
+		c.composed.queues = append(c.composed.queues[:0], c.queuesFor(m)...)
+		c.dispatch(m, a, c.composed.queues)
 	}
 	return used
 }
@@ -154,14 +192,13 @@ func (c *connection) retainAndDispatch(m message.Ref, a answer) {
 		default:
 			c.saving.unsavedBytes += m.Size()
 			a.round = c.nextRound()
-			c.dispatch(m, a)
+			c.dispatch(m, a, c.queuesFor(m))
 		}
 	})
 }
 
-func (c *connection) dispatch(m message.Ref, a answer) {
+func (c *connection) dispatch(m message.Ref, a answer, queues []*meta.Queue) {
 	in := &c.publishing
-	queues := c.queuesFor(m)
 	in.outlet.Count(len(queues) > 0, &c.traffic, in.qos > 0)
 	if in.qos == 0 {
 		c.unconfirmed().Publish(m, queues)
@@ -171,7 +208,7 @@ func (c *connection) dispatch(m message.Ref, a answer) {
 		a.reason = mqtt.NoMatchingSubscribers
 	}
 	if a.published = true; in.qos == 2 {
-		c.received.add(in.id)
+		c.received.add(a.id)
 	}
 	c.answer(a)
 	c.confirming().Publish(m, queues)

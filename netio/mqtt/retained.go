@@ -24,7 +24,7 @@ func (st *station) retain(se *shard.Session, m message.Ref, regardless bool, the
 	c := meta.Retain{VHost: se.VHost().Name, Now: st.shard.Now(), Most: st.mostRetained}
 	c.Topic, c.Properties, c.Body = string(st.topicOf(&st.key, m, &native)), slices.Clone(m.Properties()), slices.Clone(m.Body())
 	if native.Expires {
-		c.Expires = (native.Since + int64(native.Expiry)*1000) * int64(time.Millisecond)
+		c.Expires = native.Deadline() * int64(time.Millisecond)
 	}
 	se.Issue(c, func(_ meta.Effects, err error) {
 		if c.Body = nil; regardless && meta.Refused(err, meta.Exhausted) {

@@ -45,12 +45,13 @@ type station struct {
 	*server
 	shard *shard.Shard
 
-	in         convert.MQTTConverter
-	route, key []byte
-	passed     mqtt.Properties
-	envelope   meta.Envelope
-	queues     []*meta.Queue
-	found      []*meta.Retained
+	in       convert.MQTTConverter
+	composed composition
+	key      []byte
+	passed   mqtt.Properties
+	envelope meta.Envelope
+	queues   []*meta.Queue
+	found    []*meta.Retained
 
 	out      convert.MQTTConverter
 	topic    []byte
