@@ -1,12 +1,14 @@
 package test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	amqp10 "github.com/Azure/go-amqp"
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
 	paho3 "github.com/eclipse/paho.mqtt.golang"
@@ -245,6 +247,73 @@ func TestAMQPMessageReachesMQTT(t *testing.T) {
 	equal(t, "message", fmt.Sprint(p.Topic, " ", p.QoS), "with/dot 0")
 	c.publish("amq.topic", "a.#", "no topic has a wildcard")
 	equal(t, "topic", subscriber.take().Topic, departure[string]{"a/_", "a/#"}.want())
+}
+
+func TestMQTTAndAMQP10ConvertEachOthersProperties(t *testing.T) {
+	t.Parallel()
+	h := openHub(t)
+	c, c10, d := h.guest(), h.as10("guest", "guest"), h.anyDevice().subscribe("down/+", 1)
+	check(t, c.declareQueue("q", flags{durable: true}, nil))
+	c.bind("q", "amq.topic", "up.*")
+	properties := richProperties()
+	properties.User = append(properties.User, packets.User{Key: "x-hop", Value: "3"})
+	d.publishMessage(mqttPublish{Topic: "up/1", QoS: 1, Payload: []byte("text"), Properties: properties})
+	m := c10.receiver(addressOf("q")).next()
+	equal(t, "message in AMQP 1.0",
+		fmt.Sprintln(m.Header.Durable, m.Annotations, *m.Properties.ReplyTo, m.Properties.CorrelationID, *m.Properties.ContentType, m.ApplicationProperties, string(m.GetData())),
+		"true map[x-exchange:amq.topic x-hop:3 x-routing-key:up.1] /exchanges/amq.topic/back.here [52 50] text/plain map[a:é z:1] text\n")
+
+	sender := c10.sender("/exchanges/amq.topic/down.1")
+	sender.sendMessage(&amqp10.Message{
+		Header: &amqp10.MessageHeader{Durable: true}, Annotations: amqp10.Annotations{"x-hop": int64(3)}, Data: [][]byte{[]byte("te"), []byte("xt")},
+		Properties:            &amqp10.MessageProperties{ReplyTo: new("/exchanges/amq.topic/back.h%C3%A9re"), CorrelationID: uint64(42), ContentType: new("text/plain")},
+		ApplicationProperties: map[string]any{"b": true},
+	})
+	p := d.take()
+	equal(t, "message in MQTT", fmt.Sprint(p.Topic, " ", p.QoS, " ", string(p.Payload)), "down/1 1 text")
+	equal(t, "properties", p.Properties, &mqttProperties{
+		ContentType: "text/plain", ResponseTopic: "back/hére", CorrelationData: []byte("42"), User: []packets.User{{Key: "x-hop", Value: "3"}, {Key: "b", Value: "true"}},
+	})
+	sender.sendMessage(&amqp10.Message{Header: &amqp10.MessageHeader{}, Value: "v"})
+	p = d.take()
+	equal(t, "a value in MQTT", fmt.Sprintf("%d %s %x", p.QoS, p.Properties.ContentType, p.Payload), "0 message/vnd.rabbitmq.amqp 005377a10176")
+}
+
+func TestMQTTMessageThatDiesKeepsItsPropertiesUnderItsNewTopic(t *testing.T) {
+	t.Parallel()
+	h := openHub(t)
+	c, d := h.guest(), h.anyDevice().subscribe("dead/letters", 1)
+	check(t, c.declareQueue("q", flags{durable: true}, amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "amq.topic", "x-dead-letter-routing-key": "dead.letters"}))
+	c.bind("q", "amq.topic", "a.b")
+	properties := richProperties()
+	properties.MessageExpiry = new(uint32(600))
+	h.anyDevice().publishMessage(mqttPublish{Topic: "a.b", QoS: 1, Properties: properties})
+	p := d.take()
+	equal(t, "topic", p.Topic, "dead/letters")
+	equal(t, "properties", p.Properties, richProperties())
+}
+
+func TestMQTTBurstOfLikeMessagesKeepsWhatDiffers(t *testing.T) {
+	t.Parallel()
+	h := openHub(t)
+	subscriber, publisher := h.anyDevice().subscribe("+", 1), h.anyDevice()
+	var burst bytes.Buffer
+	var want []string
+	for n := range uint16(40) {
+		p := mqttPublish{
+			Topic: fmt.Sprint(n / 8), QoS: 1, PacketID: 100 - n, Payload: bytes.Repeat([]byte("x"), 5*int(n)), Properties: &mqttProperties{ContentType: fmt.Sprint(n / 3 % 10)},
+		}
+		check(t, errorOf(p.WriteTo(&burst)))
+		want = append(want, fmt.Sprintln(p.Topic, p.Properties.ContentType, len(p.Payload)))
+	}
+	check(t, errorOf(burst.WriteTo(publisher.socket)))
+	acknowledged := map[uint16]bool{}
+	for _, message := range want {
+		p := subscriber.take()
+		equal(t, "message", fmt.Sprintln(p.Topic, p.Properties.ContentType, len(p.Payload)), message)
+		acknowledged[expectPacket[*packets.Puback](publisher).PacketID] = true
+	}
+	equal(t, "identifiers acknowledged", len(acknowledged), len(want))
 }
 
 func TestMQTTSubscriptionOptions(t *testing.T) {

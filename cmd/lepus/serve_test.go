@@ -45,7 +45,7 @@ func serveProcess(t *testing.T, dir string, args ...string) *exec.Cmd {
 
 // awaitListener starts the process and reads its log up to its listener.
 // It returns a function that reads on, up to a line with the given text.
-func awaitListener(t *testing.T, process *exec.Cmd) (await func(text string)) {
+func awaitListener(t *testing.T, process *exec.Cmd) (await func(text string) (line string)) {
 	t.Helper()
 	stderr, err := process.StderrPipe()
 	if err != nil {
@@ -56,14 +56,15 @@ func awaitListener(t *testing.T, process *exec.Cmd) (await func(text string)) {
 	}
 	t.Cleanup(func() { _ = process.Wait() })
 	lines, log := bufio.NewScanner(stderr), ""
-	await = func(text string) {
+	await = func(text string) string {
 		t.Helper()
 		for ; lines.Scan(); log += lines.Text() + "\n" {
 			if strings.Contains(lines.Text(), text) {
-				return
+				return lines.Text()
 			}
 		}
 		t.Fatalf("the log ended without %q:\n%s", text, log)
+		return ""
 	}
 	await("address=amqp.sock")
 	return await
