@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
@@ -26,29 +25,16 @@ func driveAMQP(r *run) (driver, error) {
 func (d *amqpDriver) declared(ctx context.Context, use func() error) error {
 	return d.withTopology(ctx, &d.topology, func(c *amqpConn) error {
 		d.frameMax = c.frameMax
-		if err := d.bindAll(ctx, c); err != nil {
+		t, all := d.topology, d.routing.bindings
+		err := d.bindInSteps(len(all), func(first, n int) error {
+			bind := func(i int) wire091.Writer { return t.bind(c, (first+i)%t.queues, all[first+i]) }
+			return c.callEach(ctx, n, bind, wire091.QueueBindOK, nil)
+		})
+		if err != nil {
 			return err
 		}
 		return use()
 	})
-}
-
-// bindAll gives up after one time-out if, at the rate so far, it would take more than a delete may.
-func (d *amqpDriver) bindAll(ctx context.Context, c *amqpConn) error {
-	const step = 16 * pipelineDepth
-	t, all, start := d.topology, d.routing.bindings, time.Now()
-	for made := 0; made < len(all); made += step {
-		spent := time.Since(start)
-		rate := float64(made) / spent.Seconds()
-		if patience := deletePatience * c.timeout; spent > c.timeout && rate*patience.Seconds() < float64(len(all)) {
-			return unsupported(fmt.Sprintf("at %.0f binds a second, %d would take more than %v: raise --timeout", rate, len(all), patience))
-		}
-		bind := func(i int) wire091.Writer { return t.bind(c, (made+i)%t.queues, all[made+i]) }
-		if err := c.callEach(ctx, min(step, len(all)-made), bind, wire091.QueueBindOK, nil); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (d *amqpDriver) encode(b []byte, m message) []byte {

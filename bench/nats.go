@@ -57,18 +57,23 @@ func (d natsDriver) consume(ctx context.Context, consumer *consumer) (client, er
 	if err := d.open(ctx, c); err != nil {
 		return nil, err
 	}
+	var own []route
 	for i, s := range c.subscriptions {
-		// A queue group gets a message once, however many of its subscriptions match.
-		group := ""
-		if len(bindings) > d.topology.queues || s.floor != nil {
-			group = d.topology.queue(s.queue) + " "
-		}
 		for at := s.queue; at < len(bindings); at += d.topology.queues {
-			c.out = fmt.Appendf(c.out, "SUB %s %s%d\r\n", d.subject(bindings[at].withoutHash()), group, len(c.bySID))
-			c.bySID = append(c.bySID, &c.subscriptions[i])
+			own, c.bySID = append(own, bindings[at]), append(c.bySID, &c.subscriptions[i])
 		}
 	}
-	return c, c.ping(ctx)
+	return c, d.bindInSteps(len(own), func(first, n int) error {
+		for sid := first; sid < first+n; sid++ {
+			// A queue group gets a message once, however many of its subscriptions match.
+			s, group := c.bySID[sid], ""
+			if len(bindings) > d.topology.queues || s.floor != nil {
+				group = d.topology.queue(s.queue) + " "
+			}
+			c.out = fmt.Appendf(c.out, "SUB %s %s%d\r\n", d.subject(own[sid].withoutHash()), group, sid)
+		}
+		return c.ping(ctx)
+	})
 }
 
 func (d natsDriver) open(ctx context.Context, c *natsClient) error {

@@ -3,7 +3,9 @@ package bench
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -95,4 +97,20 @@ func (t *traffic) join(ctx context.Context, d *dialer, cpu int, consumes bool, o
 		}
 		return unix.EpollCtl(t.epoll, unix.EPOLL_CTL_ADD, l.descriptor(), &event)
 	})
+}
+
+// bindInSteps has bind make the bindings, n at a time. After one time-out it gives
+// up if, at the rate so far, they would take longer than a delete may.
+func (r *run) bindInSteps(count int, bind func(first, n int) error) (err error) {
+	const step = 2048
+	timeout, start := r.options.Timeout, time.Now()
+	for made := 0; made < count && err == nil; made += step {
+		spent := time.Since(start)
+		rate := float64(made) / spent.Seconds()
+		if patience := deletePatience * timeout; made > 0 && spent > timeout && rate*patience.Seconds() < float64(count) {
+			return unsupported(fmt.Sprintf("at %.0f binds a second, %d would take more than %v: raise --timeout", rate, count, patience))
+		}
+		err = bind(made, min(step, count-made))
+	}
+	return err
 }

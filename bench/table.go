@@ -41,7 +41,7 @@ func (r *Report) figureLines() (lines [][]string, notes []string) {
 	for _, other := range r.Brokers[1:] {
 		heading = append(heading, r.Brokers[0]+"/"+other)
 	}
-	lines = append(lines, heading)
+	lines, numbers := append(lines, heading), map[string]int{}
 	for _, row := range r.Rows {
 		for i, f := range r.figures(row) {
 			columns, measured := row.columns(f)
@@ -53,8 +53,14 @@ func (r *Report) figureLines() (lines [][]string, notes []string) {
 			}
 			for j, cell := range row.Cells {
 				if mark, note := cell.remark(row.Workload); note != "" {
-					notes = append(notes, fmt.Sprintf("[%d] %s on %s: %s", len(notes)+1, row.Workload.Name, cell.Broker, note))
-					columns[j] = strings.TrimPrefix(fmt.Sprintf("%s %s[%d]", columns[j], mark, len(notes)), "- ")
+					if cell.Unsupported == "" {
+						note = fmt.Sprintf("%s on %s: %s", row.Workload.Name, cell.Broker, note)
+					}
+					if numbers[note] == 0 {
+						numbers[note] = len(notes) + 1
+						notes = append(notes, fmt.Sprintf("[%d] %s", len(notes)+1, note))
+					}
+					columns[j] = strings.TrimPrefix(fmt.Sprintf("%s %s[%d]", columns[j], mark, numbers[note]), "- ")
 				}
 			}
 			lines = append(lines, append([]string{row.Workload.Name, f.name}, columns...))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -54,6 +55,7 @@ func (t *traffic) measure(ctx context.Context) (Sample, error) {
 	if err := t.memory.sample(); err != nil {
 		return Sample{}, err
 	}
+	runtime.GC() // so that no collection of the set-up's garbage shares the generator's CPU
 	sample, err := phases(ctx)
 	for _, c := range t.members {
 		if c.blockedFor != "" {
