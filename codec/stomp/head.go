@@ -93,25 +93,25 @@ func (h *Head) Parse(b []byte, v Version) (size int, err error) {
 	b = b[:min(len(b), MaxHeadBytes)]
 	h.Headers, h.places = h.Headers[:0], [nameCount]uint16{}
 	for lines := 0; ; lines++ {
-		end := bytes.IndexByte(b[size:], '\n')
-		if end < 0 {
-			return 0, unfinished(b)
+		end := 0
+		if size == len(b) || b[size] != '\n' {
+			if end = bytes.IndexByte(b[size:], '\n'); end < 0 {
+				return 0, unfinished(b)
+			}
 		}
 		line := b[size : size+end]
 		if size += end + 1; end > 0 && line[end-1] == '\r' {
 			line = line[:end-1]
 		}
-		switch colon := bytes.IndexByte(line, ':'); {
+		switch {
 		case lines == 0:
 			h.Command = line
 		case len(line) == 0:
 			return size, h.finish(b[:size], v)
-		case colon < 0:
-			return 0, Errorf(Malformed, "the header %.100q has no colon", line)
 		case lines > MaxHeaders:
 			return 0, Errorf(Malformed, "a frame has more than %d headers", MaxHeaders)
-		default:
-			h.add(line[:colon], line[colon+1:])
+		case !h.add(line):
+			return 0, Errorf(Malformed, "the header %.100q has no colon", line)
 		}
 	}
 }
@@ -128,21 +128,26 @@ func unfinished(b []byte) error {
 	return nil
 }
 
-func (h *Head) add(name, value []byte) {
-	known := nameOf(name)
+func (h *Head) add(line []byte) (hasColon bool) {
+	colon, known := cutName(line)
+	if colon < 0 {
+		return false
+	}
+	name, value := line[:colon], line[colon+1:]
 	if known == Other {
 		for i := range h.Headers {
 			if bytes.Equal(h.Headers[i].Name, name) {
-				return
+				return true
 			}
 		}
 	} else if h.places[known] != 0 {
-		return
+		return true
 	}
 	h.Headers = append(h.Headers, Header{})
 	added := &h.Headers[len(h.Headers)-1]
 	added.Name, added.Value, added.Known = name, value, known
 	h.places[known] = uint16(len(h.Headers))
+	return true
 }
 
 func (h *Head) finish(raw []byte, v Version) (err error) {
@@ -226,11 +231,11 @@ func (h *Head) Number(name Name, most int64) (int64, error) {
 }
 
 func parseNumber(name string, value []byte, least, most int64) (int64, error) {
-	n, err := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
-	if err != nil || n < least || n > most {
+	n, err := strconv.Atoi(string(bytes.TrimSpace(value)))
+	if err != nil || int64(n) < least || int64(n) > most {
 		return 0, Errorf("Invalid header", "'%s' must be a whole number from %d to %d, and is %.100q", name, least, most, value)
 	}
-	return n, nil
+	return int64(n), nil
 }
 
 // BodySize returns the frame's content-length, or -1 if it has none.

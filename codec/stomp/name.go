@@ -1,5 +1,7 @@
 package stomp
 
+import "bytes"
+
 // A Name is that of a header which means something to the broker.
 type Name uint8
 
@@ -56,24 +58,30 @@ var names = [nameCount]string{
 
 func (n Name) String() string { return names[n] }
 
-// candidates has the names by their size and first letter, so that few are ever compared.
-var candidates = func() (table [256][]Name) {
-	for n := Other + 1; n < nameCount; n++ {
-		place := &table[placeOf([]byte(names[n]))]
-		*place = append(*place, n)
+// byInitial has the names by their first letters.
+var byInitial = func() (table [256][]Name) {
+	for n := nameCount - 1; n > Other; n-- {
+		table[names[n][0]] = append(table[names[n][0]], n)
 	}
 	return table
 }()
 
-func placeOf(name []byte) byte { return byte(len(name))<<4 ^ name[0] }
-
-func nameOf(name []byte) Name {
-	if len(name) > 0 {
-		for _, n := range candidates[placeOf(name)] {
-			if names[n] == string(name) {
-				return n
-			}
+// cutName returns the size of the name that a line, which is not empty, has before its colon, or -1 if it has no colon.
+func cutName(line []byte) (size int, known Name) {
+	for _, n := range byInitial[line[0]] {
+		if name := names[n]; len(line) > len(name) && line[len(name)] == ':' && string(line[:len(name)]) == name {
+			return len(name), n
 		}
 	}
-	return Other
+	return bytes.IndexByte(line, ':'), Other
+}
+
+// isBrokers reports whether a header of that name in a MESSAGE is the broker's to write.
+func isBrokers(name []byte) bool {
+	for n := Destination; n <= Ack; n++ {
+		if names[n] == string(name) {
+			return true
+		}
+	}
+	return false
 }

@@ -73,8 +73,8 @@ func AppendProperties(b []byte, v Version, p *wire091.Properties, without string
 		var name []byte
 		var value field.Value
 		name, value, headers = headers.Next()
-		switch known := nameOf(name); {
-		case Destination <= known && known <= Ack, string(name) == without:
+		switch {
+		case isBrokers(name), without != "" && string(name) == without:
 		case value.Kind == field.KindString:
 			b = AppendHeader(b, v, name, value.Data)
 		case value.Kind == field.KindBool:

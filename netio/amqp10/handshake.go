@@ -114,6 +114,7 @@ func (c *connection) open(f *wire10.Fields) error {
 	case err != nil:
 		return failf(ofConnection, wire10.ResourceLimitExceeded, "%s", err)
 	}
+	c.Session.Family = "amqp10"
 	c.containerID, c.clientProperties = string(container.Data), convert.AppendTable(nil, properties)
 	c.mostPayload, c.channelMax = int(frameMax)-wire10.TransferOverhead, uint16(min(int(channelMax), c.Settings.SessionMax-1))
 	c.sessions, c.settled, c.alarmed = map[uint16]*session{}, c.Session.NewPublisher(), c.Session.WatchAlarm(c.onAlarm)

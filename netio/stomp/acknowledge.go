@@ -70,7 +70,7 @@ func (c *connection) readDelivery() (*subscription, uint64, error) {
 	// The tag may have the separator in it, so the id is read from its end.
 	numberAt := bytes.LastIndexByte(id, idSeparator[0]) + 1
 	tagSize := numberAt - len(c.sessionID) - 2*len(idSeparator)
-	number, err := strconv.ParseUint(string(id[numberAt:]), 10, 64)
+	number, err := strconv.Atoi(string(id[numberAt:]))
 	if err != nil || tagSize < 0 || string(id[tagSize+len(idSeparator):][:len(c.sessionID)]) != c.sessionID {
 		return nil, 0, stomp.Errorf("Invalid header", "%q must include a valid %q header\n", c.head.Command, header)
 	}
@@ -79,5 +79,5 @@ func (c *connection) readDelivery() (*subscription, uint64, error) {
 			return nil, 0, stomp.Errorf("Subscription not found", "Message with id %q has no subscription", id)
 		}
 	}
-	return c.recent, number, nil
+	return c.recent, uint64(number), nil
 }

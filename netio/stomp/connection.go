@@ -23,12 +23,12 @@ import (
 
 // A scratch is working memory that the connections of one loop share.
 type scratch struct {
-	head       stomp.Head // of the frame that is being acted on
-	decoded    wire091.Properties
-	properties []byte
-	envelope   meta.Envelope
-	converter  convert.Converter
-	_          ring.Pad
+	head      stomp.Head // of the frame that is being acted on
+	decoded   wire091.Properties
+	tail      []byte // of the heads of a run of deliveries
+	envelope  meta.Envelope
+	converter convert.Converter
+	_         ring.Pad
 }
 
 // Protocol returns STOMP for a listener.
@@ -112,6 +112,9 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 // frame acts on the frame that b starts with, and returns how much it used: the head of
 // a SEND, the whole of any other frame, or nothing if that must be given again.
 func (c *connection) frame(b []byte) (size int, complete bool) {
+	if c.isRepeat(b) {
+		return c.conclude(len(c.incoming.head), c.admit(), nil), true
+	}
 	size, err := c.head.Parse(b, c.version)
 	isSend := string(c.head.Command) == "SEND"
 	if err == nil && size > 0 && !isSend {
@@ -127,18 +130,23 @@ func (c *connection) frame(b []byte) (size int, complete bool) {
 	case c.phase == awaitingConnect:
 		err = c.firstFrame()
 	case isSend:
-		err = c.send(size)
+		err = c.send(b[:size])
 	default:
 		err = c.request()
 	}
+	return c.conclude(size, err, c.receiptID()), true
+}
+
+// conclude returns how much a frame of that size has used, given how it ended.
+func (c *connection) conclude(size int, err error, receipt []byte) int {
 	if err != nil {
 		if mustComeAgain(err) {
-			return 0, true
+			return 0
 		}
-		c.refuse(err, c.receiptID())
+		c.refuse(err, receipt)
 	}
 	c.queues.justDeclared = false
-	return size, true
+	return size
 }
 
 // skipBody returns the size of a frame whose body means nothing, or zero if its end has yet to come.

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 
@@ -52,30 +53,53 @@ func (c *connection) newSubscription(p plan) (_ *subscription, err error) {
 	return s, nil
 }
 
-// Deliver implements [shard.Receiver].
+// Deliver implements [shard.Receiver]. Messages in a run are much alike, so the
+// part of a head that follows its id is made again only from where it differs.
 func (s *subscription) Deliver(deliveries []queue.Delivery) {
+	c, due := s.connection, int64(0)
+	if s.spec.NoAck {
+		c.traffic.DeliveredNoAck += uint64(len(deliveries))
+	} else {
+		c.traffic.Delivered += uint64(len(deliveries))
+		due = s.unacked.Due(s.Consumer)
+	}
+	var lastRoute, lastProperties []byte
+	lastSize, destinationSize := -1, 0
 	for i := range deliveries {
-		s.deliver(&deliveries[i])
+		d := &deliveries[i]
+		route, properties, body := d.Message.Parts()
+		if !bytes.Equal(route, lastRoute) {
+			c.tail = stomp.AppendDestination(c.tail[:0], c.version, route)
+			lastRoute, lastSize, destinationSize = route, -1, len(c.tail)
+		}
+		if isPlain := d.Flags&(queue.Redelivered|queue.WithOffset|queue.WithReturns) == 0; !isPlain || len(body) != lastSize || !bytes.Equal(properties, lastProperties) {
+			c.tail = stomp.EndHead(c.appendHeaders(c.tail[:destinationSize], d, properties), len(body))
+			if lastProperties, lastSize = properties, len(body); !isPlain {
+				lastSize = -1
+			}
+		}
+		b := s.appendID(c.Conn.Buffer(frameBytes + 2*len(s.start) + len(c.tail) + min(len(body), front.SharedBodyBytes)))
+		c.Conn.Commit(append(c.AppendBody(append(b, c.tail...), d.Message, body), stomp.End...))
+		if c.Conn.EndMessage(); !s.spec.NoAck {
+			r := s.unacked.Next()
+			r.Tag, r.From, r.Due, r.Slot, r.Logged = c.lastDelivery, s.Consumer, due, d.Slot, d.Flags&queue.Persistent != 0
+		}
 	}
 }
 
-func (s *subscription) deliver(d *queue.Delivery) {
-	c := s.connection
+// appendID numbers a delivery, and starts its frame.
+func (s *subscription) appendID(b []byte) []byte {
+	c, idAt := s.connection, len(b)+s.idAt
 	c.lastDelivery++
-	route, properties, body := d.Message.Parts()
-	b := c.Conn.Buffer(frameBytes + 2*(len(s.start)+len(route)+len(properties)) + min(len(body), front.SharedBodyBytes))
-	idAt := len(b) + s.idAt
 	b = append(strconv.AppendUint(append(b, s.start...), c.lastDelivery, 10), '\n')
-	if s.spec.NoAck {
-		c.traffic.DeliveredNoAck++
-	} else {
-		c.traffic.Delivered++
-		s.unacked.Await(front.Receipt{Tag: c.lastDelivery, From: s.Consumer, Slot: d.Slot, Logged: d.Flags&queue.Persistent != 0})
-		if id := b[idAt:]; c.version == stomp.V12 {
-			b = append(append(b, "ack"...), id...)
-		}
+	if id := b[idAt:]; c.version == stomp.V12 && !s.spec.NoAck {
+		b = append(append(b, "ack"...), id...)
 	}
-	if b = stomp.AppendDestination(b, c.version, route); d.Flags&queue.Redelivered == 0 {
+	return b
+}
+
+func (c *connection) appendHeaders(b []byte, d *queue.Delivery, properties []byte) []byte {
+	if d.Flags&queue.Redelivered == 0 {
 		b = append(b, "redelivered:false\n"...)
 	} else {
 		b = append(b, "redelivered:true\n"...)
@@ -85,9 +109,7 @@ func (s *subscription) deliver(d *queue.Delivery) {
 	if numbered != "" {
 		b = stomp.AppendNumber(b, c.version, numbered, d.Number)
 	}
-	b = stomp.EndHead(stomp.AppendProperties(b, c.version, c.converter.Basic(properties), numbered), len(body))
-	c.Conn.Commit(append(c.AppendBody(b, d.Message, body), stomp.End...))
-	c.Conn.EndMessage()
+	return stomp.AppendProperties(b, c.version, c.converter.Basic(properties), numbered)
 }
 
 // Ended implements [shard.Receiver].

@@ -10,49 +10,82 @@ import (
 	"github.com/lepusmq/lepus/netio/front"
 )
 
-// incoming is the SEND whose body is arriving. One with a content-length goes straight into its message.
+// incoming is the latest SEND. A publisher's frames are much alike, so what was
+// made of its head, or else of its destination, serves again when that is repeated.
 type incoming struct {
-	open    bool
-	wanted  bool // or else the frame has been refused, and its body is passed over
-	left    int  // of the content-length, or -1 if the body ends at a NUL
-	room    int  // for such a body
-	message message.Ref
-
+	head        []byte // empty if it depends on more than its text
+	destination []byte
+	kind        stomp.Kind
 	route       []byte
-	outlet      front.Outlet
+	properties  []byte
 	traits      message.Traits
+	size        int // the content-length, or -1 if the body ends at a NUL
+	room        int // for the body
 	transaction *transaction
 	receipt     []byte // nil if there is none
 	receiptRoom []byte
+	outlet      front.Outlet
 
-	// A body of unknown size that outlasts one read gathers behind a copy of its properties.
-	gathered       []byte
-	propertiesSize int
+	open     bool        // its body is arriving
+	wanted   bool        // or else the frame has been refused, and its body is passed over
+	left     int         // of the size
+	message  message.Ref // which a body with a size goes straight into
+	gathered []byte      // of one without, if that outlasts a read
 }
 
-// send acts on the head of a SEND.
-func (c *connection) send(headSize int) error {
+// keptHeadBytes is the largest head that is kept in case it is repeated.
+const keptHeadBytes = 1 << 10
+
+// isRepeat reports whether b starts with the head of the latest SEND, and there is nothing to declare for it.
+func (c *connection) isRepeat(b []byte) bool {
+	in := &c.incoming
+	return len(in.head) > 0 && bytes.HasPrefix(b, in.head) && !c.mustDeclare()
+}
+
+func (c *connection) mustDeclare() bool {
+	_, key := stomp.SplitRoute(c.incoming.route)
+	return c.incoming.kind == stomp.Queue && !c.queues.isDeclared(key)
+}
+
+// send acts on a head that has just been parsed.
+func (c *connection) send(head []byte) (err error) {
+	in, h := &c.incoming, &c.head
+	in.head, in.room = in.head[:0], c.Settings.STOMP.MaxFrameBytes-len(head)-1
+	if in.size, err = h.BodySize(); err == nil {
+		err = c.checkSize(max(in.size, 0))
+	}
+	if err != nil {
+		c.fail(err, c.receiptID())
+		return nil
+	}
+	if err = c.readSend(); err != nil {
+		in.open, in.wanted, in.left = !mustComeAgain(err), false, in.size
+		return err
+	}
+	if len(head) <= keptHeadBytes && in.receipt == nil && in.transaction == nil && !h.Has(stomp.ReplyTo) && !h.Has(stomp.UserID) {
+		in.head = append(in.head, head...)
+	}
+	return c.admit()
+}
+
+// admit lets the body of a SEND in, if the client may publish it now. A refusal ends the connection.
+func (c *connection) admit() (err error) {
+	in := &c.incoming
 	if !c.Session.MayPublish(c.heldBytes) {
 		if c.Session.IsBlocked() {
 			return errAgain
 		}
 		return meta.Errorf(meta.Exhausted, "the broker is low on memory, and uncommitted transactions hold too much of it")
 	}
-	in := &c.incoming
-	size, err := c.head.BodySize()
-	if in.room = c.Settings.STOMP.MaxFrameBytes - headSize - 1; err == nil {
-		err = c.checkSize(max(size, 0))
+	exchange, key := stomp.SplitRoute(in.route)
+	if err := c.Aim(&in.outlet, exchange); err != nil {
+		return err
 	}
-	if err != nil {
-		c.fail(err, c.receiptID())
-		return nil
+	c.envelope.Keys = append(c.envelope.Keys[:0], key)
+	if err = c.PermitKeys(&in.outlet, c.envelope.Keys); err == nil && in.size >= 0 {
+		err = c.newMessage(in.size)
 	}
-	if err = c.prepare(); err == nil && size >= 0 {
-		err = c.newMessage(c.properties, size)
-	}
-	if err == nil || !mustComeAgain(err) {
-		in.open, in.wanted, in.left = true, err == nil, size
-	}
+	in.open, in.wanted, in.left = err == nil, true, in.size
 	return err
 }
 
@@ -66,8 +99,8 @@ func (c *connection) checkSize(bodySize int) error {
 	return nil
 }
 
-// prepare checks the headers, and leaves the route and the properties of the message.
-func (c *connection) prepare() (err error) {
+// readSend checks the headers, and leaves the route and the properties of the message.
+func (c *connection) readSend() (err error) {
 	in, h := &c.incoming, &c.head
 	if h.Has(stomp.MessageID) {
 		return stomp.Errorf("Invalid header", "'message-id' is not allowed on 'SEND'.\n")
@@ -75,42 +108,35 @@ func (c *connection) prepare() (err error) {
 	if in.transaction, err = c.transactionOf(); err != nil {
 		return err
 	}
-	kind, err := c.readDestination()
-	if err != nil {
-		return err
+	if destination, _ := h.Get(stomp.Destination); len(destination) == 0 || !bytes.Equal(destination, in.destination) {
+		in.destination = in.destination[:0]
+		if in.route, in.kind, err = c.readDestination(in.route[:0]); err != nil {
+			return err
+		}
+		in.destination = append(in.destination, destination...)
 	}
-	if err := c.readProperties(); err != nil {
-		return err
-	}
-	exchange, key := stomp.SplitRoute(in.route)
-	if err := c.Aim(&in.outlet, exchange); err != nil {
-		return err
-	}
-	c.envelope.Keys = append(c.envelope.Keys[:0], key)
-	if err := c.PermitKeys(&in.outlet, c.envelope.Keys); err != nil {
-		return err
-	}
-	if kind == stomp.Queue && !c.queues.isDeclared(key) {
+	if c.mustDeclare() {
+		_, key := stomp.SplitRoute(in.route)
 		return c.declare(string(key))
 	}
 	if in.receipt = c.receiptID(); in.receipt != nil {
 		in.receiptRoom = append(append(in.receiptRoom[:0], 0), in.receipt...) // never nil
 		in.receipt = in.receiptRoom[1:]
 	}
-	return nil
+	return c.readProperties()
 }
 
-// readDestination leaves the route of the frame's destination.
-func (c *connection) readDestination() (stomp.Kind, error) {
+// readDestination appends the route of the frame's destination.
+func (c *connection) readDestination(route []byte) ([]byte, stomp.Kind, error) {
 	destination, ok := c.head.Get(stomp.Destination)
 	if !ok {
-		return 0, stomp.Errorf("Missing destination", "%q must include a 'destination' header\n", c.head.Command)
+		return nil, 0, stomp.Errorf("Missing destination", "%q must include a 'destination' header\n", c.head.Command)
 	}
-	route, kind, err := stomp.AppendRoute(c.incoming.route[:0], destination, c.Settings.STOMP.TopicExchange)
-	if c.incoming.route = route; err == nil && kind == stomp.TempQueue {
+	route, kind, err := stomp.AppendRoute(route, destination, c.Settings.STOMP.TopicExchange)
+	if err == nil && kind == stomp.TempQueue {
 		err = stomp.Errorf("Invalid destination", "'%s' is not a valid destination for '%s'\n", destination, c.head.Command)
 	}
-	return kind, err
+	return route, kind, err
 }
 
 func (c *connection) readProperties() (err error) {
@@ -137,20 +163,19 @@ func (c *connection) readProperties() (err error) {
 		}
 		p.Set(wire091.ReplyTo, replyTo)
 	}
-	c.properties = p.AppendTo(c.properties[:0])
+	c.incoming.properties = p.AppendTo(c.incoming.properties[:0])
 	return nil
 }
 
-func (c *connection) newMessage(properties []byte, bodySize int) (err error) {
+func (c *connection) newMessage(bodySize int) (err error) {
 	in := &c.incoming
-	if in.message, err = c.Shard.NewMessage(in.route, properties, bodySize); err == nil {
+	if in.message, err = c.Shard.NewMessage(in.route, in.properties, bodySize); err == nil {
 		in.message.SetTraits(in.traits)
 	}
 	return err
 }
 
-// continueBody takes what b has of the open body, and returns its size. The first call follows
-// [connection.send] at once, while the properties are still in the scratch.
+// continueBody takes what b has of the open body, and returns its size.
 func (c *connection) continueBody(b []byte) int {
 	in := &c.incoming
 	if in.left < 0 {
@@ -176,20 +201,17 @@ func (c *connection) continueBody(b []byte) int {
 func (c *connection) gather(b []byte) int {
 	in := &c.incoming
 	part, _, ends := bytes.Cut(b, []byte{0})
-	used, properties, body := min(len(part)+1, len(b)), c.properties, part
+	used, body := min(len(part)+1, len(b)), part
 	if in.open = !ends; !in.wanted {
 		return used
 	}
 	if in.gathered != nil || !ends {
-		if in.gathered == nil {
-			in.gathered, in.propertiesSize = bytes.Clone(properties), len(properties)
-		}
 		in.gathered = append(in.gathered, part...)
-		properties, body = in.gathered[:in.propertiesSize], in.gathered[in.propertiesSize:]
+		body = in.gathered
 	}
 	err := c.checkSize(len(body))
 	if err == nil && ends {
-		in.gathered, err = nil, c.newMessage(properties, len(body))
+		in.gathered, err = nil, c.newMessage(len(body))
 	}
 	if err != nil {
 		c.fail(err, in.receipt)

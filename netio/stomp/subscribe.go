@@ -54,7 +54,7 @@ func describeTag(tag string) string {
 
 func (c *connection) subscribe() (err error) {
 	var p plan
-	kind, err := c.readDestination()
+	route, kind, err := c.readDestination(nil)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (c *connection) subscribe() (err error) {
 	if err := c.planConsumer(&p); err != nil {
 		return err
 	}
-	if err := c.planQueue(&p, kind); err != nil {
+	if err := c.planQueue(&p, kind, route); err != nil {
 		return err
 	}
 	return c.carryOut(p, bytes.Clone(c.receiptID()))
@@ -93,8 +93,8 @@ func (c *connection) planConsumer(p *plan) error {
 	return err
 }
 
-func (c *connection) planQueue(p *plan, kind stomp.Kind) error {
-	exchange, key := stomp.SplitRoute(c.incoming.route)
+func (c *connection) planQueue(p *plan, kind stomp.Kind, route []byte) error {
+	exchange, key := stomp.SplitRoute(route)
 	switch p.consumer.Queue = string(key); {
 	case len(exchange) > 0:
 		return c.planBinding(p, kind, string(exchange), key)
