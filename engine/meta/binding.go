@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/route"
 )
 
@@ -17,7 +18,7 @@ type node struct {
 	// manyWays is set before a second binding leads here. Until then, one key
 	// cannot match it twice, and the router need not look out for that.
 	manyWays atomic.Bool
-	inbound  []*binding
+	inbound  ring.Deque[*binding]
 }
 
 type bindingKey struct {
@@ -110,13 +111,13 @@ func (c Bind) apply(s *State) error {
 		s.effects.Durable = b.isDurable()
 		return nil
 	}
-	b := &binding{route.Binding[*node]{ID: s.newKey(), Key: c.Key, Args: args, Target: destination}, source, len(destination.inbound)}
+	b := &binding{route.Binding[*node]{ID: s.newKey(), Key: c.Key, Args: args, Target: destination}, source, destination.inbound.Len()}
 	if source.bindings == nil {
 		source.bindings = map[bindingKey]*binding{}
 	}
 	source.bindings[key] = b
-	destination.inbound = append(destination.inbound, b)
-	if len(destination.inbound) > 1 {
+	destination.inbound.Push(b)
+	if destination.inbound.Len() > 1 {
 		destination.manyWays.Store(true)
 	}
 	if source.table.Add(b.Binding); b.isDurable() {
@@ -159,17 +160,17 @@ func (s *State) removeBinding(b *binding) {
 
 // forgetBinding removes all trace of a binding but that in its source.
 func (s *State) forgetBinding(b *binding) {
-	n := b.Target
-	last := len(n.inbound) - 1
-	n.inbound[last].index = b.index
-	n.inbound[b.index] = n.inbound[last]
-	if n.inbound[last], n.inbound = nil, n.inbound[:last]; b.isDurable() {
+	inbound := &b.Target.inbound
+	if last := inbound.PopNewest(); last != b {
+		*inbound.At(b.index), last.index = last, b.index
+	}
+	if b.isDurable() {
 		s.drop(b.ID)
 	}
 }
 
 func (s *State) unbindAll(n *node) {
-	for len(n.inbound) > 0 {
-		s.removeBinding(n.inbound[len(n.inbound)-1])
+	for n.inbound.Len() > 0 {
+		s.removeBinding(*n.inbound.At(n.inbound.Len() - 1))
 	}
 }

@@ -50,15 +50,23 @@ func (s *State) BindingsToQueue(q *Queue) []BindingSpec { return s.bindingsTo(&q
 type ListBindings struct{ To *Queue }
 
 func (c ListBindings) apply(s *State) error {
-	s.effects.Bindings = specsOf(c.To.inbound)
+	s.effects.Bindings = specsOf(c.To.copyInbound())
 	return nil
 }
 
 func (s *State) bindingsTo(n *node) []BindingSpec {
 	s.mu.Lock()
-	bindings := slices.Clone(n.inbound)
+	bindings := n.copyInbound()
 	s.mu.Unlock()
 	return specsOf(bindings)
+}
+
+func (n *node) copyInbound() []*binding {
+	bindings := make([]*binding, n.inbound.Len())
+	for i := range bindings {
+		bindings[i] = *n.inbound.At(i)
+	}
+	return bindings
 }
 
 // An Explanation is the way that a message would take, once any delay is over.

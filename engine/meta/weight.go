@@ -65,8 +65,8 @@ func (x *Exchange) unbindingWeight(key string, args field.Table, sum int) int {
 
 // inboundWeight stops once the sum is too heavy, which also ends a cycle of exchanges.
 func (n *node) inboundWeight(sum int) int {
-	for i := 0; i < len(n.inbound) && sum < tooHeavy; i++ {
-		b := n.inbound[i]
+	for i := 0; i < n.inbound.Len() && sum < tooHeavy; i++ {
+		b := *n.inbound.At(i)
 		sum = b.source.unbindingWeight(b.Key, b.Args, sum)
 	}
 	return sum
@@ -92,7 +92,7 @@ func (c DeleteExchange) weight(s *State) int {
 
 func (c ListOwned) weight(s *State) int { return 1 + len(s.owned[c.Owner])/64 }
 
-func (c ListBindings) weight(*State) int { return 1 + len(c.To.inbound)/8 }
+func (c ListBindings) weight(*State) int { return 1 + c.To.inbound.Len()/8 }
 
 // recordBytes of a record are copied in the time of one weight.
 const recordBytes = 4 << 10

@@ -37,8 +37,8 @@ type entry[V any] struct {
 // apart, so that looking for what is not there touches two bytes for each entry.
 type segment[V any] struct {
 	parts []atomic.Pointer[segment[V]]
-	tags  []atomic.Uint64 // a power of two
-	slots []atomic.Pointer[entry[V]]
+	tags  []atomic.Uint64               // a power of two
+	slots [][8]atomic.Pointer[entry[V]] // a cache line for each group
 	count int32
 	depth uint8 // how many bits its hashes share, or choose a part
 }
@@ -72,7 +72,7 @@ func (d *dictionary[V]) find(hash uint64, text []byte) *entry[V] {
 		group := s.group(hash, i)
 		tags := s.tags[group].Load()
 		for found := findByte(tags, tagOf(hash)) % onePassed; found != 0; found &= found - 1 {
-			if e := s.slots[group*groupSlots+bits.TrailingZeros64(found)/8].Load(); e != nil && e.hash == hash && sameText(e.text, text) {
+			if e := s.slots[group][uint(bits.TrailingZeros64(found))/8%8].Load(); e != nil && e.hash == hash && sameText(e.text, text) {
 				return e
 			}
 		}
@@ -105,7 +105,7 @@ func (s *segment[V]) add(e *entry[V]) {
 		tags := s.tags[group].Load()
 		if free := findByte(tags, 0) % onePassed; free != 0 {
 			slot := bits.TrailingZeros64(free) / 8
-			s.slots[group*groupSlots+slot].Store(e)
+			s.slots[group][slot].Store(e)
 			s.tags[group].Store(tags | uint64(tagOf(e.hash))<<(8*slot))
 			return
 		}
@@ -121,7 +121,7 @@ func (d *dictionary[V]) replace(old, with *entry[V]) {
 	s := root.partFor(old.hash)
 	passed, slot := s.locate(old)
 	group := s.group(old.hash, passed)
-	if s.slots[group*groupSlots+slot].Store(with); with != nil {
+	if s.slots[group][slot].Store(with); with != nil {
 		return
 	}
 	s.tags[group].And(^(0xFF << (8 * slot)))
@@ -144,7 +144,7 @@ func (d *dictionary[V]) replace(old, with *entry[V]) {
 func (s *segment[V]) locate(e *entry[V]) (passed, slot int) {
 	for ; ; passed++ {
 		for slot := range groupSlots {
-			if s.slots[s.group(e.hash, passed)*groupSlots+slot].Load() == e {
+			if s.slots[s.group(e.hash, passed)][slot].Load() == e {
 				return passed, slot
 			}
 		}
@@ -152,9 +152,11 @@ func (s *segment[V]) locate(e *entry[V]) (passed, slot int) {
 }
 
 func (s *segment[V]) appendEntries(entries []*entry[V]) []*entry[V] {
-	for i := range s.slots {
-		if e := s.slots[i].Load(); e != nil {
-			entries = append(entries, e)
+	for group := range s.slots {
+		for slot := range groupSlots {
+			if e := s.slots[group][slot].Load(); e != nil {
+				entries = append(entries, e)
+			}
 		}
 	}
 	return entries
@@ -162,7 +164,7 @@ func (s *segment[V]) appendEntries(entries []*entry[V]) []*entry[V] {
 
 func newSegment[V any](depth uint8, entries []*entry[V]) *segment[V] {
 	groups := 1 << bits.Len(uint(len(entries)/groupLoad))
-	s := &segment[V]{depth: depth, tags: make([]atomic.Uint64, groups), slots: make([]atomic.Pointer[entry[V]], groups*groupSlots)}
+	s := &segment[V]{depth: depth, tags: make([]atomic.Uint64, groups), slots: make([][8]atomic.Pointer[entry[V]], groups)}
 	for _, e := range entries {
 		s.add(e)
 	}

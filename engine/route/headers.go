@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/lepusmq/lepus/codec/field"
 )
@@ -16,7 +17,12 @@ import (
 // match only goes where every condition so far is met. The newest term comes
 // first, since it is likely to be the rarest. A binding that needs any condition
 // lies beside each term.
-type headers[T any] struct{ tree[T] }
+type headers[T any] struct {
+	tree[T]
+	// names has one family of the top for each bit of its sieve, or none. Most tables
+	// know few names, and find them all here.
+	names [64]atomic.Pointer[entry[place[T]]]
+}
 
 // The variants of a name's node. Those of a value's are the first two.
 const (
@@ -37,6 +43,7 @@ func (h *headers[T]) put(b Binding[T], target *T) {
 	conditions, needsAny := parseConditions(b.Args)
 	e := h.begin(b.ID, target)
 	defer e.end()
+	defer h.noteNames(conditions)
 	if needsAny {
 		for _, c := range conditions {
 			e.arrive(e.stepToCondition(c, forAny))
@@ -59,6 +66,13 @@ func (h *headers[T]) put(b Binding[T], target *T) {
 	e.arrive(n)
 }
 
+func (h *headers[T]) noteNames(conditions []condition) {
+	for _, c := range conditions {
+		hash := hashOf(c.name)
+		h.names[sievePosition(hash)].Store(h.top.value.child(hash, []byte(c.name)))
+	}
+}
+
 func (e edit[T]) stepToCondition(c condition, v variant) *entry[place[T]] {
 	switch {
 	case c.value == anyValue:
@@ -78,9 +92,9 @@ func (h *headers[T]) Match(dst []T, _ []byte, table field.Table, s *Scratch[T]) 
 		if always := h.top.value.targets.Load(); always != nil {
 			dst = always.appendTo(dst)
 		}
-		if mayRepeat := s.findMet(&h.top.value, table); mayRepeat && s.repeatsAName(table) {
+		if mayRepeat := h.findMet(s, table); mayRepeat && s.repeatsAName(table) {
 			clear(s.met)
-			s.findMet(&h.top.value, s.lastValues(table))
+			h.findMet(s, s.lastValues(table))
 		}
 		var walk headersWalk[T]
 		walk.Scratch, walk.found = s, dst
@@ -92,13 +106,16 @@ func (h *headers[T]) Match(dst []T, _ []byte, table field.Table, s *Scratch[T]) 
 
 // findMet lists the nodes of the conditions that the headers meet. It reports
 // whether a name that counts may have come twice.
-func (s *Scratch[T]) findMet(top *place[T], table []byte) (mayRepeat bool) {
+func (h *headers[T]) findMet(s *Scratch[T], table []byte) (mayRepeat bool) {
 	s.met = s.met[:0]
 	var ranks, repeated uint64
 	for at := 0; at < len(table); {
-		name := at + 1
 		tag, start, end := field.Table(table).Locate(at)
-		n := top.child(hashIn(table, name, tag), table[name:tag])
+		name, hash := table[at+1:tag], hashIn(table, at+1, tag)
+		n := h.names[sievePosition(hash)].Load()
+		if n == nil || n.hash != hash || !sameText(n.text, name) {
+			n = h.top.value.child(hash, name)
+		}
 		if at = end; n == nil {
 			continue
 		}

@@ -259,6 +259,9 @@ func wantEmpty(t rapid.TB, table Table[int]) {
 		empty = table.isBare()
 	case *headers[int]:
 		empty = table.isBare()
+		for i := range table.names {
+			empty = empty && table.names[i].Load() == nil
+		}
 	}
 	if !empty {
 		t.Fatalf("a %T without bindings still holds something", table)

@@ -57,10 +57,11 @@ func eightAt(b []byte, start int) (x uint64) {
 // sameText compares two texts that have the same hash. It makes no call, which
 // would have every lookup save its registers.
 func sameText(a string, b []byte) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	for end := len(b); len(b) > shortText && end > 0; end -= 8 {
+	return len(a) == len(b) && (len(b) <= shortText || sameLongText(a, b))
+}
+
+func sameLongText(a string, b []byte) bool {
+	for end := len(b); end > 0; end -= 8 {
 		if at := max(end-8, 0); binary.LittleEndian.Uint64([]byte(a[at:])) != binary.LittleEndian.Uint64(b[at:]) {
 			return false
 		}
@@ -78,4 +79,6 @@ func findByte(x uint64, c byte) uint64 {
 }
 
 // sieveBit gives a hash one of 64 bits.
-func sieveBit(hash uint64) uint64 { return 1 << (hash >> 24 % 64) }
+func sieveBit(hash uint64) uint64 { return 1 << sievePosition(hash) }
+
+func sievePosition(hash uint64) uint64 { return hash >> 24 % 64 }
