@@ -45,10 +45,11 @@ func check(b []byte, container Kind, depth int) error {
 			}
 		}
 		kind := Kind(b[at])
-		if kinds[kind].name == "" {
+		layout := &kinds[kind]
+		if !layout.counted && layout.name == "" {
 			return ErrUnknownKind
 		}
-		if at+int(kinds[kind].size) >= len(b) {
+		if at+int(layout.size) >= len(b) {
 			return ErrTruncated
 		}
 		start, end := dataAt(b, at)

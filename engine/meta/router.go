@@ -118,7 +118,7 @@ func (r *Router) match(x *Exchange, key []byte, headers field.Table) int {
 	}
 	r.matched = x.table.Match(r.matched[:0], key, headers, &r.scratch)
 	for _, n := range r.matched {
-		if r.oneKey && n.queue != nil && !n.manyWays.Load() {
+		if r.oneKey && n.queue != nil && (len(r.matched) == 1 || !n.manyWays.Load()) {
 			r.queues = append(r.queues, n.queue)
 		} else {
 			r.reach(n)

@@ -8,7 +8,7 @@ import (
 const (
 	groupSlots = 7
 	// A segment grows when its groups hold groupLoad entries each, and splits
-	// beyond segmentGroups. So no change moves more than 640 entries.
+	// beyond segmentGroups. So no change moves more than about 640 entries.
 	groupLoad     = 5
 	segmentGroups = 128
 )
