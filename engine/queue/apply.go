@@ -1,9 +1,7 @@
 package queue
 
 import (
-	"container/heap"
 	"math"
-	"slices"
 	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -209,22 +207,23 @@ func (l *lane) remove(from, end uint64) {
 		}
 		l.addResident(-entryBytes * r.skipHoles(&c.pool))
 	}
-	returned := len(l.returned)
-	for count > 0 && len(l.returned) > 0 && l.returned[0].seq >= from && l.returned[0].seq < end {
+	returned := l.returned.Len()
+	for count > 0 && l.returned.Len() > 0 && l.returned.at(0).seq >= from && l.returned.at(0).seq < end {
 		e := l.returned.take(0)
 		drop(&e)
 	}
-	if count > 0 && len(l.returned) > 0 && l.returned[0].seq < from {
-		l.returned = slices.DeleteFunc(l.returned, func(e Entry) bool {
-			gone := e.seq >= from && e.seq < end
-			if gone {
-				drop(&e)
+	if count > 0 && l.returned.Len() > 0 && l.returned.at(0).seq < from {
+		var kept bySeq
+		for i := range l.returned.Len() {
+			if e := l.returned.at(i); e.seq >= from && e.seq < end {
+				drop(e)
+			} else {
+				kept.add(e)
 			}
-			return gone
-		})
-		heap.Init(&l.returned)
+		}
+		l.returned = kept
 	}
-	l.addResident(-entryBytes * (returned - len(l.returned)))
+	l.addResident(-entryBytes * (returned - l.returned.Len()))
 	if l.paged, l.count = l.paged-count, l.count-count; count > 0 && !l.isAside {
 		q.bodyBytes -= int64(float64(q.bodyBytes) * float64(count) / float64(q.count))
 		q.count, q.replica.guessed = q.count-count, true

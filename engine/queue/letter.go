@@ -63,7 +63,7 @@ func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
 
 // post makes a letter of a held entry.
 func (q *Queue) post(l *lane, slot uint32, reason Reason) {
-	e := &l.held.entries[slot]
+	e := l.held.at(slot)
 	q.letterCount++
 	q.letterBytes += int(e.Size)
 	q.core.letters.Push(Letter{q, e.Message, int(e.Size), reason, e.isLogged(), l, slot})
@@ -114,7 +114,7 @@ const (
 // lane of its own, where it can be paged out and holds up no consumer.
 func (t Letter) Refused() {
 	q := t.Queue
-	if t.lane == nil || q.closed || t.lane.held.entries[t.slot].isVoid() {
+	if t.lane == nil || q.closed || t.lane.held.at(t.slot).isVoid() {
 		t.Done()
 		return
 	}

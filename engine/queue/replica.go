@@ -100,10 +100,11 @@ func (l *lane) eachUnspilled(visit func(*Entry)) {
 			visit(e)
 		}
 	}
-	for _, entries := range [][]Entry{l.held.entries, l.returned} {
-		for i := range entries {
-			see(&entries[i])
-		}
+	for i := range l.held.entries.Len() {
+		see(l.held.entries.At(i))
+	}
+	for i := range l.returned.Len() {
+		see(l.returned.at(i))
 	}
 	for i := range l.back.len() {
 		see(l.back.entries.At(i))
@@ -240,8 +241,8 @@ func (l *lane) takeBack(slot uint32) {
 
 // voidHeld makes the held entries wait again. Their holders keep references of their own.
 func (l *lane) voidHeld() {
-	for i := range l.held.entries {
-		if e := &l.held.entries[i]; e.Message != 0 && !e.isVoid() {
+	for i := range l.held.entries.Len() {
+		if e := l.held.entries.At(i); e.Message != 0 && !e.isVoid() {
 			e.Message.Retain(1)
 			e.Flags &^= replaced
 			l.putBack(e)

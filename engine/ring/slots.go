@@ -27,7 +27,7 @@ func (s *Slots[T]) At(slot uint32) *T { return &s.items[slot] }
 // Take vacates a slot that is in use.
 func (s *Slots[T]) Take(slot uint32) (item T) {
 	item, s.items[slot] = s.items[slot], item
-	if s.vacant = append(s.vacant, slot); len(s.vacant) == len(s.items) && len(s.items) > keptSlots {
+	if s.vacant = append(s.vacant, slot); len(s.vacant) == len(s.items) && len(s.items) > pageSlots {
 		*s = Slots[T]{}
 	}
 	return item

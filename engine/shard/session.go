@@ -24,6 +24,9 @@ type Client interface {
 // [Session.Waiting], and the connection must act on no more input, which is what
 // keeps a client's requests in order. No answer comes after [Session.Close].
 type Session struct {
+	// Family is the protocol under which the session's traffic is counted, such as "amqp091". Its connection sets it.
+	Family string
+
 	shard  *Shard
 	client Client
 	vhost  *meta.VHost
@@ -152,7 +155,7 @@ func (se *Session) WhenQuiet(then func()) {
 func (se *Session) Close(then func()) {
 	se.closed, se.whenQuiet, se.starved = true, nil, nil
 	se.shard.unlist(se)
-	delete(se.shard.watchers, se)
+	se.IgnoreAlarm()
 	se.unblock()
 	if se.ownsQueues {
 		se.deleteOwned()
