@@ -6,7 +6,6 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/engine/queue"
 )
 
 // A Connection is a [Client] that operators can see and close.
@@ -197,15 +196,4 @@ func (g *Group) Dismiss(reason string, ids ...meta.Owner) error {
 		}
 	}
 	return nil
-}
-
-// QueueStats returns the figures of queues, in their order.
-func (g *Group) QueueStats(queues []*meta.Queue) ([]queue.Stats, error) {
-	stats := make([]queue.Stats, len(queues))
-	for id, positions := range byShard(queues) {
-		if err := inChunks(g, id, positions, askedAtOnce, func(i int) { stats[i] = queues[i].Contents.Stats() }); err != nil {
-			return nil, err
-		}
-	}
-	return stats, nil
 }

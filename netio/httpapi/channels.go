@@ -37,7 +37,7 @@ func (c *call) showChannel(o object, ch channel) object {
 	}
 	o = append(o, object{
 		{"name", ch.name()}, {"number", ch.Number}, {"vhost", conn.VHost}, {"user", conn.User}, {"user_who_performed_action", conn.User},
-		{"node", c.Settings.NodeName}, {"state", state}, {"connection_details", conn.brief()},
+		{"node", c.nodeName(conn.ID.Node())}, {"state", state}, {"connection_details", conn.brief()},
 		{"confirm", ch.Confirms}, {"transactional", ch.Transactional}, {"consumer_count", len(ch.Consumers)},
 		{"prefetch_count", ch.Prefetch}, {"global_prefetch_count", ch.GlobalPrefetch},
 		{"messages_unacknowledged", ch.Unacknowledged}, {"messages_unconfirmed", ch.Unconfirmed},
@@ -109,7 +109,7 @@ func (c *call) consumersOf(channels []channel) (consumers []consumer, err error)
 			consumers = append(consumers, consumer{&ch.Consumers[i], ch, q, up})
 		}
 	}
-	stats, err := c.Engine.QueueStats(contested)
+	stats, err := c.Engine.Figures(contested)
 	for i := range stats {
 		one := &consumers[contenders[i]]
 		if one.activity = waiting; one.Handle == stats[i].Active {
@@ -127,7 +127,7 @@ func (c *call) showConsumer(o object, one consumer) object {
 		{"active", one.activity != waiting}, {"activity_status", one.activity}, {"consumer_timeout", one.AckTimeout.Milliseconds()},
 		{"channel_details", object{
 			{"name", one.channel.name()}, {"number", one.channel.Number}, {"connection_name", conn.name}, {"user", conn.User},
-			{"node", c.Settings.NodeName}, {"peer_host", conn.peer.host}, {"peer_port", conn.peer.port},
+			{"node", c.nodeName(conn.ID.Node())}, {"peer_host", conn.peer.host}, {"peer_port", conn.peer.port},
 		}},
 	}...)
 }

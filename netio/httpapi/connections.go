@@ -55,7 +55,7 @@ func (c *call) visibleConnections(census *shard.Census) []connection {
 }
 
 func (c *call) connections() ([]connection, error) {
-	census, err := c.Engine.Census()
+	census, err := c.census()
 	return c.visibleConnections(&census), err
 }
 
@@ -67,7 +67,7 @@ func (c *call) showConnection(o object, conn connection) object {
 	secure := cmp.Or(conn.TLS, &shard.TLSInfo{})
 	o = append(append(o, conn.brief()...), object{
 		{"host", conn.local.host}, {"port", conn.local.port}, {"vhost", conn.VHost}, {"user", conn.User}, {"user_who_performed_action", conn.User},
-		{"node", c.Settings.NodeName}, {"core", conn.Shard}, {"type", "network"}, {"state", conn.State}, {"protocol", conn.Protocol},
+		{"node", c.nodeName(conn.ID.Node())}, {"core", conn.Shard}, {"type", "network"}, {"state", conn.State}, {"protocol", conn.Protocol},
 		{"auth_mechanism", conn.Mechanism}, {"channels", conn.ChannelCount()}, {"channel_max", conn.ChannelMax}, {"frame_max", conn.FrameMax},
 		{"timeout", int(conn.Heartbeat.Seconds())}, {"connected_at", time.Unix(0, conn.OpenedAt).UnixMilli()},
 		{"client_properties", table(conn.ClientProperties)}, {"ssl", conn.TLS != nil},
@@ -93,7 +93,7 @@ func (c *call) listConnections() (any, error) {
 
 // findConnection returns the one of that name, if it is the user's or they are privileged.
 func (c *call) findConnection(name string, privileged bool) (connection, error) {
-	census, err := c.Engine.Census()
+	census, err := c.census()
 	if err != nil {
 		return connection{}, err
 	}
@@ -126,7 +126,7 @@ func (c *call) dismiss(connections ...connection) (any, error) {
 	for _, conn := range connections {
 		ids = append(ids, conn.ID)
 	}
-	return noContent, c.Engine.Dismiss(cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin"), ids...)
+	return noContent, c.Engine.DismissAnywhere(cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin"), ids...)
 }
 
 func (c *call) userConnections(privileged bool) ([]connection, error) {

@@ -66,7 +66,7 @@ func (c *call) listDeprecatedFeatures() (any, error) {
 }
 
 func (c *call) listUsedDeprecatedFeatures() (any, error) {
-	now, err := c.survey(c.visibleVHosts())
+	now, err := c.survey(c.visibleVHosts(), allNodes)
 	if err != nil {
 		return nil, err
 	}

@@ -1,11 +1,15 @@
 package httpapi
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/shard"
 )
 
 var healthy = object{{"status", "ok"}}
@@ -31,19 +35,28 @@ func (c *call) checkStorage() (any, error) {
 	return healthy, nil
 }
 
-func (c *call) checkAlarms() (any, error) {
-	if c.Engine.Alarm() == "" {
-		return healthy, nil
+func (c *call) checkAlarms() (any, error) { return c.reportAlarms(c.Engine.Neighbours()), nil }
+
+func (c *call) checkOwnAlarms() (any, error) { return c.reportAlarms(nil), nil }
+
+func (c *call) reportAlarms(others map[link.NodeID]string) any {
+	var alarms []object
+	add := func(node link.NodeID, resource string, raised bool) {
+		if raised {
+			alarms = append(alarms, object{{"node", c.nodeName(node)}, {"resource", resource}})
+		}
 	}
-	alarms := []object{}
 	memory, disk := c.alarms()
-	if memory {
-		alarms = append(alarms, object{{"node", c.Settings.NodeName}, {"resource", "memory"}})
+	add(c.state.Self, "memory", memory)
+	add(c.state.Self, "disk", disk)
+	for _, node := range slices.Sorted(maps.Keys(others)) {
+		add(node, "memory", others[node] == shard.LowOnMemory)
+		add(node, "disk", others[node] != shard.LowOnMemory && others[node] != "")
 	}
-	if disk {
-		alarms = append(alarms, object{{"node", c.Settings.NodeName}, {"resource", "disk"}})
+	if alarms == nil {
+		return healthy
 	}
-	return unhealthy("resource alarm(s) in effect", member{"alarms", alarms}), nil
+	return unhealthy("resource alarm(s) in effect", member{"alarms", alarms})
 }
 
 func (c *call) checkConnectionLimit() (any, error) {

@@ -202,7 +202,7 @@ func (c *call) peekMessages(q *meta.Queue) (any, error) {
 	if err := c.awaitRoomForCopies(); err != nil {
 		return nil, err
 	}
-	copies, err := c.Engine.Peek(q, from, count, bodyBytes)
+	copies, err := c.Engine.PeekAnywhere(q, from, count, bodyBytes)
 	infos, statsErr := c.inspectQueues(q)
 	return stream(func(yield func(object) bool) {
 		for i := range copies {

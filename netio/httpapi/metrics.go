@@ -116,7 +116,7 @@ func (s *scrape) measure(scope func() []*meta.VHost) (err error) {
 	s.scrapes.mu.Lock()
 	defer s.scrapes.mu.Unlock()
 	vhosts := scope()
-	if s.survey, err = s.Server.survey(vhosts); err != nil {
+	if s.survey, err = s.Server.survey(vhosts, thisNode); err != nil {
 		return err
 	}
 	var exchanges []*meta.Exchange
@@ -129,6 +129,9 @@ func (s *scrape) measure(scope func() []*meta.VHost) (err error) {
 	s.identify()
 	nodeMetrics.report(s, s.node())
 	queueMetrics.report(s, s.queues...)
+	if s.Engine.State.Clustered() {
+		replicaMetrics.report(s, s.queues...)
+	}
 	exchangeMetrics.report(s, exchanges...)
 	connectionMetrics.report(s, connections...)
 	channelMetrics.report(s, channels...)
@@ -147,6 +150,9 @@ func (s *scrape) measure(scope func() []*meta.VHost) (err error) {
 	routingMetrics.report(s, s.queues...)
 	deathMetrics.report(s, s.queues...)
 	coreTrafficMetrics.report(s, flows...)
+	if s.Engine.State.Clustered() {
+		clusterMetrics.report(s, s.cluster())
+	}
 	coreMetrics.report(s, s.numberedCores()...)
 	return nil
 }

@@ -1,11 +1,13 @@
 package httpapi
 
 import (
+	"net/url"
 	"os"
 	"runtime"
 	"runtime/metrics"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,10 +28,10 @@ func onNode(serve func(*call) (any, error)) func(*call) (any, error) {
 	}
 }
 
-// alarms reports what blocks publishers. Storage that has failed counts as a full disk.
+// alarms reports what on this node blocks publishers. Storage that has failed counts as a full disk.
 func (s *Server) alarms() (memory, disk bool) {
 	used, watermark := s.Engine.Memory()
-	alarm := s.Engine.Alarm()
+	alarm := s.Engine.OwnAlarm()
 	return alarm != "" && used >= watermark, alarm != "" && alarm != shard.LowOnMemory
 }
 
@@ -67,14 +69,23 @@ func (c *call) node() (object, error) {
 	return c.rates.show(c.rates.show(o, c.readResources(), nil), readChurn(&census), nil), nil
 }
 
-func (c *call) getNode() (any, error) { return c.node() }
+func (c *call) getNode() (any, error) {
+	other := c.otherNode(c.arg("node"))
+	if other == nil {
+		return onNode(func(c *call) (any, error) { return c.node() })(c)
+	}
+	text, _ := describeNode.Call(c.Engine, other.ID, c.query) // it is shown as not running
+	return showOther(other, text), nil
+}
 
 func (c *call) listNodes() (any, error) {
 	node, err := c.node()
 	if err != nil {
 		return nil, err
 	}
-	return c.listObjects([]object{node})
+	nodes := append(c.otherNodes(), node)
+	slices.SortFunc(nodes, func(a, b object) int { return strings.Compare(a.find("name").(string), b.find("name").(string)) })
+	return c.listObjects(nodes)
 }
 
 // memory splits what counts against the watermark into Go's heap and the rest, which is mostly messages.
@@ -86,7 +97,14 @@ func (c *call) memory() object {
 	return object{{"go_heap", objects}, {"other_system", used - objects}, {"strategy", "allocated"}, {"total", object{{"allocated", used}}}}
 }
 
-func (c *call) getMemory() (any, error) { return object{{"memory", c.memory()}}, nil }
+func (c *call) getMemory() (any, error) {
+	other := c.otherNode(c.arg("node"))
+	if other == nil {
+		return onNode(func(c *call) (any, error) { return object{{"memory", c.memory()}}, nil })(c)
+	}
+	text, err := describeNode.Call(c.Engine, other.ID, url.Values{"memory": {"true"}})
+	return object{{"memory", showOther(other, text).find("memory")}}, err
+}
 
 // amount reads a number of bytes, or a share of all memory.
 func (c *call) amount() (int64, error) {
@@ -127,7 +145,7 @@ func (c *call) stop() (any, error) {
 }
 
 func (c *call) listCores() (any, error) {
-	now, err := c.survey(c.state.VHosts())
+	now, err := c.survey(c.state.VHosts(), thisNode)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
 )
 
 func enabled(name, description string) object {
@@ -29,7 +30,7 @@ func (r retention) ages() (seconds []int) {
 
 func (c *call) overview() (any, error) {
 	vhosts := c.visibleVHosts()
-	now, err := c.survey(vhosts)
+	now, err := c.survey(vhosts, allNodes)
 	if err != nil {
 		return nil, err
 	}
@@ -37,12 +38,12 @@ func (c *call) overview() (any, error) {
 	for _, v := range vhosts {
 		subjects, exchanges = append(subjects, v), exchanges+len(v.Exchanges())
 	}
-	connections := c.visibleConnections(&now.Census)
+	connections := c.visibleConnections(&shard.Census{Connections: now.everyConnection()})
 	o := object{
 		{"management_version", meta.RabbitMQVersion}, {"rabbitmq_version", meta.RabbitMQVersion},
 		{"product_name", "lepus"}, {"product_version", meta.RabbitMQVersion},
 		{"erlang_version", ""}, {"erlang_full_version", ""}, {"go_version", runtime.Version()},
-		{"cluster_name", c.clusterName()}, {"node", c.Settings.NodeName}, {"cluster_tags", object{}}, {"node_tags", object{}},
+		{"cluster_name", c.clusterName()}, {"node", c.Settings.NodeName}, {"cluster_size", max(1, len(c.state.Members()))}, {"cluster_tags", object{}}, {"node_tags", object{}},
 		{"rates_mode", "basic"}, {"disable_stats", false}, {"enable_queue_totals", false}, {"is_op_policy_updating_enabled", true},
 		{"sample_retention_policies", object{{"global", globalRetention.ages()}, {"basic", basicRetention.ages()}, {"detailed", []int{}}}},
 		{"exchange_types", exchangeTypes}, {"default_queue_type", c.Settings.DefaultQueueType},
@@ -58,7 +59,7 @@ func (c *call) overview() (any, error) {
 	}
 	return append(o, object{
 		{"churn_rates", c.rates.show(nil, readChurn(&now.Census), nil)}, {"statistics_db_event_queue", 0},
-		{"listeners", objectsOf(c.Host.Listeners(), c.showListener)}, {"contexts", c.contexts()},
+		{"listeners", c.everyListener()}, {"contexts", c.contexts()},
 	}...), nil
 }
 
@@ -75,10 +76,12 @@ func hostAndPort(addr net.Addr) (host string, port int) {
 	}
 }
 
-func (c *call) showListener(o object, l Listener) object {
+func (s *Server) listeners() []object { return objectsOf(s.Host.Listeners(), s.showListener) }
+
+func (s *Server) showListener(o object, l Listener) object {
 	host, port := hostAndPort(l.Addr)
 	return append(o, object{
-		{"node", c.Settings.NodeName}, {"protocol", l.Protocol}, {"ip_address", host}, {"port", port}, {"socket_opts", object{}}, {"tls", l.TLS},
+		{"node", s.Settings.NodeName}, {"protocol", l.Protocol}, {"ip_address", host}, {"port", port}, {"socket_opts", object{}}, {"tls", l.TLS},
 	}...)
 }
 

@@ -61,20 +61,24 @@ func showGovernance(o object, g meta.Governance) object {
 }
 
 func (c *call) showQueue(o object, q queueInfo) object {
-	stats, behaviour, node, state := q.stats, q.Behaviour(), c.Settings.NodeName, "running"
-	if stats.Damage != nil {
+	stats, behaviour, state := &q.stats.Stats, q.Behaviour(), "running"
+	switch p := q.Placement(); {
+	case stats.Damage != nil:
 		state = "damaged"
+	case q.stats.Served:
+	case p.Replicated && 2*len(c.online(q.Queue)) <= len(p.Members):
+		state = "minority"
+	default:
+		state = "down"
 	}
 	o = append(o, object{
-		{"name", q.Name}, {"vhost", q.VHost().Name}, {"type", q.Type()}, {"node", node}, {"core", q.Shard}, {"state", state},
+		{"name", q.Name}, {"vhost", q.VHost().Name}, {"type", q.Type()}, {"state", state},
 		{"durable", q.Durable}, {"auto_delete", q.AutoDelete}, {"exclusive", q.Owner != 0}, {"arguments", table(q.Args)},
 		{"consumers", stats.Consumers}, {"memory", stats.MemoryBytes}, {"message_bytes", stats.ReadyBytes + stats.UnacknowledgedBytes},
 		{"message_bytes_ready", stats.ReadyBytes}, {"message_bytes_unacknowledged", stats.UnacknowledgedBytes},
 		{"messages_ram", stats.Ready + stats.Unacknowledged - stats.PagedOut}, {"messages_paged_out", stats.PagedOut},
 	}...)
-	if q.Kind != queue.Classic {
-		o = append(o, object{{"leader", node}, {"members", []string{node}}, {"online", []string{node}}}...)
-	}
+	o = c.showPlace(o, q, q.Kind != queue.Classic)
 	if q.Kind == queue.Quorum && behaviour.DeliveryLimit == queue.None {
 		o = append(o, member{"delivery_limit", "unlimited"})
 	} else if q.Kind == queue.Quorum {
@@ -93,7 +97,7 @@ type users struct {
 
 // queueUsers looks at all connections: as in RabbitMQ, whoever may see a queue sees who uses it.
 func (c *call) queueUsers() (u users, err error) {
-	census, err := c.Engine.Census()
+	census, err := c.census()
 	if err != nil {
 		return u, err
 	}
@@ -170,7 +174,7 @@ func (c *call) putQueue() (any, error) {
 		return nil, err
 	case bool(body.Exclusive):
 		return nil, badRequest("an exclusive queue needs a connection to own it")
-	case body.Node != "" && body.Node != c.Settings.NodeName:
+	case body.Node != "" && body.Node != c.Settings.NodeName && c.otherNode(body.Node) == nil:
 		return nil, badRequest("Node %s could not be contacted", body.Node)
 	}
 	declare := meta.DeclareQueue{VHost: c.vhost.Name, Near: meta.Anywhere, QueueSpec: meta.QueueSpec{
@@ -180,6 +184,10 @@ func (c *call) putQueue() (any, error) {
 		return nil, err
 	}
 	_, existed := c.vhost.FindQueue(name)
+	if other := c.otherNode(body.Node); other != nil {
+		_, err = declareThere.Call(c.Engine, other.ID, declare)
+		return putStatus(existed), err
+	}
 	return putStatus(existed), c.Engine.Change(declare)
 }
 

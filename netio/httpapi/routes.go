@@ -23,8 +23,8 @@ var routes = []route{
 
 	{"GET /api/cores", monitors, (*call).listCores},
 	{"GET /api/nodes", monitors, (*call).listNodes},
-	{"GET /api/nodes/{node}", monitors, onNode((*call).getNode)},
-	{"GET /api/nodes/{node}/memory", monitors, onNode((*call).getMemory)},
+	{"GET /api/nodes/{node}", monitors, (*call).getNode},
+	{"GET /api/nodes/{node}/memory", monitors, (*call).getMemory},
 	{"PUT /api/nodes/{node}/memory-watermark", owners, onNode((*call).putWatermark)},
 	{"PUT /api/nodes/{node}/disk-free-limit", owners, onNode((*call).putDiskLimit)},
 	{"POST /api/nodes/{node}/stop", owners, onNode((*call).stop)},
@@ -145,7 +145,7 @@ var routes = []route{
 	{"GET /api/healthchecks/node", managers, (*call).checkCores},
 	{"GET /api/healthchecks/node/{node}", managers, onNode((*call).checkCores)},
 	{"GET /api/health/checks/alarms", managers, (*call).checkAlarms},
-	{"GET /api/health/checks/local-alarms", managers, (*call).checkAlarms},
+	{"GET /api/health/checks/local-alarms", managers, (*call).checkOwnAlarms},
 	{"GET /api/health/checks/certificate-expiration/{within}/{unit}", managers, (*call).checkCertificates},
 	{"GET /api/health/checks/port-listener/{port}", managers, (*call).checkPort},
 	{"GET /api/health/checks/protocol-listener/{protocols}", managers, (*call).checkProtocols},
@@ -155,10 +155,10 @@ var routes = []route{
 	{"GET /api/health/checks/virtual-hosts", managers, (*call).checkStorage},
 	{"GET /api/health/checks/metadata-store/initialized", managers, (*call).checkStorage},
 	{"GET /api/health/checks/metadata-store/initialized/with-data", managers, (*call).checkStorage},
-	{"GET /api/health/checks/node-is-quorum-critical", managers, constant(object{{"status", "ok"}, {"reason", "single node cluster"}})},
+	{"GET /api/health/checks/node-is-quorum-critical", managers, (*call).checkQuorums},
 }
 
-// constant serves what is so of every broker of one node.
+// constant serves what is so of every broker.
 func constant(answer any) func(*call) (any, error) {
 	return func(*call) (any, error) { return answer, nil }
 }

@@ -40,7 +40,7 @@ func (s *sampler) run() {
 
 func (s *sampler) sample() error {
 	vhosts := s.Engine.State.VHosts()
-	now, err := s.surveyClients(vhosts)
+	now, err := s.surveyClients(vhosts, allNodes)
 	if err != nil {
 		return err
 	}
@@ -60,8 +60,9 @@ func (s *sampler) sample() error {
 		}
 		s.clients = clients
 	}
-	for i := range now.Connections {
-		c := &now.Connections[i]
+	connections := now.everyConnection()
+	for i := range connections {
+		c := &connections[i]
 		r.add(c.ID, readOctets(c), basicRetention)
 		for j := range c.Channels {
 			r.add(channelKey{c.ID, c.Channels[j].Number}, readTraffic(&c.Channels[j].Traffic), basicRetention)
@@ -85,7 +86,7 @@ func (r *recorder) addTopology(now *survey, vhosts []*meta.VHost) {
 	}
 	for _, q := range now.queues {
 		r.add(q.Queue, readLengths(q.stats.Ready, q.stats.Unacknowledged), basicRetention)
-		r.add(q.Queue, readQueueTraffic(q.stats), basicRetention)
+		r.add(q.Queue, readQueueTraffic(&q.stats.Stats), basicRetention)
 	}
 	for _, v := range vhosts {
 		for _, x := range v.Exchanges() {

@@ -93,6 +93,7 @@ func New(options Options) (*Server, error) {
 	if err := sampler.sample(); err != nil {
 		return nil, err
 	}
+	s.answerOthers()
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(sampler.run)
 	return s, nil

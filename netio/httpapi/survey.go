@@ -1,27 +1,40 @@
 package httpapi
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
 // A survey is the broker at about one moment.
 type survey struct {
-	shard.Census
-	queues []queueInfo // in no order
-	vhosts map[string]*totals
-	cores  []coreInfo
+	shard.Census // of this node
+	scope        scope
+	elsewhere    []shard.ConnectionInfo
+	queues       []queueInfo // in no order
+	vhosts       map[string]*totals
+	cores        []coreInfo
 }
+
+// A scope says whose connections and queues a survey has. The cores are always this node's.
+type scope bool
+
+const (
+	thisNode scope = false
+	allNodes scope = true
+)
+
+// noCore is the core of what is on another node.
+const noCore = -1
 
 // A queueInfo is a queue with its figures.
 type queueInfo struct {
 	*meta.Queue
-	stats *queue.Stats
+	stats *shard.Figures
 }
 
 // totals are those of a virtual host, a core, or several.
@@ -57,7 +70,11 @@ func (s *Server) inspect(vhosts []*meta.VHost) ([]queueInfo, error) {
 }
 
 func (s *Server) inspectQueues(queues ...*meta.Queue) ([]queueInfo, error) {
-	stats, err := s.Engine.QueueStats(queues)
+	return describeQueues(queues, s.Engine.Figures)
+}
+
+func describeQueues(queues []*meta.Queue, measure func([]*meta.Queue) ([]shard.Figures, error)) ([]queueInfo, error) {
+	stats, err := measure(queues)
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +86,8 @@ func (s *Server) inspectQueues(queues ...*meta.Queue) ([]queueInfo, error) {
 }
 
 // survey looks at every connection, and at the queues of some virtual hosts. Its totals are of those alone.
-func (s *Server) survey(vhosts []*meta.VHost) (*survey, error) {
-	now, err := s.surveyClients(vhosts)
+func (s *Server) survey(vhosts []*meta.VHost, of scope) (*survey, error) {
+	now, err := s.surveyClients(vhosts, of)
 	if err != nil {
 		return nil, err
 	}
@@ -82,34 +99,36 @@ func (s *Server) addQueues(now *survey, vhosts []*meta.VHost) (err error) {
 	for _, v := range vhosts {
 		queues = v.AppendQueues(queues)
 	}
-	now.queues, err = s.inspectQueues(queues...)
+	if now.scope == allNodes {
+		now.queues, err = s.inspectQueues(queues...)
+	} else {
+		now.queues, err = describeQueues(slices.DeleteFunc(queues, func(q *meta.Queue) bool { return !s.Engine.Serves(q) }), s.Engine.OwnFigures)
+	}
 	for _, q := range now.queues {
-		now.count(q.VHost().Name, q.Shard, &totals{queues: 1, ready: q.stats.Ready, unacknowledged: q.stats.Unacknowledged, consumers: q.stats.Consumers})
+		core := q.Shard
+		if !s.Engine.Serves(q.Queue) {
+			core = noCore
+		}
+		now.count(q.VHost().Name, core, &totals{queues: 1, ready: q.stats.Ready, unacknowledged: q.stats.Unacknowledged, consumers: q.stats.Consumers})
 	}
 	return err
 }
 
 // surveyClients is a survey without the queues.
-func (s *Server) surveyClients(vhosts []*meta.VHost) (_ *survey, err error) {
-	now := &survey{vhosts: map[string]*totals{}, cores: make([]coreInfo, s.Engine.Shards)}
+func (s *Server) surveyClients(vhosts []*meta.VHost, of scope) (_ *survey, err error) {
+	now := &survey{scope: of, vhosts: map[string]*totals{}, cores: make([]coreInfo, s.Engine.Shards)}
 	if now.Census, err = s.Engine.Census(); err != nil {
 		return nil, err
 	}
 	for _, v := range vhosts {
 		now.vhosts[v.Name] = new(totals)
 	}
-	for core, retired := range now.Retired {
-		for vhost, traffic := range retired {
-			now.count(vhost, core, &totals{Traffic: traffic})
+	now.countClients(&now.Census, func(core int) int { return core })
+	if of == allNodes {
+		for _, other := range s.Engine.OtherCensuses() {
+			now.countClients(&other, func(int) int { return noCore })
+			now.elsewhere = append(now.elsewhere, other.Connections...)
 		}
-	}
-	for i := range now.Connections {
-		connection := &now.Connections[i]
-		own := totals{connections: 1, channels: connection.ChannelCount()}
-		for j := range connection.Channels {
-			own.Add(&connection.Channels[j].Traffic)
-		}
-		now.count(connection.VHost, connection.Shard, &own)
 	}
 	for core := range now.cores {
 		var used unix.Timespec
@@ -122,10 +141,31 @@ func (s *Server) surveyClients(vhosts []*meta.VHost) (_ *survey, err error) {
 	return now, nil
 }
 
+func (s *survey) countClients(census *shard.Census, coreOf func(shard int) int) {
+	for core, retired := range census.Retired {
+		for vhost, traffic := range retired {
+			s.count(vhost, coreOf(core), &totals{Traffic: traffic})
+		}
+	}
+	for i := range census.Connections {
+		connection := &census.Connections[i]
+		own := totals{connections: 1, channels: connection.ChannelCount()}
+		for j := range connection.Channels {
+			own.Add(&connection.Channels[j].Traffic)
+		}
+		s.count(connection.VHost, coreOf(connection.Shard), &own)
+	}
+}
+
+func (s *survey) everyConnection() []shard.ConnectionInfo {
+	return append(slices.Clip(s.Connections), s.elsewhere...)
+}
+
 func (s *survey) count(vhost string, core int, part *totals) {
 	if sum := s.vhosts[vhost]; sum != nil {
-		sum.add(part)
-		s.cores[core].add(part)
+		if sum.add(part); core != noCore {
+			s.cores[core].add(part)
+		}
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 func (c *call) vhostShower(vhosts []*meta.VHost) (func(object, *meta.VHost) object, error) {
-	now, err := c.survey(vhosts)
+	now, err := c.survey(vhosts, allNodes)
 	return func(o object, v *meta.VHost) object {
 		spec, sum := v.Spec(), now.vhosts[v.Name]
 		metadata := c.defineMetadata(spec)

@@ -53,7 +53,7 @@ func (c *connection) connect(body []byte) error {
 	}
 	assigned := len(p.ClientID) == 0
 	c.ExpectInput(c.options.LoginTimeout)
-	c.then(c.permitWill(p.Will), c.takeSeat, c.openSession, c.openQueues, c.claimSession, c.awaitSaved, func() error { return c.accept(assigned) })
+	c.then(c.permitWill(p.Will), c.takeSeat, c.clearSeatsElsewhere, c.openSession, c.openQueues, c.claimSession, c.awaitSaved, func() error { return c.accept(assigned) })
 	return nil
 }
 

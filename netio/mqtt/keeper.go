@@ -3,8 +3,10 @@ package mqtt
 import (
 	"log/slog"
 	"math"
+	"math/rand/v2"
 
 	"github.com/lepusmq/lepus/engine/clock"
+	"github.com/lepusmq/lepus/engine/meta"
 )
 
 // reviewsInTurn is how many sessions the keeper looks at between two turns of its loop, when it starts.
@@ -51,14 +53,34 @@ func (k *keeper) review(key clientKey) {
 	if v == nil || !st.seats.join(key, nil) {
 		return
 	}
+	st.askAround(v, key, func(heard rumour) {
+		if heard == unattended {
+			k.reviewSeated(v, key)
+			return
+		}
+		// The keeper of a node that has the client's connection hears when that ends.
+		if st.seats.leave(key, nil); heard == unsure {
+			k.reviewAt(key, st.shard.Now()+int64(askAgain+rand.N(askAgain)))
+		}
+	})
+}
+
+func (k *keeper) reviewAt(key clientKey, due int64) {
+	if k.timers[key] == nil {
+		k.timers[key] = &clock.Timer{Fire: func() { k.review(key) }}
+	}
+	k.station.shard.By(k.timers[key], due)
+}
+
+func (k *keeper) reviewSeated(v *meta.VHost, key clientKey) {
+	st := k.station
 	se := st.shard.OpenUnattended(v)
 	st.review(se, key, false, func(r *record, err error) {
 		se.Close(func() {})
 		if st.seats.leave(key, nil); err != nil {
 			k.log.Warn("cannot review an MQTT session", "vhost", key.vhost, "error", err)
 		} else if r != nil && r.due() != math.MaxInt64 {
-			k.timers[key] = &clock.Timer{Fire: func() { k.review(key) }}
-			st.shard.By(k.timers[key], r.due())
+			k.reviewAt(key, r.due())
 		}
 	})
 }

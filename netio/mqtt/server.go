@@ -37,6 +37,7 @@ type server struct {
 	mostSessions int
 	seats        seats
 	keeper       keeper
+	engine       *shard.Group
 	stations     []station // by shard
 }
 
@@ -67,7 +68,7 @@ func Protocol(common *front.Server, engine *shard.Group) loop.Protocol {
 	options := common.Settings.MQTT
 	_, watermark := engine.Memory()
 	s := &server{
-		options: options, exchange: []byte(options.Exchange), keys: mqtt.Keys{Sparkplug: options.Sparkplug},
+		engine: engine, options: options, exchange: []byte(options.Exchange), keys: mqtt.Keys{Sparkplug: options.Sparkplug},
 		mostRetained: meta.RetainedSize{Messages: cmp.Or(int64(options.MostRetained), math.MaxInt64), Bytes: cmp.Or(options.MostRetainedBytes, watermark/retainedShare)},
 		mostSessions: cmp.Or(options.MostSessions, int(watermark/sessionBytes)),
 	}
@@ -77,6 +78,7 @@ func Protocol(common *front.Server, engine *shard.Group) loop.Protocol {
 		converter := convert.MQTTConverter{Keys: s.keys, Exchange: s.exchange}
 		st.server, st.shard, st.in, st.out = s, engine.Shard(id), converter, converter
 	}
+	s.answerOthers()
 	s.keeper.start(&s.stations[0], common.Log)
 	return func(conn *loop.Conn) loop.Handler {
 		c := &connection{station: &s.stations[conn.Shard().ID()], mostPacketBytes: options.MaxConnectBytes}

@@ -23,15 +23,17 @@ interface Depth {
 interface Named { vhost: string; name: string }
 
 interface Overview {
+  node?: string;
   cluster_name: string;
   message_stats?: MessageStats;
   queue_totals?: Depth;
   object_totals?: Record<string, number>;
-  listeners?: { protocol: string; ip_address: string; port: number }[];
+  listeners?: { node?: string; protocol: string; ip_address: string; port: number }[];
 }
 
 interface BrokerNode {
   name: string;
+  running?: boolean;
   uptime?: number;
   mem_used?: number;
   mem_limit?: number;
@@ -65,6 +67,11 @@ interface Resource extends Named {
 }
 
 interface Queue extends Resource, Depth {
+  node?: string;
+  leader?: string | null;
+  members?: string[];
+  online?: string[];
+  lag?: Record<string, number>;
   state?: string;
   consumers?: number;
   message_bytes?: number;
@@ -110,6 +117,7 @@ interface Message {
 }
 
 interface Connection extends Named {
+  node?: string;
   user: string;
   state?: string;
   protocol?: string;

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/lepusmq/lepus/netio/cli"
@@ -17,7 +18,7 @@ var queueVerbs = []verb{{
 		route: "GET /queues/{vhost}", shown: "name messages",
 		others: `durable auto_delete arguments policy operator_policy effective_policy_definition exclusive
 			messages_ready messages_unacknowledged messages_ram message_bytes message_bytes_ready
-			message_bytes_unacknowledged consumers memory state type leader members online`,
+			message_bytes_unacknowledged consumers memory state type node leader members online lag`,
 		derived: map[string]derived{
 			"arguments":                   as[fieldTable]("arguments"),
 			"effective_policy_definition": as[definition]("effective_policy_definition"),
@@ -26,7 +27,7 @@ var queueVerbs = []verb{{
 			if c.on("local") {
 				return queue["node"] == c.get("node")
 			}
-			return c.on("online") == c.on("offline") || c.on("offline") == (queue["state"] == "down")
+			return c.on("online") == c.on("offline") || c.on("offline") == (queue["state"] == "down" || queue["state"] == "minority")
 		},
 	},
 }, {
@@ -40,6 +41,11 @@ var queueVerbs = []verb{{
 	name: "delete_queue", args: "queue", flags: "vhost if-empty if-unused",
 	help: "Delete a queue.",
 	run:  deleteQueue,
+}, {
+	name: "quorum_status", args: "queue", flags: "vhost",
+	help:   "Show each member of a replicated queue, and how many entries of the log it lacks.",
+	banner: "Status of quorum queue {queue} on node {node} ...",
+	run:    quorumStatus,
 }, {
 	name: "list_exchanges", args: anyColumns, flags: "vhost",
 	help:   "List the exchanges.",
@@ -92,4 +98,36 @@ func deleteQueue(c *call) error {
 		return fail(exitUsage, "Error:\nThe queue is in use")
 	}
 	return err
+}
+
+func quorumStatus(c *call) error {
+	var queue struct {
+		Leader          string
+		Members, Online []string
+		Lag             map[string]int64
+	}
+	switch err := c.fetch("GET /queues/{vhost}/{queue}", &queue); {
+	case cli.Refused(err, http.StatusNotFound):
+		return fail(exitUsage, "Error:\nNo such queue was found")
+	case err != nil:
+		return err
+	case queue.Members == nil:
+		return fail(exitUsage, "Error:\nCannot get quorum status of a classic queue")
+	}
+	lines, rows := []string{"Node Name\tRaft State\tLag"}, []cli.Object{}
+	for _, node := range queue.Members {
+		state, lag := "follower", any("")
+		if node == queue.Leader {
+			state = "leader"
+		} else if !slices.Contains(queue.Online, node) {
+			state = "noproc"
+		}
+		if entries, known := queue.Lag[node]; known {
+			lag = entries
+		}
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%v", cli.Printable(node), state, lag))
+		rows = append(rows, cli.Object{"Node Name": node, "Raft State": state, "Lag": lag})
+	}
+	c.answerWith(strings.Join(lines, "\n"), rows)
+	return nil
 }

@@ -10,12 +10,15 @@ export const session = {
   vhosts: [],
   /** The chosen virtual host, or "" for all. */
   vhost: "",
+  /** Whether the broker has more than one node. */
+  clustered: false,
 };
 
 /** @param {User} user */
 export async function begin(user) {
   session.vhost = localStorage.getItem("lepus.vhost") ?? "";
-  await loadVhosts();
+  const [{ cluster_size }] = await Promise.all([call("GET", "overview?columns=cluster_size"), loadVhosts()]);
+  session.clustered = cluster_size > 1;
   session.user = user;
 }
 

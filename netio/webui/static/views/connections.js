@@ -9,7 +9,7 @@ import { may, session } from "../core/session.js";
 import { chart, growth, rangePicker, sampled } from "../widgets/chart.js";
 import { destructive } from "../widgets/dialog.js";
 import { badge, card, columns, facts, heading, link, state, tableFacts } from "../widgets/panels.js";
-import { numberColumn, pagedTable, textColumn, vhostColumn, wholeTable } from "../widgets/table.js";
+import { nodeColumn, numberColumn, pagedTable, textColumn, vhostColumn, wholeTable } from "../widgets/table.js";
 import { channelListing, clientsPath } from "./channels.js";
 
 export const connections = () => [
@@ -21,6 +21,7 @@ export const connections = () => [
       { title: "Name", sort: "name", kind: "name", cell: (c) => link(path`connections/${c.name}`, c.name) },
       { title: "Client", cell: ({ client_properties: p }) => literal(p?.connection_name ?? p?.product ?? "") },
       vhostColumn(),
+      nodeColumn(),
       textColumn("User", "user"),
       { title: "Protocol", sort: "protocol", cell: (c) => [c.protocol, c.ssl && badge("TLS")] },
       { title: "State", sort: "state", cell: (c) => state(c.state) },
@@ -48,6 +49,7 @@ export function connection(name) {
     traffic.show([growth("From client", c.recv_oct_details), growth("To client", c.send_oct_details)]);
     patch(details, facts({
       User: c.user,
+      Node: session.clustered && c.node,
       Protocol: [c.protocol, c.ssl && badge("TLS")],
       Login: c.auth_mechanism,
       Connected: !!c.connected_at && new Date(c.connected_at).toLocaleString(),

@@ -26,7 +26,7 @@ export function overview() {
     rates.show(broker.message_stats);
     depth.show(broker.queue_totals);
     patch(listeners, facts({
-      Listening: broker.listeners?.map(({ protocol, ip_address, port }) => badge(`${protocol} ${port}`, ip_address)),
+      Listening: broker.listeners?.filter(({ node }) => node === broker.node).map(({ protocol, ip_address, port }) => badge(`${protocol} ${port}`, ip_address)),
     }));
   });
 
@@ -70,11 +70,12 @@ function longestQueues() {
 function nodes(alarms) {
   const node = h("div");
   watch(() => "nodes", (/** @type {BrokerNode[]} */ all) => {
-    patch(alarms, all.map(({ name, mem_alarm, disk_free_alarm }) => [
+    patch(alarms, all.map(({ name, running, mem_alarm, disk_free_alarm }) => [
+      running === false && h("p", "", `${name} cannot be reached.`),
       mem_alarm && h("p", "", `${name} is short of memory, so publishers are blocked.`),
       disk_free_alarm && h("p", "", `${name} is short of disk space, so publishers are blocked.`),
     ]));
-    patch(node, all.map((n) => [
+    patch(node, all.filter((n) => n.running !== false).map((n) => [
       h("div", "meters",
         meter("Memory", Number(n.mem_used) / Number(n.mem_limit), bytes(n.mem_used), `alarm at ${bytes(n.mem_limit)}`),
         meter("Free disk", Number(n.disk_free_limit) / Number(n.disk_free), bytes(n.disk_free), `alarm at ${bytes(n.disk_free_limit)}`),

@@ -5,12 +5,12 @@ import { call, create, queuePath, send } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { bytes, count, counted } from "../core/format.js";
 import { watch } from "../core/live.js";
-import { scoped } from "../core/session.js";
+import { scoped, session } from "../core/session.js";
 import { depthChart, messageRateChart, rangePicker, sampled } from "../widgets/chart.js";
 import { ask, destructive } from "../widgets/dialog.js";
 import * as field from "../widgets/fields.js";
-import { button, card, columns, entries, facts, features, heading, queueLink, stat, state } from "../widgets/panels.js";
-import { numberColumn, pagedTable, rateColumn, textColumn, vhostColumn } from "../widgets/table.js";
+import { badge, button, card, columns, entries, facts, features, heading, queueLink, stat, state } from "../widgets/panels.js";
+import { nodeColumn, numberColumn, pagedTable, rateColumn, textColumn, vhostColumn } from "../widgets/table.js";
 import { queueArguments, queueTypes } from "./arguments.js";
 import { bindingsCard } from "./bindings.js";
 import { consumersCard } from "./channels.js";
@@ -25,6 +25,7 @@ export const queues = () => [
     columns: [
       { title: "Name", sort: "name", kind: "name", cell: queueLink },
       vhostColumn(),
+      nodeColumn(),
       textColumn("Type", "type"),
       { title: "Features", cell: features },
       { title: "State", sort: "state", cell: (q) => state(q.state) },
@@ -54,6 +55,13 @@ const addQueue = () => ask("Add a queue", {
   },
 });
 
+/** @param {Queue} q @param {string} node one of its members */
+function role(q, node) {
+  if (node === q.leader) return "leader";
+  if (!q.online?.includes(node)) return "unreachable";
+  return q.lag?.[node] ? `${count(q.lag[node])} entries behind` : "follower";
+}
+
 /** @param {string} vhost @param {string} name */
 export function queue(vhost, name) {
   const target = queuePath({ vhost, name });
@@ -70,6 +78,8 @@ export function queue(vhost, name) {
       stat("Consumers", count(q.consumers)));
     patch(settings, facts({
       Type: q.type,
+      Node: session.clustered && !q.members && q.node,
+      Members: session.clustered && q.members?.map((node) => badge(`${node}: ${role(q, node)}`)),
       Durable: q.durable ? "yes" : "no",
       "Auto-delete": q.auto_delete && "yes",
       Exclusive: q.exclusive && "yes",

@@ -50,6 +50,9 @@ export const rateColumn = (title, counter) => numberColumn(title, `message_stats
 /** Names the virtual host, unless every row would have the same. */
 export const vhostColumn = () => !session.vhost && session.vhosts.length > 1 && textColumn("Virtual host", "vhost");
 
+/** Names the node, if there are several. */
+export const nodeColumn = () => session.clustered && textColumn("Node", "node");
+
 /**
  * A table that the broker filters, sorts and pages, and whose state is part of the address.
  * @template T
