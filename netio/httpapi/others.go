@@ -125,6 +125,19 @@ func (s *Server) census() (shard.Census, error) {
 	return census, err
 }
 
+// clusterState says on which nodes a virtual host runs, which is on all that do.
+func (s *Server) clusterState() object {
+	o := object{{s.Settings.NodeName, "running"}}
+	for _, m := range s.Engine.State.Members() {
+		if !s.Engine.Reaches(m.ID) {
+			o = append(o, member{m.Name, "nodedown"})
+		} else if m.ID != s.Engine.State.Self {
+			o = append(o, member{m.Name, "running"})
+		}
+	}
+	return o
+}
+
 // online returns the members of a queue that this node reaches.
 func (s *Server) online(q *meta.Queue) []link.NodeID {
 	return slices.DeleteFunc(slices.Clone(q.Placement().Members), func(id link.NodeID) bool { return !s.Engine.Reaches(id) })

@@ -15,7 +15,7 @@ func (c *call) vhostShower(vhosts []*meta.VHost) (func(object, *meta.VHost) obje
 		metadata := c.defineMetadata(spec)
 		o = append(append(o, object{
 			{"name", v.Name}, {"metadata", metadata}, {"protected_from_deletion", spec.Protected},
-			{"tracing", false}, {"cluster_state", object{{c.Settings.NodeName, "running"}}},
+			{"tracing", false}, {"cluster_state", c.clusterState()},
 		}...), metadata...)
 		return c.rates.showTraffic(c.rates.show(o, readLengths(sum.ready, sum.unacknowledged), v), readTraffic(&sum.Traffic), v)
 	}, err
