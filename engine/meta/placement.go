@@ -34,6 +34,9 @@ func (p *Placement) Home() link.NodeID { return p.Members[0] }
 // Has reports whether a node is a member.
 func (p *Placement) Has(node link.NodeID) bool { return slices.Contains(p.Members, node) }
 
+// IsFounder reports whether a node is one of the founders.
+func (p *Placement) IsFounder(node link.NodeID) bool { return slices.Contains(p.Founders, node) }
+
 func (p *Placement) without(node link.NodeID) []link.NodeID {
 	return slices.DeleteFunc(slices.Clone(p.Members), func(id link.NodeID) bool { return id == node })
 }
@@ -157,6 +160,7 @@ func (s *State) settle(q *Queue) {
 		if !replicated {
 			members = members[:1]
 		}
+		q.Contents.Replicated = replicated // before any shard can find it
 		s.setPlacement(q, &Placement{members, replicated, members, 1, 1})
 		// A policy may have come or gone since the place was chosen.
 		s.misplaced = s.misplaced || q.Kind == queue.Classic && q.Durable && (replicated || q.Mirrored())

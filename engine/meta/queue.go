@@ -67,6 +67,7 @@ func (q *Queue) Behaviour() *Behaviour { return q.behaviour.Load() }
 func (q *Queue) Config() queue.Config {
 	config := q.Behaviour().Config
 	config.ID, config.Durable = q.key, q.Durable
+	config.Replicated = q.Placement().Replicated
 	return config
 }
 

@@ -53,9 +53,6 @@ func (q *Queue) Stats() Stats {
 // in RabbitMQ, a new TTL is for the messages that come from now on.
 func (q *Queue) Configure(config Config) {
 	leaseChanged := config.Expires != q.Expires
-	if config.Replicated {
-		q.replicate(config.Founder)
-	}
 	if q.Config = config; leaseChanged {
 		q.core.clock.Stop(&q.lease)
 		q.Renew()

@@ -42,8 +42,8 @@ type Config struct {
 	ID                                  uint64
 	Kind                                Kind
 	Durable, Lazy, SingleActiveConsumer bool
-	// Replicated makes it a [Replica], for good. If it was not one, only the Founder goes on serving.
-	Replicated, Founder bool
+	// Replicated has it opened as a [Replica].
+	Replicated bool
 	// DeadLetter has dead messages become letters, and not just end.
 	DeadLetter          bool
 	MaxPriority         uint8
@@ -109,7 +109,7 @@ func (q *Queue) Open(c *Core) {
 	case Classic, Quorum:
 	}
 	if q.Replicated {
-		q.replicate(false)
+		q.Replicate(false)
 	}
 	q.Renew()
 }

@@ -51,9 +51,10 @@ func (q *Queue) Replica() *Replica { return q.replica }
 // refuses what is published, and must be given no consumer and no request.
 func (q *Queue) Passive() bool { return q.replica != nil && !q.replica.leading }
 
-// replicate makes the queue a replica, for good. One that leads from the start serves on,
+// Replicate makes an open queue a replica for good, unless it is one.
+// One that leads from the start serves on,
 // and its proposals wait for a driver.
-func (q *Queue) replicate(leading bool) {
+func (q *Queue) Replicate(leading bool) {
 	if q.replica != nil {
 		return
 	}

@@ -44,7 +44,7 @@ func (c *Core) retire() {
 // Restore gives an open queue a lane that the store has recovered.
 func (q *Queue) Restore(r *store.Recovered) {
 	if r.ID.Lane == store.LedgerLane {
-		q.replicate(false)
+		q.Replicate(false)
 		q.replica.Minutes = r.Minutes
 		return
 	}

@@ -45,6 +45,7 @@ type Group struct {
 	gauge      gauge
 	watermark  atomic.Int64
 	stopped    chan struct{}
+	onPlaced   []func(*Shard, *meta.Queue)
 	standstill standstill
 	neighbours neighbours
 	calls      calls

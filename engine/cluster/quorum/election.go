@@ -1,0 +1,160 @@
+package quorum
+
+import (
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/lepusmq/lepus/engine/link"
+)
+
+// Only a leader ticks, so Raft starts no election by itself, and a follower that
+// has a leader ignores candidates until it is told to forget that leader.
+const (
+	tickInterval = 100 * time.Millisecond
+	// electionTicks with no answer from a majority depose a leader, and end a handover.
+	electionTicks = 30
+
+	// The members campaign one after another, in the order of the queue's placement.
+	turnInterval = 60 * time.Millisecond
+	// The first leader is the one that was asked for, unless it takes this long.
+	foundingInterval = time.Second
+	// A campaign is repeated after retryInterval, which doubles a few times, and up to half as much again.
+	retryInterval = 300 * time.Millisecond
+	mostDoublings = 3
+)
+
+func (g *group) isVoter(node link.NodeID) bool {
+	return slices.Contains(g.standing.Voters, uint64(node))
+}
+
+func (g *group) isMember(node link.NodeID) bool {
+	return g.isVoter(node) || slices.Contains(g.standing.Learners, uint64(node))
+}
+
+// reachesMajority reports whether this node is linked to most voters, leaving out one if it is not zero.
+func (g *group) reachesMajority(without link.NodeID) bool {
+	lead := 0
+	for _, voter := range g.standing.Voters {
+		switch node := link.NodeID(voter); {
+		case node == without:
+		case g.host.linked[node]:
+			lead++
+		default:
+			lead--
+		}
+	}
+	return lead > 0
+}
+
+func (g *group) changeRole(role raft.StateType, leader link.NodeID) {
+	if g.role, g.leader = role, leader; leader != 0 {
+		g.campaigns = 0
+		g.host.shard.Stop(&g.timer)
+	}
+	if role != raft.StateLeader {
+		g.leaveOffice()
+	} else if g.office == nil {
+		g.office, g.catchUp.offer = &office{followers: map[link.NodeID]*follower{}}, nil
+	}
+}
+
+// publishLeader tells the rest of the node who serves the queue.
+func (g *group) publishLeader() {
+	leader := g.leader
+	if leader == g.host.self && !g.isServing() || !g.host.linked[leader] {
+		leader = 0
+	}
+	if g.queue.Leader() != leader {
+		g.queue.SetLeader(leader)
+		g.host.shard.LeaderChanged(g.queue)
+	}
+}
+
+func (g *group) linkChanged(peer link.NodeID, up bool) {
+	if g.node == nil || !g.isMember(peer) && !g.queue.Placement().Has(peer) && peer != g.leader {
+		return
+	}
+	if g.noteLeaderless(peer); g.office != nil && !up {
+		g.node.ReportUnreachable(uint64(peer))
+		g.node.ReportSnapshot(uint64(peer), raft.SnapshotFailure)
+	} else if g.leader == 0 && up {
+		g.send(peer, notice{kind: kindLeaderless})
+	}
+	g.wake()
+}
+
+// noteLeaderless is told of a node that cannot be counted on to lead, or to know who does.
+func (g *group) noteLeaderless(node link.NodeID) {
+	if g.office != nil {
+		g.office.follower(node).commit = 0
+		return
+	}
+	// Raft may have had news since it last told of its leader.
+	if g.node.BasicStatus().Lead == uint64(node) {
+		_ = g.node.ForgetLeader() // which a follower never refuses
+		g.tellAll(kindLeaderless)
+	}
+}
+
+// turn returns how many members campaign before this one.
+func (g *group) turn() (before int) {
+	members := g.queue.Placement().Members
+	for _, node := range members {
+		if node == g.host.self && !g.host.draining[node] {
+			return before
+		}
+		if g.host.linked[node] && !g.host.draining[node] {
+			before++
+		}
+	}
+	return before
+}
+
+// hurryCampaign has the next campaign come at this member's turn, if not sooner.
+func (g *group) hurryCampaign() {
+	interval := turnInterval
+	if g.standing.Term == 1 {
+		interval = foundingInterval
+	}
+	g.host.shard.By(&g.timer, g.host.shard.Now()+int64(interval)*int64(g.turn()))
+}
+
+// postponeCampaign leaves time for an election that is under way.
+func (g *group) postponeCampaign() {
+	if g.office != nil {
+		return
+	}
+	interval := retryInterval << g.campaigns
+	g.host.shard.After(&g.timer, interval+time.Duration(g.host.random.Int64N(int64(interval/2))))
+}
+
+// setTimer sets the timer if there is anything to wait for.
+func (g *group) setTimer() {
+	switch {
+	case g.timer.Pending():
+	case g.stuck || g.office != nil && !g.isQuiet():
+		g.host.shard.After(&g.timer, tickInterval)
+	case g.office != nil:
+	case g.leader == 0 && g.isVoter(g.host.self):
+		g.hurryCampaign()
+	case g.isLeaving():
+		g.host.shard.After(&g.timer, retryInterval)
+	}
+}
+
+func (g *group) onTimer() {
+	if g.wake(); g.office != nil {
+		g.tick()
+		return
+	}
+	if g.isLeaving() {
+		g.askToLeave()
+	}
+	if g.node != nil && g.node.BasicStatus().Lead == 0 && g.isVoter(g.host.self) {
+		_ = g.node.Campaign() // which fails in no state
+		g.postponeCampaign()
+		g.campaigns = min(g.campaigns+1, mostDoublings)
+	}
+}
