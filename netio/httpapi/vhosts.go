@@ -9,13 +9,13 @@ import (
 )
 
 func (c *call) vhostShower(vhosts []*meta.VHost) (func(object, *meta.VHost) object, error) {
-	now, err := c.survey(vhosts)
+	now, err := c.survey(vhosts, allNodes)
 	return func(o object, v *meta.VHost) object {
 		spec, sum := v.Spec(), now.vhosts[v.Name]
 		metadata := c.defineMetadata(spec)
 		o = append(append(o, object{
 			{"name", v.Name}, {"metadata", metadata}, {"protected_from_deletion", spec.Protected},
-			{"tracing", false}, {"cluster_state", object{{c.Settings.NodeName, "running"}}},
+			{"tracing", false}, {"cluster_state", c.clusterState()},
 		}...), metadata...)
 		return c.rates.showTraffic(c.rates.show(o, readLengths(sum.ready, sum.unacknowledged), v), readTraffic(&sum.Traffic), v)
 	}, err
