@@ -3,6 +3,8 @@ package test
 import (
 	"crypto/rand"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -104,6 +106,19 @@ func TestMQTTManyRetainedMessagesAllArrive(t *testing.T) {
 	}
 }
 
+func (h *hub) metrics() string {
+	request, err := http.NewRequest(http.MethodGet, h.api+"/metrics", nil)
+	check(h.t, err)
+	request.Close = true
+	request.SetBasicAuth("guest", "guest")
+	response, err := http.DefaultClient.Do(request)
+	check(h.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	check(h.t, err)
+	return string(text)
+}
+
 func TestMQTTRetainedMessagesAreLimited(t *testing.T) {
 	t.Parallel()
 	h := openOwnHub(t, "", settings{"mqtt.retained_message_store.max_messages": "2", "mqtt.retained_message_store.max_size_bytes": "1000"})
@@ -117,6 +132,12 @@ func TestMQTTRetainedMessagesAreLimited(t *testing.T) {
 	d.publishMessage(mqttPublish{Topic: "a", Retain: true, Payload: large})
 	d.retain("c", "1")
 	equal(t, "retained after one of QoS 0 that has no room", h.retained("#"), []string{"b 2", "c 1"})
+
+	h.anyDevice(kept)
+	metrics := h.metrics()
+	for _, line := range []string{"lepus_mqtt_retained_messages 2", "lepus_mqtt_sessions 1", `rabbitmq_global_messages_received_total{protocol="mqtt50"}`} {
+		equal(t, "the metrics have "+line, strings.Contains(metrics, line), true)
+	}
 }
 
 func TestMQTTStateGoesWithItsVHost(t *testing.T) {

@@ -315,6 +315,8 @@ func TestMQTTSharedSubscriptionGivesEachMessageToOneMember(t *testing.T) {
 	publisher.publish("jobs/a", 1, "1", "2")
 	got := []string{string(first.delivery().Payload), string(second.take().Payload)}
 	equal(t, "what the members get", slices.Sorted(slices.Values(got)), []string{"1", "2"})
+	publisher.publish("jobs/a", 1, "3", "4")
+	second.expect("jobs/a 3", "jobs/a 4")
 	first.vanish()
 	second.expect("jobs/a " + got[0])
 	for _, want := range []string{"1 0", "2 0"} {

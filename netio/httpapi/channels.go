@@ -68,7 +68,7 @@ func (c *call) getChannel() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, ch := range channelsOf([]connection{conn}) {
+	for _, ch := range everyChannelOf([]connection{conn}) {
 		if ch.name() == name {
 			consumers, err := c.consumersOf([]channel{ch})
 			return append(c.showChannel(nil, ch), object{

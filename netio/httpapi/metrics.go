@@ -144,6 +144,7 @@ func (s *scrape) measure(scope func() []*meta.VHost) (err error) {
 		return nil
 	}
 	globalMetrics.report(s, flows...)
+	mqttMetrics.report(s, vhosts...)
 	routingMetrics.report(s, s.queues...)
 	deathMetrics.report(s, s.queues...)
 	coreTrafficMetrics.report(s, flows...)

@@ -86,6 +86,18 @@ var vhostMetrics = &metricTable[*meta.VHost]{
 	},
 }
 
+var mqttMetrics = &metricTable[*meta.VHost]{
+	labels: vhostMetrics.labels, values: vhostMetrics.values, ofObjects: true, key: vhostMetrics.key,
+	metrics: []metric[*meta.VHost]{
+		{"lepus_mqtt_sessions", "", "Sessions that are kept, or share a subscription.",
+			func(v *meta.VHost) float64 { return float64(v.ClientCount()) }},
+		{"lepus_mqtt_retained_messages", "", "Retained messages.",
+			func(v *meta.VHost) float64 { return float64(v.RetainedSize().Messages) }},
+		{"lepus_mqtt_retained_bytes", "", "Memory that they count for.",
+			func(v *meta.VHost) float64 { return float64(v.RetainedSize().Bytes) }},
+	},
+}
+
 // RabbitMQ labels a connection, too, with "channel".
 var connectionMetrics = &metricTable[connection]{
 	labels: []string{"channel"}, values: func(c connection) []string { return []string{c.name} },

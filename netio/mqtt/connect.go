@@ -26,7 +26,7 @@ const (
 
 func (c *connection) connect(body []byte) error {
 	p, err := mqtt.ReadConnect(body)
-	c.version, c.sending.mostPacketBytes = p.Version, int(p.Properties.Number(mqtt.MaximumPacketSize, math.MaxUint32))
+	c.version, c.sending.mostPacketBytes = p.Version, int(min(p.Properties.Number(mqtt.MaximumPacketSize, math.MaxUint32), mqtt.MaxHeaderSize+mqtt.MaxVarint))
 	if err != nil {
 		return err
 	}

@@ -50,10 +50,17 @@ type replaying struct {
 
 func (r *replay) isOver() bool { return r.Done || r.source.subscriptions[r.sub.Filter] != r.sub }
 
+func (c *connection) hasRoomFor(r *replay) bool {
+	if r.source.qos == 0 {
+		return !c.Congested()
+	}
+	return !c.Session.Waiting() && !c.Shard.Alarmed()
+}
+
 // startReplay is a step.
 func (c *connection) startReplay(s *source, sub *subscription) (err error) {
 	r, all := &replay{meta.RetainedSearch{Filter: sub.filter}, s, sub}, &c.replaying
-	if !r.isOver() && (s.qos > 0 || !c.Congested()) {
+	if !r.isOver() && c.hasRoomFor(r) {
 		err = c.replayStep(r)
 	}
 	if r.isOver() {
@@ -78,9 +85,9 @@ func (c *connection) continueReplay() {
 	switch r := all.unfinished[0]; {
 	case r.isOver():
 		all.unfinished[0], all.unfinished = nil, all.unfinished[1:]
-	case r.source.qos == 0 && c.Congested():
-		return
-	case r.source.qos > 0 && (c.Session.Waiting() || c.Shard.Alarmed()):
+	case !c.hasRoomFor(r) && r.source.qos == 0:
+		return // until it has drained
+	case !c.hasRoomFor(r):
 		c.Shard.After(&all.timer, replayPause)
 		return
 	default:

@@ -160,7 +160,11 @@ func (s *source) consume() (err error) {
 }
 
 func (s *source) spec() shard.ConsumerSpec {
-	return shard.ConsumerSpec{Queue: s.name, NoAck: s.qos == 0, Prefetch: int(s.qos) * s.c.options.Prefetch}
+	spec := shard.ConsumerSpec{Queue: s.name, NoAck: s.qos == 0, Prefetch: int(s.qos) * s.c.options.Prefetch}
+	if s.isShared {
+		spec.Prefetch = s.c.sending.window // or messages would wait here that another member could take
+	}
+	return spec
 }
 
 // Ended implements [shard.Receiver]. The client learns, by connecting again, that it must subscribe again.

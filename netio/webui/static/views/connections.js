@@ -19,7 +19,7 @@ export const connections = () => [
     key: (/** @type {Connection} */ c) => [c.name],
     columns: [
       { title: "Name", sort: "name", kind: "name", cell: (c) => link(path`connections/${c.name}`, c.name) },
-      { title: "Client", cell: ({ client_properties: p }) => literal(p?.connection_name ?? p?.product ?? "") },
+      { title: "Client", cell: ({ client_properties: p }) => literal(p?.connection_name ?? p?.client_id ?? p?.product ?? "") },
       vhostColumn(),
       textColumn("User", "user"),
       { title: "Protocol", sort: "protocol", cell: (c) => [c.protocol, c.ssl && badge("TLS")] },
