@@ -1,8 +1,8 @@
 package bench
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -54,7 +54,10 @@ func (b *build) serve(ctx context.Context, w Workload, timeout time.Duration, us
 		return err
 	}
 	exited, ended := context.WithCancelCause(context.Background())
-	go func() { ended(errors.Join(errors.New("it has exited"), program.Wait())) }()
+	go func() {
+		_ = program.Wait() // its state says the same
+		ended(fmt.Errorf("it ended with %v", program.ProcessState))
+	}()
 	defer func() {
 		_ = program.Process.Kill() // fails only if it has exited
 		<-exited.Done()
@@ -62,13 +65,13 @@ func (b *build) serve(ctx context.Context, w Workload, timeout time.Duration, us
 
 	var found [][]string
 	for start := time.Now(); len(found) < 2; time.Sleep(2 * time.Millisecond) {
-		failure := errors.Join(context.Cause(exited), ctx.Err())
+		failure := cmp.Or(context.Cause(exited), ctx.Err())
 		text, err := os.ReadFile(log.Name())
 		if found = listening.FindAllStringSubmatch(string(text), 2); time.Since(start) > timeout {
 			failure = fmt.Errorf("it is not listening after %v", timeout)
 		}
-		if err = errors.Join(err, failure); err != nil {
-			return fmt.Errorf("starting %s: %q, with the output %q", b.path, err, text[max(len(text)-500, 0):])
+		if err = cmp.Or(err, failure); err != nil {
+			return fmt.Errorf("starting %s: %w, with the output %q", b.path, err, text[max(len(text)-500, 0):])
 		}
 	}
 	for _, match := range found {

@@ -24,7 +24,7 @@ type benchCommand struct {
 type benchRunCommand struct {
 	URLs []string `arg:"" name:"url" help:"Brokers to measure, as [label=]scheme://[user:password@]host[:port][/vhost]."`
 
-	Flags benchFlags `embed:"" set:"duration=2s" set:"warmup=500ms" set:"repeats=1"`
+	Flags benchFlags `kong:"embed,set='duration=2s',set='warmup=500ms',set='repeats=1'"`
 }
 
 type benchReportCommand struct {

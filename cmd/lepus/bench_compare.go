@@ -17,7 +17,7 @@ type benchCompareCommand struct {
 	BrokerCPU  *int    `name:"broker-cpu" placeholder:"N" help:"The CPU for programs (default: 0)."`
 	ClientCPU  int     `name:"client-cpu" default:"1" help:"The CPU for the generator."`
 
-	Flags benchFlags `embed:"" set:"duration=300ms" set:"warmup=200ms" set:"repeats=20"`
+	Flags benchFlags `kong:"embed,set='duration=300ms',set='warmup=200ms',set='repeats=20'"`
 }
 
 // Run prints the changes, and fails if one is a regression.
