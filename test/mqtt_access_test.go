@@ -62,7 +62,7 @@ func TestMQTTChoosesAVHost(t *testing.T) {
 	}
 	equal(t, "by default", vhostOf("1", plain), "/")
 	equal(t, "with no credentials", vhostOf("2", withoutCredentials), "/")
-	_, port, _ := net.SplitHostPort(h.mqttAddress())
+	_, port, _ := net.SplitHostPort(h.addressOf("mqtt"))
 	h.put(object{"value": object{port: h.vhost}}, "global-parameters", "mqtt_port_to_vhost_mapping")
 	equal(t, "by port", vhostOf("3", plain), any(h.vhost))
 	equal(t, "by name, before the port", vhostOf("4", func(p *mqttConnect) { p.Username = "/:guest" }), "/")

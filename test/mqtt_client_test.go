@@ -49,13 +49,6 @@ func (h *hub) restart() {
 	h.start(h.dataDir, h.settings)
 }
 
-func (h *hub) mqttAddress() string {
-	if h.broker == nil {
-		return addresses["mqtt"]
-	}
-	return h.broker.AddrsOf("mqtt")[0].String()
-}
-
 // A device is a client of MQTT 5 that sends and expects single packets, with Paho's codec.
 type device struct {
 	t       *testing.T
@@ -72,7 +65,7 @@ type (
 )
 
 func (h *hub) dialDevice() *device {
-	return &device{t: h.t, socket: dialAddress(h.t, "tcp", h.mqttAddress())}
+	return &device{t: h.t, socket: dialAddress(h.t, "tcp", h.addressOf("mqtt"))}
 }
 
 func (h *hub) connectPacket(id string, changes ...func(*mqttConnect)) *mqttConnect {

@@ -27,7 +27,7 @@ func awaitToken(t *testing.T, token paho3.Token) {
 func (h *hub) paho3(version uint, id string, clean bool) (paho3.Client, <-chan paho3.Message) {
 	h.t.Helper()
 	inbox := make(chan paho3.Message, 1000)
-	c := paho3.NewClient(paho3.NewClientOptions().AddBroker("tcp://" + h.mqttAddress()).SetProtocolVersion(version).
+	c := paho3.NewClient(paho3.NewClientOptions().AddBroker("tcp://" + h.addressOf("mqtt")).SetProtocolVersion(version).
 		SetClientID(id).SetCleanSession(clean).SetUsername(h.vhost + ":guest").SetPassword("guest").SetAutoReconnect(false).
 		SetDefaultPublishHandler(func(_ paho3.Client, m paho3.Message) { inbox <- m }))
 	awaitToken(h.t, c.Connect())
