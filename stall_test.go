@@ -28,16 +28,16 @@ var stalls = []struct {
 	prepare stall
 }{
 	{"idle", func(*Broker, *client) func() { return func() { <-time.After(300 * time.Millisecond) } }},
-	{"hold", func(_ *Broker, c *client) func() { return func() { c.hold(million, nil) } }},
+	{"hold", func(_ *Broker, c *client) func() { return func() { c.hold(nil) } }},
 	{"hold-persistent", func(_ *Broker, c *client) func() {
-		return func() { c.hold(million, func(p *wire091.Properties, _ int) { p.Set(wire091.DeliveryMode, []byte{2}) }) }
+		return func() { c.hold(func(p *wire091.Properties, _ int) { p.Set(wire091.DeliveryMode, []byte{2}) }) }
 	}},
 	{"ack", afterHolding(frames{}.method(wire091.BasicAck).LongLong(0).Bits(true).End(), 0)},
 	{"nack", afterHolding(frames{}.method(wire091.BasicNack).LongLong(0).Bits(true, true).End(), million)},
 	{"recover", afterHolding(frames{}.method(wire091.BasicRecover).Bits(true).End(), million)},
 	{"purge", afterHolding(frames{}.method(wire091.QueuePurge).Short(0).ShortStr("q").Bits(true).End(), 0)},
 	{"close-channel", func(_ *Broker, c *client) func() {
-		c.hold(million, nil)
+		c.hold(nil)
 		return func() {
 			c.send(frames{}.method(wire091.ChannelClose).Short(200).ShortStr("").Long(0).End())
 			c.await(wire091.ChannelCloseOK)
@@ -212,14 +212,14 @@ func (c *client) fill(count int, amend func(p *wire091.Properties, i int)) {
 	c.settle()
 }
 
-// hold takes messages and acknowledges none, while as many again pass through.
-func (c *client) hold(count int, amend func(p *wire091.Properties, i int)) {
-	c.fill(count, amend)
+// hold takes a million messages and acknowledges none. Amended ones are followed
+// by twice as many, so that their log is retired.
+func (c *client) hold(amend func(p *wire091.Properties, i int)) {
+	c.fill(million, amend)
 	c.send(frames{}.consume("q", false))
-	c.receive(count)
-	if amend != nil {
+	if c.receive(million); amend != nil {
 		c.send(frames{}.method(wire091.BasicCancel).ShortStr("q").Bits(true).End())
-		c.fill(2*count, amend)
+		c.fill(2*million, amend)
 	}
 }
 
@@ -231,7 +231,7 @@ func (c *client) receive(count int) {
 
 func afterHolding(request frames, redeliveries int) stall {
 	return func(_ *Broker, c *client) func() {
-		c.hold(million, nil)
+		c.hold(nil)
 		return func() {
 			c.send(request)
 			c.receive(redeliveries)

@@ -46,7 +46,7 @@ func (q *Queue) expire() (spent int) {
 				if spent >= queueTurnBytes || q.lettersFull() {
 					return false
 				}
-				spent += int(e.Size)
+				spent += int(e.Size) + entryBytes
 				l.tally(e, -1)
 				q.kill(l, e, Expired)
 				return true

@@ -225,7 +225,8 @@ func (q *Queue) dispatch() (spent int) {
 			}
 			break
 		}
-		if spent += int(head.Size); l.returned.isCostly() {
+		// An empty message is work too. Its frames are more than this, so a queue keeps up with a read.
+		if spent += int(head.Size) + entryBytes; l.returned.isCostly() {
 			spent += queueTurnBytes / 8
 		}
 		switch expired := head.time <= q.core.clock.Now(); {
@@ -271,7 +272,7 @@ func (q *Queue) deliverFrom(l *lane, head *Entry) (more int) {
 		entries = append(entries, l.pop(head))
 	}
 	q.deliver(c, l, entries, counted)
-	return more
+	return more + entryBytes*(len(entries)-1)
 }
 
 // ErrHoldsTooMuch refuses a get from a queue whose unsettled messages fill the memory for them.
