@@ -143,8 +143,8 @@ func (s *Server) surveyClients(vhosts []*meta.VHost, of scope) (_ *survey, err e
 
 func (s *survey) countClients(census *shard.Census, coreOf func(shard int) int) {
 	for core, retired := range census.Retired {
-		for vhost, traffic := range retired {
-			s.count(vhost, coreOf(core), &totals{Traffic: traffic})
+		for source, traffic := range retired {
+			s.count(source.VHost, coreOf(core), &totals{Traffic: traffic})
 		}
 	}
 	for i := range census.Connections {
