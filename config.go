@@ -44,7 +44,8 @@ func Check(config Config) error {
 	}
 	logNotices(slog.New(config.console(s.Log.Console)), s.Notices)
 	_, err = tuning.PlanLimits(s)
-	return errors.Join(err, checkCertificates(s), checkDefinitions(s))
+	_, keyErr := clusterKey(s.Cluster)
+	return errors.Join(err, keyErr, checkCertificates(s), checkDefinitions(s))
 }
 
 func checkCertificates(s tuning.Settings) (faults error) {

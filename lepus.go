@@ -2,11 +2,14 @@
 package lepus
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -27,6 +30,7 @@ type Broker struct {
 	reporting sync.Mutex // guards goMemory, and keeps reports in order
 	goMemory  goMemory
 	limits    tuning.Limits
+	plan      tuning.Plan
 	log       *slog.Logger
 	loopLog   *slog.Logger // never waits
 	dir       *store.Dir
@@ -37,6 +41,8 @@ type Broker struct {
 	services     services
 	certificates certificates
 	management   management
+	app          app
+	cluster      *membership // nil on a single node
 
 	undo  []func() error // what has been started, in order
 	close func() error
@@ -52,9 +58,10 @@ func start(config Config, adjust func(*store.Options)) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{settings: settings, log: config.logger(settings)}
-	b.goMemory.alone = config.Standalone
+	b.goMemory.alone, b.app.adjust = config.Standalone, adjust
+	b.app.ctx, b.app.cancel = context.WithCancel(context.Background())
 	b.close, b.management.done = sync.OnceValue(b.stop), make(chan struct{})
-	if err := b.start(config.DataDir, adjust); err != nil {
+	if err := b.start(config.DataDir); err != nil {
 		if closeErr := b.Close(); closeErr != nil && !errors.Is(err, closeErr) {
 			err = errors.Join(err, closeErr)
 		}
@@ -63,9 +70,13 @@ func start(config Config, adjust func(*store.Options)) (*Broker, error) {
 	return b, nil
 }
 
-func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
-	plan, err := tuning.PlanCores(b.settings)
-	if err != nil {
+func (b *Broker) start(dataDir string) (err error) {
+	b.app.mu.Lock()
+	defer b.app.mu.Unlock()
+	if b.plan, err = tuning.PlanCores(b.settings); err != nil {
+		return err
+	}
+	if b.app.key, err = clusterKey(b.settings.Cluster); err != nil {
 		return err
 	}
 	if b.limits, err = tuning.PlanLimits(b.settings); err != nil {
@@ -78,7 +89,31 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	if err := b.openDataDir(dataDir); err != nil {
 		return err
 	}
+	b.app.base = len(b.undo)
+	if err := b.startEngine(formation{}); err != nil {
+		return err
+	}
+	if err := b.startServing(); err != nil {
+		return err
+	}
+	// The socket comes last, since the command line takes an answer there to mean that the broker is up.
+	listener, err := listenPrivately(filepath.Clean(b.dir.Path("")))
+	if err != nil {
+		return fmt.Errorf("listen on %s in the data directory: %w", controlSocket, err)
+	}
+	b.management.closeControl = b.serveControl(listener)
+	return nil
+}
 
+// startEngine starts all but what clients connect to.
+func (b *Broker) startEngine(how formation) (err error) {
+	if b.loops = nil; b.app.key != nil {
+		if err := b.listenForNodes(); err != nil {
+			return err
+		}
+		b.undo = append(b.undo, b.cluster.leaveOff)
+	}
+	plan := b.plan
 	troubled := make(chan struct{}, 1)
 	options := store.Options{FS: b.dir, Log: b.loopLog, OnPager: tuning.Yield, NoSync: !b.settings.StoreSync, Troubled: func() {
 		select {
@@ -86,10 +121,15 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 		default:
 		}
 	}}
-	adjust(&options)
+	b.app.adjust(&options)
 	epoch := time.Now()
-	if b.engine, err = b.openEngine(options, len(plan.CPUs), epoch); err != nil {
+	if b.engine, err = b.openEngine(options, len(plan.CPUs), epoch, how); err != nil {
 		return err
+	}
+	if b.cluster != nil {
+		if err := b.wireCluster(); err != nil {
+			return errors.Join(err, b.engine.Close())
+		}
 	}
 	b.access = access.New(b.engine.State, b.settings, b.loopLog)
 	b.undo = append(b.undo, b.access.Close)
@@ -104,13 +144,21 @@ func (b *Broker) start(dataDir string, adjust func(*store.Options)) error {
 	stop := make(chan struct{})
 	watching.Go(func() { b.watch(stop, troubled) })
 	b.undo = append(b.undo, func() error { close(stop); watching.Wait(); return nil })
-	if err := b.seed(); err != nil {
+	if b.cluster != nil {
+		b.enterCluster()
+	}
+	return nil
+}
+
+func (b *Broker) startServing() error {
+	b.app.running = true
+	if err := b.seedWhenCaughtUp(); err != nil {
 		return err
 	}
 	if err := b.listen(); err != nil {
 		return err
 	}
-	return b.manage(plan.CPUs)
+	return b.manage(b.plan.CPUs)
 }
 
 func (b *Broker) openDataDir(path string) (err error) {
@@ -131,7 +179,7 @@ func (b *Broker) openDataDir(path string) (err error) {
 	return err
 }
 
-func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (engine *shard.Group, err error) {
+func (b *Broker) openEngine(options store.Options, shards int, now time.Time, how formation) (engine *shard.Group, err error) {
 	files, err := store.Open(options)
 	if err != nil {
 		return nil, err
@@ -142,13 +190,13 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time) (e
 		}
 	}()
 	state := meta.New(shards)
-	if err := state.Restore(files.Catalog, nil); err != nil {
+	if err := b.restore(state, files.Catalog, how); err != nil {
 		return nil, err
 	}
 	state.DefaultQueueType = b.settings.DefaultQueueType
 	engine, err = shard.NewGroup(shard.Options{
 		Shards: shards, State: state, Store: files, Dialect: convert.Dialect{}, Log: b.loopLog, Now: now.UnixNano(),
-		BudgetBytes: b.limits.MemoryBudget, WatermarkBytes: b.limits.MemoryWatermark, Handoff: b.settings.Handoff,
+		BudgetBytes: b.limits.MemoryBudget, WatermarkBytes: b.limits.MemoryWatermark, Handoff: b.settings.Handoff, Network: b.network(),
 	})
 	if err == nil {
 		b.log.Info("storage opened", "directory", options.FS.Path(""), "sync", b.settings.StoreSync,
@@ -186,11 +234,22 @@ func (b *Broker) Close() error { return b.close() }
 
 func (b *Broker) stop() (err error) {
 	host{b}.Stop()
-	for _, undo := range slices.Backward(b.undo) {
-		err = errors.Join(err, undo())
+	if b.app.cancel(); b.management.closeControl != nil {
+		err = b.management.closeControl()
 	}
-	if b.loops != nil {
+	b.app.mu.Lock()
+	defer b.app.mu.Unlock()
+	if err = errors.Join(err, b.unwind(0)); b.loops != nil {
 		b.log.Info("stopped")
 	}
+	return err
+}
+
+// unwind stops what has been started, but for the first few.
+func (b *Broker) unwind(kept int) (err error) {
+	for _, undo := range slices.Backward(b.undo[kept:]) {
+		err = errors.Join(err, undo())
+	}
+	b.undo = b.undo[:kept]
 	return err
 }

@@ -29,13 +29,15 @@ type management struct {
 	diskLimit atomic.Int64
 	done      chan struct{}
 	finish    sync.Once
+	// private is the API on the control socket, while the app runs.
+	private      atomic.Pointer[http.Handler]
+	closeControl func() error
 
 	mu        sync.Mutex
 	listeners []httpapi.Listener
 }
 
-// manage starts the HTTP API, once the other protocols listen. The private socket
-// comes last, since the command line takes an answer there to mean that the broker is up.
+// manage starts the HTTP API, once the other protocols listen.
 func (b *Broker) manage(cpus []int) (err error) {
 	m := &b.management
 	if m.api, err = httpapi.New(httpapi.Options{
@@ -44,18 +46,20 @@ func (b *Broker) manage(cpus []int) (err error) {
 	}); err != nil {
 		return err
 	}
-	b.undo = append(b.undo, m.api.Close)
+	b.undo = append(b.undo, m.api.Close, func() error {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.private.Store(nil)
+		m.listeners = nil
+		return nil
+	})
 	if err := b.listenHTTP(b.settings.Management.Listeners, "", m.api.Public()); err != nil {
 		return err
 	}
 	if err := b.listenHTTP(b.settings.Prometheus.Listeners, "/prometheus", m.api.Metrics()); err != nil {
 		return err
 	}
-	listener, err := listenPrivately(m.api.DataDir)
-	if err != nil {
-		return fmt.Errorf("listen on %s in the data directory: %w", controlSocket, err)
-	}
-	m.api.Serve(listener, m.api.Private())
+	m.private.Store(new(m.api.Private()))
 	return nil
 }
 

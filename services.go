@@ -2,7 +2,6 @@ package lepus
 
 import (
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -46,7 +45,9 @@ type service struct {
 
 func (b *Broker) listen() error {
 	all := &b.services
-	all.started = map[string]loop.Protocol{}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.all, all.started, all.stopped = nil, map[string]loop.Protocol{}, false
 	b.undo = append(b.undo, func() error {
 		all.mu.Lock()
 		defer all.mu.Unlock()
@@ -122,7 +123,7 @@ func (b *Broker) SetPlugin(name string, enabled bool) error {
 	i := slices.IndexFunc(all.all, func(s *service) bool { return s.Plugin == name })
 	switch {
 	case all.stopped:
-		return errors.New("the broker has stopped")
+		return errStopped
 	case i < 0 || name == "":
 		return fmt.Errorf("%q is not a plugin that can be started and stopped", name)
 	case !enabled:

@@ -32,7 +32,8 @@ type draft struct {
 	prometheusTCP, prometheusTLS                endpoint
 	oldIsTLS, managementByDefault               bool
 
-	plugs []*plug
+	plugs     []*plug
+	discovery string
 
 	defaultLevel slog.Level
 	logDir       string
@@ -45,7 +46,7 @@ func newDraft() *draft {
 func (d *draft) finish() error {
 	d.finishLog()
 	d.finishPlugins()
-	return errors.Join(d.finishListeners(), d.finishServices(), d.finishMechanisms(), d.finishBackends(), d.finishHTTP())
+	return errors.Join(d.finishListeners(), d.finishServices(), d.finishMechanisms(), d.finishBackends(), d.finishHTTP(), d.finishCluster())
 }
 
 func (d *draft) given(key string) bool {

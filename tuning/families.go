@@ -35,9 +35,9 @@ var families = []family{
 	{irrelevant, "crypto/tls orders suites and curves itself, never renegotiates, and has no finite-field Diffie-Hellman",
 		serverTLS + `.{honor_cipher_order,honor_ecc_order,secure_renegotiate,client_renegotiation,dh,dhfile}`, ""},
 
-	{lacking, "lepus runs as one node", `
+	{lacking, "clusters of lepus do not have this option", `
 		cluster_formation.* cluster_partition_handling.* cluster_nodes.* cluster_keepalive_interval
-		queue_{master,leader}_locator quorum_queue.{initial_cluster_size,continuous_membership_reconciliation.*}
+		quorum_queue.continuous_membership_reconciliation.*
 		quorum_cluster_size stream.replication.{address_family,port_range.min,port_range.max}
 		prevent_startup_if_node_was_reset management.restrictions.quorum_queue_replica_operations.disabled`, ""},
 	{lacking, "lepus does not have this protocol or plugin", `

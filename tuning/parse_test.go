@@ -39,6 +39,7 @@ func defaults() Settings {
 		LoginTimeout: 10 * time.Second, MaxConnectBytes: 65536, MaxPacketBytes: 16 << 20, Prefetch: 128, TopicAliases: 16,
 		MailboxLimit: 1_000_000, DurableQueueType: "classic", MaxSessionExpiry: 86400,
 	}
+	s.Cluster = Cluster{LinkTimeout: time.Second, RetryLimit: 300, RetryInterval: 500 * time.Millisecond, GroupSize: 3}
 	s.STOMP = STOMP{DefaultUser: "guest", DefaultPass: "guest", DefaultVHost: "/", TopicExchange: "amq.topic", NackRequeues: true, MaxFrameBytes: 4 << 20, LoginTimeout: 10 * time.Second}
 	s.TLS.Depth, s.TLSHandshakeTimeout = 10, 5*time.Second
 	s.DefaultUserTags, s.DefaultQueueType, s.PasswordHashing = []string{"administrator"}, "classic", "sha256"

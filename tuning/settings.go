@@ -102,6 +102,7 @@ type Settings struct {
 	Pluggable []Service // see [Settings.Services]
 	MQTT      MQTT
 	STOMP     STOMP
+	Cluster   Cluster
 }
 
 // setting is one row of the table.
@@ -132,7 +133,7 @@ const maxInt32 = 1<<31 - 1
 
 // table lists the settings, bound to the fields of d.
 func table(d *draft) []setting {
-	return slices.Concat(d.brokerRows(), d.TCP.rows(""), d.tlsRows(), d.accessRows(), d.httpRows(), d.serviceRows(), d.MQTT.rows(), d.STOMP.rows(), d.logRows())
+	return slices.Concat(d.brokerRows(), d.TCP.rows(""), d.tlsRows(), d.accessRows(), d.httpRows(), d.serviceRows(), d.MQTT.rows(), d.STOMP.rows(), d.clusterRows(), d.logRows())
 }
 
 func (d *draft) brokerRows() []setting {
@@ -200,7 +201,8 @@ func (d *draft) brokerRows() []setting {
 			orAlias("rabbit_classic_queue", "classic").orAlias("rabbit_quorum_queue", "quorum").orAlias("rabbit_stream_queue", "stream"),
 			meaning: "The type of a queue for which neither the client nor the virtual host names one."},
 		{key: "node_name", preset: "rabbit", form: nodeName(&d.NodeName),
-			meaning: "The node's name in the HTTP API. Without `@host`, the host's short name is added."},
+			meaning: "The node's name. Without `@host`, the host's short name is added."},
+		{key: "node.name", form: nodeName(&d.NodeName), meaning: "The same. A member of a cluster keeps the name that it joined with."},
 		{key: "cluster_name", form: shortString(&d.ClusterName),
 			meaning: "The name that clients are told; by default, the node's."},
 		{key: "load_definitions", form: paths(&d.Definitions),

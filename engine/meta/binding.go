@@ -68,6 +68,9 @@ func (c *BindingSpec) ends(s *State) (*Exchange, *node, error) {
 		}
 		return source, &x.node, nil
 	}
+	if q, exists := v.queues.GetString(c.Destination); exists && s.restoring {
+		return source, &q.node, nil // whoever owns it
+	}
 	q, err := v.Queue(c.Destination, c.Asker)
 	if err != nil {
 		return nil, nil, err

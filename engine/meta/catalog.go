@@ -143,7 +143,7 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 		spec := QueueSpec{text("name"), !flag("transient"), flag("auto_delete"), Owner(count("owner")), args, flag("reply")}
 		c = DeclareQueue{vhost, spec, strings.HasPrefix(text("name"), reservedPrefix), near, false}
 	case "binding":
-		c = Bind{BindingSpec{vhost, text("source"), text("destination"), flag("to_exchange"), text("key"), args, Operator}}
+		c = Bind{BindingSpec{vhost, text("source"), text("destination"), flag("to_exchange"), text("key"), args, 0}}
 	case "counters":
 		c = counters{count("key"), count("member")}
 	case "retained":

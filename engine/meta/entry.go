@@ -29,6 +29,8 @@ type Entry struct {
 	Mirrored bool
 	// Only is the key of the one queue that a deletion is for.
 	Only uint64
+
+	insists bool
 }
 
 // The names are part of the log's format, as are those of the commands' fields.
@@ -59,11 +61,8 @@ func (e *Entry) IsLocal() bool {
 }
 
 // Insists reports whether the entry must be applied in the end, even once its issuer
-// has been refused, since what it deletes is already closed or dead.
-func (e *Entry) Insists() bool {
-	sweep, _ := e.Command.(Sweep)
-	return e.Only != 0 || sweep.Node == e.Origin
-}
+// has been refused, since it deletes an exclusive queue, which nobody else will.
+func (e *Entry) Insists() bool { return e.insists }
 
 // Append appends the entry's stored form.
 func (e *Entry) Append(b []byte) ([]byte, error) {
@@ -108,7 +107,8 @@ func (s *State) prepare(e *Entry) (err error) {
 			e.Members = s.fill([]link.NodeID{s.Self}, mirroring{size: usualGroupSize})
 		}
 	case DeleteQueue:
-		e.Only = c.only
+		q := s.QueueByKey(c.only)
+		e.Only, e.insists = c.only, q != nil && q.Owner != 0
 	case Policy:
 		if _, err = mirroringOf(c.Definition); err != nil {
 			return err
@@ -128,7 +128,7 @@ func (s *State) Read(e *Entry) (Effects, error) { return s.lockAndApply(e.Comman
 
 // Commit applies the next entry of the cluster's log. What it changes reaches
 // the catalog in one step with progress, which is to say that it has been applied.
-func (s *State) Commit(e *Entry, progress store.Change) (Effects, error) {
+func (s *State) Commit(e *Entry, progress ...store.Change) (Effects, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changes, s.effects, s.entry = nil, Effects{}, e
@@ -136,7 +136,7 @@ func (s *State) Commit(e *Entry, progress store.Change) (Effects, error) {
 	if s.Member(e.Origin) != nil {
 		err = s.localise(e).apply(s)
 	}
-	s.catalog.Write(append(s.changes, s.counters(), progress))
+	s.catalog.Write(append(append(s.changes, s.counters()), progress...))
 	s.entry, s.effects.Durable = nil, false // the log has it
 	return s.effects, err
 }

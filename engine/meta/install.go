@@ -15,32 +15,34 @@ import (
 func (s *State) Install(old, fresh map[uint64][]byte, others []store.Change) (all []Effects, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.restoring, s.installing, s.unplaced = true, true, map[uint64]*Queue{}
-	defer func() { s.restoring, s.installing, s.unplaced = false, false, nil }()
-	var changes []store.Change
+	s.restoring, s.coming, s.unplaced = true, fresh, map[uint64]*Queue{}
+	defer func() { s.restoring, s.coming, s.unplaced = false, nil, nil }()
 	// Each object goes before those that it needs, and before a namesake comes.
+	var changes []store.Change
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(old))) {
-		if key >= ForeignKeys || fresh[key] != nil {
-			continue
+		if key < ForeignKeys && fresh[key] == nil {
+			changes = append(changes, store.Change{Key: key})
 		}
-		s.effects = Effects{}
-		if err := s.undo(old[key]); err != nil {
-			return nil, fmt.Errorf("remove record %d: %w", key, err)
-		}
-		changes, all = append(changes, store.Change{Key: key}), append(all, s.effects)
 	}
-	s.effects = Effects{}
 	for _, key := range slices.Sorted(maps.Keys(fresh)) {
-		if key >= ForeignKeys || key != countersKey && bytes.Equal(old[key], fresh[key]) {
-			continue
+		if key < ForeignKeys && (key == countersKey || !bytes.Equal(old[key], fresh[key])) {
+			changes = append(changes, store.Change{Key: key, Record: fresh[key]})
 		}
-		if err := s.restore(key, fresh[key]); err != nil {
-			return nil, fmt.Errorf("record %d: %w", key, err)
-		}
-		changes = append(changes, store.Change{Key: key, Record: fresh[key]})
 	}
-	s.catalog.Write(append(changes, others...))
-	return append(all, s.effects), nil
+	// The catalog has a queue before a log can have its messages.
+	s.catalog.Write(slices.Concat(changes, others))
+	for _, change := range changes {
+		if s.changes, s.effects = nil, (Effects{}); change.Record == nil {
+			err = s.undo(old[change.Key])
+		} else {
+			err = s.restore(change.Key, change.Record)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("record %d: %w", change.Key, err)
+		}
+		all = append(all, s.effects)
+	}
+	return all, nil
 }
 
 // undo removes what a record made. Nothing follows from that, since it is done while restoring.

@@ -116,7 +116,7 @@ func (s *State) locate(v *VHost, c *DeclareQueue) (members []link.NodeID, mirror
 // Misplaced returns the commands that bring classic queues into line with their
 // policies, if anything may have changed since it last had none, or if told to look again.
 //
-// A queue always keeps its home. One that is no longer mirrored is left as a
+// A queue keeps its home, unless it must shrink while that is down. One that is no longer mirrored is left as a
 // group of that one member, which ends the replication when it has all the messages.
 func (s *State) Misplaced(again bool) (commands []Command) {
 	s.mu.Lock()
@@ -139,7 +139,10 @@ func (s *State) Misplaced(again bool) (commands []Command) {
 			continue
 		}
 		members := []link.NodeID{p.Home()}
-		for _, node := range p.Members[1:] {
+		if up := slices.IndexFunc(p.Members, s.Proposer.Reaches); up > 0 && want.size < len(p.Members) {
+			members[0] = p.Members[up]
+		}
+		for _, node := range p.without(members[0]) {
 			if len(members) < want.size && (want.nodes == nil || slices.Contains(want.nodes, s.Member(node).Name)) {
 				members = append(members, node)
 			}

@@ -139,8 +139,9 @@ func (c placed) apply(s *State) error {
 	if q == nil || len(c.Members) == 0 {
 		return Errorf(NotFound, "queue %d, or its place, is missing", c.Key)
 	}
-	delete(s.unplaced, c.Key)
-	s.setPlacement(q, &c.Placement)
+	if delete(s.unplaced, c.Key); q.Placement().Version != c.Version {
+		s.setPlacement(q, &c.Placement)
+	}
 	return nil
 }
 
@@ -150,6 +151,12 @@ func (s *State) settle(q *Queue) {
 	case s.restoring:
 		if s.unplaced != nil {
 			s.unplaced[q.key] = q
+		}
+		// While shards run, they must never find a queue without its place.
+		if record := s.coming[placementKeys+q.key]; record != nil {
+			if c, _, err := readRecord(record, 0); err == nil {
+				_ = c.apply(s) // the record's own turn reports what is wrong with it
+			}
 		}
 	case s.Clustered():
 		members := slices.DeleteFunc(slices.Clone(s.entry.Members), func(id link.NodeID) bool { return s.Member(id) == nil })

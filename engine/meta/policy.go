@@ -228,7 +228,7 @@ func (s *State) setPolicies(v *VHost, policies []*Policy, old *Policy, matched m
 		}
 		if governance := v.govern(q.Name, 1<<q.Kind); governance != before.Governance && !q.Reply {
 			b := behaviourOf(q.Kind, q.Args, governance)
-			if q.behaviour.Store(b); s.restoring && !s.installing {
+			if q.behaviour.Store(b); s.restoring && s.coming == nil {
 				q.Contents.Config = q.Config() // no shard has it yet
 			} else if b.Config != before.Config {
 				s.effects.Changed = append(s.effects.Changed, q)

@@ -48,6 +48,9 @@ type Queue struct {
 	// It starts with its configuration, which keeps what that shard writes off
 	// the cache lines above, which every publisher's core reads.
 	Contents queue.Queue
+	// Sealed belongs to that shard too. While it is above zero, the queue refuses
+	// messages: it was found empty, and a cluster has yet to agree on its deletion.
+	Sealed int32
 }
 
 // A DeadLetter says where a queue's dead messages go.

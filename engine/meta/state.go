@@ -57,8 +57,8 @@ type State struct {
 	restoring, rehearsing bool
 	owned                 map[Owner]map[*Queue]struct{}
 	entry                 *Entry            // that is being committed
-	installing            bool              // it is restoring while shards run
 	unplaced              map[uint64]*Queue // restored, before their placements are
+	coming                map[uint64][]byte // the records that it is restoring, if shards run meanwhile
 	misplaced             bool              // a classic queue may be out of line with its policy
 }
 

@@ -119,7 +119,10 @@ func (s *Shard) enqueue(b *batch, share share) {
 	if !contents.IsOpen() {
 		contents.Open(s.queues)
 	}
-	logged, refused := contents.Enqueue(&b.Batch, share.which)
+	logged, refused := queue.Set(0), share.which
+	if share.queue.Sealed == 0 || contents.Closed() {
+		logged, refused = contents.Enqueue(&b.Batch, share.which)
+	}
 	if logged|refused != 0 || contents.Holds() {
 		s.checkPace(p.session, stall{shard: p.shard, queue: share.queue, logged: logged != 0})
 	}

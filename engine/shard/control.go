@@ -70,11 +70,7 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 		}
 	}
 	for id, positions := range byShard(changed) {
-		err = cmp.Or(err, inChunks(g, id, positions, askedAtOnce, func(i int) {
-			q := changed[i]
-			q.Contents.Open(g.shards[id].queues)
-			q.Contents.Configure(q.Config())
-		}))
+		err = cmp.Or(err, inChunks(g, id, positions, askedAtOnce, func(i int) { g.shards[id].configure(changed[i]) }))
 	}
 	synced := make(chan error, 1)
 	if !durable || g.Store.Catalog.WhenSynced(func(err error) { synced <- failure(err) }) || err != nil {

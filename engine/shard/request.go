@@ -102,7 +102,7 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 		s.reply(r, nil)
 	default:
 		if contents.Cancel(&r.consumer.seat) && q.AutoDelete && contents.Consumers() == 0 {
-			s.deleteQueue(q, func(bool) { s.reply(r, nil) })
+			s.deleteQueue(q, func(bool, error) { s.reply(r, nil) })
 		} else {
 			s.reply(r, nil)
 		}
@@ -155,23 +155,39 @@ func (s *Shard) deleteIf(q *meta.Queue, r *request) {
 	case r.ifUnused && r.status.Consumers > 0:
 		s.reply(r, meta.Errorf(meta.PreconditionFailed, "%s in use", q))
 	default:
-		s.deleteQueue(q, func(durable bool) {
-			r.durable = durable
-			s.reply(r, nil)
+		if r.ifEmpty {
+			q.Sealed++
+		}
+		s.deleteQueue(q, func(durable bool, err error) {
+			if r.durable = durable; r.ifEmpty {
+				q.Sealed--
+			}
+			s.reply(r, err)
 		})
 	}
 }
 
 // deleteQueue closes a queue now, while what was checked of it holds. Whoever finds
 // it closed issues any further command after the deletion, which may still be to come.
-func (s *Shard) deleteQueue(q *meta.Queue, then func(durable bool)) {
+//
+// A cluster may refuse, so there the queue stays open until the deletion is applied.
+func (s *Shard) deleteQueue(q *meta.Queue, then func(durable bool, err error)) {
+	if s.State().Clustered() {
+		s.submit(q.Deletion(), func(_ meta.Effects, err error) {
+			if q.Deleted() {
+				err = nil
+			}
+			then(false, err)
+		})
+		return
+	}
 	// It fails only if the virtual host is gone, and the queue with it.
 	weight, effects, _ := s.tryApply(q.Deletion())
 	if weight == 0 {
-		s.submit(q.Deletion(), func(effects meta.Effects, _ error) { then(effects.Durable) })
+		s.submit(q.Deletion(), func(effects meta.Effects, _ error) { then(effects.Durable, nil) })
 	}
 	if s.closeQueue(q); weight > 0 {
-		then(effects.Durable)
+		then(effects.Durable, nil)
 	}
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -36,7 +37,7 @@ type Catalog struct {
 func (s *Store) readCatalog(names []string) (*Catalog, error) {
 	c := &Catalog{store: s, records: map[uint64][]byte{}}
 	c.changed.L = &c.mu
-	if !slices.ContainsFunc(names, func(name string) bool { return name == catalogName || name == checkpointName || isDataFile(name) }) {
+	if !slices.ContainsFunc(names, isStoreFile) {
 		return c, nil
 	}
 	return c, s.tolerate(c.read(c.records))
@@ -109,6 +110,39 @@ func (c *Catalog) Records() iter.Seq2[uint64, []byte] {
 			}
 		}
 	}
+}
+
+// Import takes the place of the records that were read. It is for before [Store.Recover], which makes them durable.
+func (c *Catalog) Import(records map[uint64][]byte) { c.records = records }
+
+// Read fills records with at least all that has been written, and then calls then on another goroutine.
+func (c *Catalog) Read(records map[uint64][]byte, then func(error)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.waiters = append(c.waiters, func(err error) {
+		if err == nil {
+			err = c.read(records)
+		}
+		then(err)
+	})
+	c.changed.Signal()
+}
+
+// AppendRecords appends records in a form that [ReadRecords] takes.
+func AppendRecords(b []byte, records map[uint64][]byte) []byte {
+	for key, record := range records {
+		b = appendBytes(appendNumbers(b, key), record)
+	}
+	return b
+}
+
+// ReadRecords returns records that are slices of b.
+func ReadRecords(b []byte) (map[uint64][]byte, error) {
+	records := map[uint64][]byte{}
+	if !applyChanges(records, b) {
+		return nil, errors.New("the records cannot be decoded")
+	}
+	return records, nil
 }
 
 // A Change sets the record of a key. An empty one deletes it.

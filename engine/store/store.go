@@ -59,11 +59,11 @@ type Store struct {
 	closing         chan struct{}
 }
 
-// Open reads the catalog and the checkpoint, and changes nothing. [Store.Recover]
+// Open reads the catalog and the checkpoint, and changes nothing unless an [Erase] was cut short. [Store.Recover]
 // follows, and until then what is written to the catalog only collects.
 func Open(options Options) (*Store, error) {
 	s := &Store{Options: options, closing: make(chan struct{})}
-	names, err := s.FS.List()
+	names, err := finishErasing(s.FS)
 	if err != nil {
 		return nil, err
 	}

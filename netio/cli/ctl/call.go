@@ -159,6 +159,7 @@ func (c *call) connect() (err error) {
 			return err
 		}
 	}
+	c.overview = overview{}
 	if err := c.fetch("GET /overview", &c.overview); err != nil {
 		return err
 	}
@@ -166,7 +167,9 @@ func (c *call) connect() (err error) {
 		return fail(exitUnavailable, "Error: unable to perform an operation on node '%s': the broker in %s is '%s'. Choose a broker with --data-dir.",
 			meant, c.dir, c.overview.Node)
 	}
-	c.values["node"] = c.overview.Node
+	if c.values["node"] = c.overview.Node; c.overview.AppStopped && c.verb.needs&needsNoApp == 0 {
+		return fail(exitUsage, "Error: this command requires the 'rabbit' app to be running on the target node. Start it with 'start_app'.")
+	}
 	return nil
 }
 

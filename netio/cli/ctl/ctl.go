@@ -29,7 +29,7 @@ func New(dataDir func() (string, error)) *Tool {
 	sections := []section{
 		{"Users", userVerbs}, {"Access control", permissionVerbs}, {"Virtual hosts", vhostVerbs}, {"Limits", limitVerbs},
 		{"Policies and parameters", parameterVerbs}, {"Queues and exchanges", queueVerbs}, {"Connections", connectionVerbs},
-		{"Definitions", definitionVerbs}, {"Node", nodeVerbs}, {"Status", statusVerbs}, {"Health checks", healthVerbs},
+		{"Definitions", definitionVerbs}, {"Node", nodeVerbs}, {"Cluster", clusterVerbs}, {"Status", statusVerbs}, {"Health checks", healthVerbs},
 	}
 	return &Tool{sections, slices.Concat(commonFlags, verbFlags), refusedVerbs(), dataDir}
 }
@@ -60,6 +60,7 @@ const (
 	needsUser   need = 1 << iota // {username}
 	needsVhost                   // {vhost}
 	needsNoNode                  // the verb runs without a broker, or finds it by itself
+	needsNoApp                   // the verb also runs after stop_app
 )
 
 const defaultTimeout = time.Minute
@@ -135,11 +136,10 @@ func refusedVerbs() map[string]string {
 		"it does not run on Erlang": `eval eval_file exec force_gc environment remote_shell observer maybe_stuck erlang_version
 			erlang_cookie_hash erlang_cookie_sources runtime_thread_stats memory_breakdown schema_info encode decode
 			encrypt_conf_value decrypt_conf_value list_ciphers list_hashes`,
-		"the broker is the whole process; use 'shutdown', then start it again": "stop_app",
-		"stop the broker and remove its data directory":                        "reset force_reset",
-		"it runs as a single node": `join_cluster forget_cluster_node rename_cluster_node update_cluster_nodes
-			change_cluster_node_type force_boot force_standalone_khepri_boot discover_peers`,
-		"logging is set in the configuration file":     "set_log_level rotate_logs log_tail log_tail_stream log_location",
+		"a member keeps its name, tells the others where it is, and has all the metadata on disk": "rename_cluster_node update_cluster_nodes change_cluster_node_type",
+		"a member starts without waiting for the others, and a minority cannot take over":         "force_boot force_standalone_khepri_boot",
+		"an empty node looks for its peers as it starts, and logs what it finds":                  "discover_peers",
+		"logging is set in the configuration file":                                                "set_log_level rotate_logs log_tail log_tail_stream log_location",
 		"it has no firehose tracer":                    "trace_on trace_off",
 		"a virtual host has no process of its own":     "restart_vhost reconcile_vhosts",
 		"a queue has no process of its own":            "list_unresponsive_queues",

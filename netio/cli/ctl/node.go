@@ -37,16 +37,11 @@ var nodeVerbs = []verb{{
 		})
 	},
 }, {
-	name:   "start_app",
-	help:   "Succeed if the broker runs, since it has no separate application to start.",
-	banner: "Starting node {node} ...",
-	run:    func(*call) error { return nil },
-}, {
-	name: "stop", args: "[pidfile]", flags: "idempotent", needs: needsNoNode, timeout: 2 * time.Minute,
+	name: "stop", args: "[pidfile]", flags: "idempotent", needs: needsNoNode | needsNoApp, timeout: 2 * time.Minute,
 	help: "Stop the broker. With a pid file, wait until that process has ended.",
 	run:  stop,
 }, {
-	name: "shutdown", flags: "wait", timeout: 2 * time.Minute,
+	name: "shutdown", flags: "wait", needs: needsNoApp, timeout: 2 * time.Minute,
 	help: "Stop the broker, and wait until its process has ended.",
 	run:  shutdown,
 }, {
@@ -154,7 +149,7 @@ func (c *call) poll(done func() (bool, error)) error {
 // up is connect for the verbs to which a broker that is down is no error.
 func (c *call) up() (bool, error) {
 	err := c.connect()
-	if errors.Is(err, errDown) {
+	if errors.Is(err, errDown) || c.overview.AppStopped {
 		return false, nil
 	}
 	return err == nil, err

@@ -62,6 +62,7 @@ var statusVerbs = []verb{{
 type overview struct {
 	Node           string
 	ClusterName    string `json:"cluster_name"`
+	AppStopped     bool   `json:"app_stopped"`
 	Version        string `json:"rabbitmq_version"`
 	Product        string `json:"product_name"`
 	ProductVersion string `json:"product_version"`

@@ -1,0 +1,271 @@
+package lepus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lepusmq/lepus/engine/cluster/council"
+	"github.com/lepusmq/lepus/engine/cluster/quorum"
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/store"
+	"github.com/lepusmq/lepus/netio/peer"
+	"github.com/lepusmq/lepus/tuning"
+)
+
+// A membership is the part of a broker that has cluster.listen, for one run of its engine.
+type membership struct {
+	net      *peer.Network
+	address  string // at which the others reach it
+	seat     *council.Seat
+	council  *council.Group
+	replicas *quorum.Replicas
+
+	// What calls from other nodes see.
+	running atomic.Pointer[council.Group]
+	forming atomic.Bool
+}
+
+func clusterKey(c tuning.Cluster) (*peer.Key, error) {
+	secret := c.Secret
+	if c.SecretFile != "" {
+		text, err := os.ReadFile(c.SecretFile)
+		if err != nil {
+			return nil, fmt.Errorf("read cluster.secret_file: %w", err)
+		}
+		if secret = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); secret == "" {
+			return nil, fmt.Errorf("cluster.secret_file %q is empty", c.SecretFile)
+		}
+	}
+	if c.Listen == "" {
+		return nil, nil
+	}
+	return peer.NewKey(secret)
+}
+
+// listenForNodes opens the cluster's port, on which the node for now only says that it is there.
+func (b *Broker) listenForNodes() (err error) {
+	c, m := b.settings.Cluster, new(membership)
+	if m.net, err = peer.Listen(peer.Options{
+		Listen: c.Listen, Key: b.app.key, Compress: c.Compress, Timeout: c.LinkTimeout, Log: b.log,
+		Answer: func(request []byte) []byte {
+			return council.Answer(m.running.Load(), b.settings.NodeName, m.forming.Load(), request)
+		},
+	}); err != nil {
+		return err
+	}
+	b.undo = append(b.undo, m.net.Close)
+	addr := m.net.Addr()
+	name, host, _ := strings.Cut(b.settings.NodeName, "@")
+	if !addr.IP.IsUnspecified() {
+		host = addr.IP.String()
+	}
+	b.cluster, m.address = m, net.JoinHostPort(host, strconv.Itoa(addr.Port))
+	b.app.node.Store(new(name + "@" + m.address))
+	b.log.Info("listening", "protocol", "clustering", "address", addr.String(), "tls", true)
+	return nil
+}
+
+// ClusterNode returns what another node can join this one by, such as n0@127.0.0.1:25672.
+// It is empty without cluster.listen.
+func (b *Broker) ClusterNode() string {
+	if node := b.app.node.Load(); node != nil {
+		return *node
+	}
+	return ""
+}
+
+// restore fills a new state from the catalog. A node that is to be in a cluster and is in none first joins or founds one.
+func (b *Broker) restore(state *meta.State, catalog *store.Catalog, how formation) error {
+	seat, err := council.ReadSeat(catalog)
+	switch m := b.cluster; {
+	case err != nil:
+		return err
+	case m == nil && seat != nil:
+		return fmt.Errorf("the data directory is that of %s, a member of a cluster, and needs cluster.listen", seat.Name)
+	case m == nil:
+		return state.Restore(catalog, nil)
+	case seat == nil:
+		if seat, err = b.takeSeat(catalog, how); err != nil {
+			return err
+		}
+	case seat.Name != b.settings.NodeName:
+		return fmt.Errorf("the data directory is that of %s, and a member of a cluster cannot be renamed to %s; set node.name", seat.Name, b.settings.NodeName)
+	}
+	m := b.cluster
+	m.seat, state.DefaultLocator, state.DefaultGroupSize = seat, b.settings.Cluster.Locator, b.settings.Cluster.GroupSize
+	m.net.Identify(peer.Identity{Cluster: seat.Cluster, ID: seat.ID, Address: m.address})
+	return seat.Restore(state, catalog, m.address)
+}
+
+// A formation is how an empty node comes by a cluster. The zero value is as the settings say.
+type formation struct {
+	alone bool
+	join  string // the address of a member
+}
+
+func (b *Broker) takeSeat(catalog *store.Catalog, how formation) (*council.Seat, error) {
+	c, m, name := b.settings.Cluster, b.cluster, b.settings.NodeName
+	call, self := council.Caller(b.app.key.Call), meta.Member{Name: name, Address: m.address}
+	for range catalog.Records() {
+		b.log.Info("this node becomes the first member of a cluster, with all its data")
+		return council.FirstSeat(name), nil
+	}
+	if how.join != "" {
+		return call.Join(b.app.ctx, how.join, self, catalog)
+	}
+	if how.alone || len(c.Nodes) == 0 && c.DNSName == "" {
+		return council.FirstSeat(name), nil
+	}
+	m.forming.Store(true)
+	for tries := 1; ; tries++ {
+		var members []string
+		addresses, err := b.listedNodes()
+		if err == nil {
+			members, err = call.Discover(b.app.ctx, addresses, name)
+		}
+		if err == nil && len(members) == 0 {
+			return council.FirstSeat(name), nil
+		}
+		for _, address := range members {
+			var seat *council.Seat
+			if seat, err = call.Join(b.app.ctx, address, self, catalog); err == nil {
+				return seat, nil
+			}
+		}
+		if tries >= c.RetryLimit {
+			return nil, fmt.Errorf("form the cluster: %w", err)
+		} else if tries%10 == 1 {
+			b.log.Info("waiting for the cluster", "cause", err)
+		}
+		select {
+		case <-b.app.ctx.Done():
+			return nil, errStopped
+		case <-time.After(c.RetryInterval):
+		}
+	}
+}
+
+func (b *Broker) listedNodes() (addresses []string, err error) {
+	c := b.settings.Cluster
+	if c.DNSName == "" {
+		return c.Nodes, nil
+	}
+	hosts, err := net.DefaultResolver.LookupHost(b.app.ctx, c.DNSName)
+	for _, host := range hosts {
+		addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(b.cluster.net.Addr().Port)))
+	}
+	return addresses, err
+}
+
+// network returns nil on a single node.
+func (b *Broker) network() link.Network {
+	if b.cluster == nil {
+		return nil
+	}
+	return b.cluster.net
+}
+
+// wireCluster comes when the engine has been opened, before the loops start and before any link is up.
+func (b *Broker) wireCluster() (err error) {
+	m, engine := b.cluster, b.engine
+	m.replicas = quorum.Start(engine, m.net, rand.Uint64())
+	m.council, err = council.New(council.Options{
+		State: engine.State, Catalog: engine.Store.Catalog, Seat: m.seat, Network: m.net,
+		Address: m.address, Timeout: b.settings.Cluster.LinkTimeout, Log: b.log,
+		Applied: func(effects meta.Effects) {
+			if engine.Applied(effects); effects.Members {
+				m.linkMembers(engine.State)
+			}
+		},
+	})
+	return err
+}
+
+func (m *membership) linkMembers(state *meta.State) {
+	addresses := map[link.NodeID]string{}
+	for _, other := range state.Members() {
+		addresses[other.ID] = other.Address
+	}
+	m.net.SetMembers(addresses, state.LastNodeID())
+}
+
+// enterCluster brings up the links, and waits until the node has caught up or plainly
+// cannot: nodes that start one after another must not wait for each other.
+func (b *Broker) enterCluster() {
+	m := b.cluster
+	m.linkMembers(b.engine.State)
+	outcome := m.council.Start()
+	if err := <-outcome; err != nil {
+		b.log.Warn("starting with the metadata that this node last had", "cause", err)
+	}
+	m.running.Store(m.council)
+}
+
+// leaveOff comes once the loops have ended, so that connections have had their exclusive queues deleted.
+func (m *membership) leaveOff() error {
+	if m.running.Swap(nil) == nil {
+		return nil
+	}
+	return m.council.Close()
+}
+
+// seedWhenCaughtUp leaves the definitions of a node that has started in a minority for later.
+func (b *Broker) seedWhenCaughtUp() error {
+	if b.cluster == nil {
+		return b.seed()
+	}
+	caughtUp := b.cluster.council.CaughtUp()
+	select {
+	case <-caughtUp:
+		return b.seed()
+	default:
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-ctx.Done():
+		case <-caughtUp:
+			if err := b.seed(); err != nil {
+				b.log.Error("the definitions have not been imported", "error", err)
+			}
+		}
+	}()
+	b.undo = append(b.undo, func() error { cancel(); <-done; return nil })
+	return nil
+}
+
+// ForgetNode removes a member that is down for good, and with it the queues that no other has.
+func (b *Broker) ForgetNode(name string) error {
+	return b.app.operate(func() error {
+		if !b.app.running {
+			return errAppStopped
+		}
+		state := b.engine.State
+		other := state.MemberNamed(name)
+		if address, err := tuning.NodeAddress(name); other == nil && err == nil {
+			for _, m := range state.Members() {
+				if m.Address == address && strings.HasPrefix(m.Name, name[:strings.Index(name, "@")+1]) {
+					other = m
+				}
+			}
+		}
+		switch {
+		case other == nil:
+			return fmt.Errorf("%s is not a member of the cluster", name)
+		case state.Proposer.Reaches(other.ID):
+			return errors.New(name + " is running; stop it first, or have it leave with stop_app and reset")
+		}
+		return b.engine.Change(meta.Forget{Node: other.ID})
+	})
+}

@@ -1,0 +1,187 @@
+package council
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// A Caller has the node at an address give a request to [Answer].
+type Caller func(ctx context.Context, address string, request []byte) ([]byte, error)
+
+// A request that neither joins nor leaves asks how the node stands.
+type request struct {
+	Join *meta.Member
+	// Leave is a member of Cluster.
+	Leave   link.NodeID
+	Cluster string
+}
+
+type reply struct {
+	Refusal string
+	Name    string
+	// Forming says that the node is empty and in no cluster.
+	Forming bool
+	Cluster string
+	ID      link.NodeID
+	Records []byte
+}
+
+func encode(v any) []byte {
+	var b bytes.Buffer
+	_ = gob.NewEncoder(&b).Encode(v) // plain structures
+	return b.Bytes()
+}
+
+func (call Caller) ask(ctx context.Context, address string, q request) (r reply, err error) {
+	b, err := call(ctx, address, encode(q))
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(b)).Decode(&r)
+	}
+	if err == nil && r.Refusal != "" {
+		err = errors.New(r.Refusal)
+	}
+	if err != nil {
+		return reply{}, fmt.Errorf("the node at %s: %w", address, err)
+	}
+	return r, nil
+}
+
+// Answer replies to another node, for a node whose group is nil unless it runs.
+func Answer(g *Group, name string, forming bool, b []byte) []byte {
+	var q request
+	r := reply{Name: name, Forming: forming}
+	err := gob.NewDecoder(bytes.NewReader(b)).Decode(&q)
+	switch {
+	case err != nil || g == nil && q == (request{}):
+	case g == nil:
+		err = errors.New("it is starting, or is in no cluster")
+	case q.Join != nil:
+		r.ID, r.Records, err = g.admit(*q.Join)
+	case q.Leave != 0 && q.Cluster != g.Seat.Cluster:
+		err = errors.New("it is of another cluster")
+	case q.Leave != 0:
+		if _, err = g.State.Apply(meta.Forget{Node: q.Leave}); meta.Refused(err, meta.NotFound) {
+			err = nil
+		}
+	}
+	if g != nil {
+		r.Cluster = g.Seat.Cluster
+	}
+	if err != nil {
+		r.Refusal = err.Error()
+	}
+	return encode(r)
+}
+
+// admit makes a node a learner, which counts towards no majority, and returns the records that it starts from.
+func (g *Group) admit(m meta.Member) (id link.NodeID, records []byte, err error) {
+	// A learner of that name is what is left of a join that was cut short.
+	if old := g.State.MemberNamed(m.Name); old != nil && !old.Voter && !g.Reaches(old.ID) {
+		if _, err := g.State.Apply(meta.Forget{Node: old.ID}); err != nil {
+			return 0, nil, err
+		}
+	}
+	for range meta.MostMembers { // each failure is another's success
+		m.ID, m.Voter = g.State.LastNodeID()+1, false
+		if _, err = g.State.Apply(m); !meta.Refused(err, meta.Locked) {
+			break
+		}
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	result := make(chan error, 1)
+	if err := g.post(func() {
+		all, err := g.log.records()
+		records = store.AppendRecords(nil, all)
+		result <- err
+	}, false); err != nil {
+		return 0, nil, err
+	}
+	err = <-result
+	return m.ID, records, err
+}
+
+// Check reports why a node of that name could not join by way of an address, as far as can be told beforehand.
+func (call Caller) Check(ctx context.Context, address, name string) (cluster string, err error) {
+	r, err := call.ask(ctx, address, request{})
+	switch {
+	case err != nil:
+		return "", err
+	case r.Name == name:
+		return "", fmt.Errorf("the node at %s is this one, or has the same name", address)
+	case r.Cluster == "":
+		return "", fmt.Errorf("the node at %s is starting, or is in no cluster", address)
+	}
+	return r.Cluster, nil
+}
+
+// Join has the member at an address admit this node, whose catalog is empty and not yet started.
+func (call Caller) Join(ctx context.Context, address string, self meta.Member, catalog *store.Catalog) (*Seat, error) {
+	r, err := call.ask(ctx, address, request{Join: &self})
+	if err != nil {
+		return nil, err
+	}
+	records, err := store.ReadRecords(r.Records)
+	if err != nil {
+		return nil, err
+	}
+	records[seatKey] = jsonChange(seatKey, Seat{Cluster: r.Cluster, ID: r.ID, Name: self.Name}).Record
+	catalog.Import(records)
+	return ReadSeat(catalog)
+}
+
+// Leave has another member remove this one, which still runs, since its vote may be needed.
+func (call Caller) Leave(ctx context.Context, g *Group) (faults error) {
+	for _, m := range g.State.Members() {
+		if m.ID == g.Seat.ID {
+			continue
+		}
+		_, err := call.ask(ctx, m.Address, request{Leave: g.Seat.ID, Cluster: g.Seat.Cluster})
+		if err == nil {
+			return nil
+		}
+		faults = errors.Join(faults, err)
+	}
+	return faults
+}
+
+// Discover is one look by an empty node at the addresses where the cluster is to be. It returns
+// those of members, or none if this node is to be the first. That takes an answer from every
+// address, so that a cluster that is only out of reach is not founded a second time.
+func (call Caller) Discover(ctx context.Context, addresses []string, name string) (members []string, err error) {
+	replies, faults := make([]reply, len(addresses)), make([]error, len(addresses))
+	var asking sync.WaitGroup
+	for i, address := range addresses {
+		asking.Go(func() { replies[i], faults[i] = call.ask(ctx, address, request{}) })
+	}
+	asking.Wait()
+	for i, r := range replies {
+		switch {
+		case r.Cluster != "":
+			members = append(members, addresses[i])
+		case faults[i] == nil && (!r.Forming || r.Name < name):
+			faults[i] = fmt.Errorf("%s has yet to start the cluster", r.Name)
+		}
+	}
+	if len(members) > 0 {
+		return members, nil
+	}
+	if err := errors.Join(faults...); err != nil {
+		return nil, err
+	}
+	// A node that the others do not ask cannot keep one of them from being the first as well.
+	if !slices.ContainsFunc(replies, func(r reply) bool { return r.Name == name }) {
+		return nil, errors.New("this node is not among those that are to form the cluster, and none of them has started it")
+	}
+	return nil, nil
+}

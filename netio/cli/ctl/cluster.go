@@ -1,0 +1,47 @@
+package ctl
+
+import "time"
+
+// A node may have to recover its messages in the course of these.
+const appTimeout = 10 * time.Minute
+
+func posting(route string) func(*call) error {
+	return func(c *call) error { return c.send("POST /app/"+route, nil) }
+}
+
+var clusterVerbs = []verb{{
+	name: "stop_app", needs: needsNoApp, timeout: appTimeout,
+	help:   "Stop a member of a cluster, and leave its process running.",
+	banner: "Stopping rabbit application on node {node} ...",
+	run:    posting("stop"),
+}, {
+	name: "start_app", needs: needsNoApp, timeout: appTimeout,
+	help:   "Start it again.",
+	banner: "Starting node {node} ...",
+	run: func(c *call) error {
+		if !c.overview.AppStopped {
+			return nil
+		}
+		return posting("start")(c)
+	},
+}, {
+	name: "reset", needs: needsNoApp, timeout: appTimeout,
+	help:   "After stop_app, leave the cluster and delete all the node's data.",
+	banner: "Resetting node {node} ...",
+	run:    posting("reset"),
+}, {
+	name: "force_reset", needs: needsNoApp, timeout: appTimeout,
+	help:   "After stop_app, delete all the node's data without telling the cluster.",
+	banner: "Forcefully resetting node {node} ...",
+	run:    posting("force-reset"),
+}, {
+	name: "join_cluster", args: "member", needs: needsNoApp, timeout: appTimeout,
+	help:   "Make an empty node a member of the cluster of name@host or name@host:port.",
+	banner: "Clustering node {node} with {member}",
+	run:    posting("join/{member}"),
+}, {
+	name: "forget_cluster_node", args: "member",
+	help:   "Remove a member that is down for good, with the queues that no other has.",
+	banner: "Removing node {member} from the cluster",
+	run:    posting("forget-node/{member}"),
+}}
