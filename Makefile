@@ -13,7 +13,7 @@ golangci_version = v2.15.0
 golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
 typescript_version = 7.1.2
 
-.PHONY: build run test race lint browser compat bench install
+.PHONY: build run test race lint browser faults compat bench install
 
 build:
 	go build -pgo=auto -trimpath -o bin/lepus ./cmd/lepus
@@ -33,18 +33,22 @@ race:
 	LEPUS_TEST_SHM=1 go test -race -count=1 ./test
 
 lint:
-	go vet -tags browser ./...
+	go vet -tags browser,faults ./...
 	GOARCH=arm64 go build ./...
 	unformatted="$$(gofmt -l .)" && test -z "$$unformatted" || { gofmt -d .; exit 1; }
 	go mod tidy -diff
 	test -x "$(golangci_dir)/golangci-lint" || GOBIN="$(golangci_dir)" \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(golangci_version)
-	"$(golangci_dir)/golangci-lint" run --build-tags browser
+	"$(golangci_dir)/golangci-lint" run --build-tags browser,faults
 
 # The web console's checks, which need Node.js and Chromium.
 browser:
 	npx --yes --package typescript@$(typescript_version) tsc -p netio/webui
 	go test -tags browser -count=1 ./test/browser $(ARGS)
+
+# Three processes in network namespaces, killed, frozen and parted under load. Needs iproute2.
+faults: build
+	go test -tags faults -count=1 -v ./test/faults $(ARGS)
 
 compat: build
 	test/compat/run $(ARGS)

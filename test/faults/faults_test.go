@@ -1,0 +1,123 @@
+//go:build faults
+
+// Package faults runs three processes of bin/lepus, each in its own network namespace,
+// under load, and kills, freezes, parts and restarts them. It asserts what the
+// cluster guarantees, and only reports how long each failover took.
+package faults
+
+import (
+	"errors"
+	"log"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// patience bounds every wait. Only a failing test uses it up.
+const patience = time.Minute
+
+// TestMain starts again in namespaces of its own, where it is root, has no way out, and takes all its children with it.
+func TestMain(m *testing.M) {
+	if os.Getpid() == 1 {
+		os.Exit(m.Run())
+	}
+	inside := exec.Command("unshare", append([]string{"--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"}, os.Args...)...)
+	inside.Stdout, inside.Stderr, inside.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	inside.Env = append(os.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin")
+	if err := inside.Run(); errors.As(err, new(*exec.ExitError)) {
+		os.Exit(1)
+	} else if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func check(t *testing.T, err error) {
+	if t.Helper(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// A fault befalls the node that leads a queue. It returns what undoes it.
+type fault struct {
+	name string
+	// endsClients says that the victim's own connections are lost.
+	endsClients bool
+	strike      func(victim *node) (undo func())
+}
+
+func faults(c *cluster) []fault {
+	part := func(outwards, inwards bool) func(*node) func() {
+		return func(victim *node) func() {
+			c.part("add", victim, outwards, inwards)
+			return func() { c.part("del", victim, outwards, inwards) }
+		}
+	}
+	kill := func(victim *node) func() {
+		victim.end(syscall.SIGKILL)
+		return victim.start
+	}
+	return []fault{
+		{"SIGKILL", true, kill},
+		{"SIGKILL of the next leader", true, kill},
+		{"SIGSTOP", false, func(victim *node) func() {
+			victim.freeze()
+			return func() { victim.signal(syscall.SIGCONT) }
+		}},
+		{"a partition", false, part(true, true)},
+		{"a partition of what it sends", false, part(true, false)},
+		{"a partition of what it receives", false, part(false, true)},
+	}
+}
+
+func TestNothingConfirmedIsLost(t *testing.T) {
+	c := startCluster(t)
+	l := startLoad(t, c)
+	for i, f := range faults(c) {
+		victim := c.leader(queues[i%len(queues)].name)
+		l.suffer(f, victim)
+	}
+	for _, victim := range c.nodes {
+		l.suffer(fault{"a restart", true, func(victim *node) func() {
+			victim.end(syscall.SIGTERM)
+			return victim.start
+		}}, victim)
+	}
+	l.finish()
+}
+
+func (l *load) suffer(f fault, victim *node) {
+	t := l.t
+	t.Helper()
+	victim.mayDropClients.Store(f.endsClients)
+	began := time.Now()
+	undo := f.strike(victim)
+	era := l.era.Add(1)
+	var longest time.Duration
+	for _, n := range l.cluster.nodes {
+		if n != victim {
+			longest = max(longest, l.awaitService(n, era).Sub(began))
+		}
+	}
+	// By now the others have a leader of their own, and the victim has had time to confirm if it would.
+	if confirmed := l.confirmedAt(victim, era); confirmed != "" {
+		t.Fatalf("after %s, %s has confirmed a publish to %s alone", f.name, victim.name, confirmed)
+	}
+	t.Logf("%-32s %s: all queues confirm and deliver again after %d ms", f.name, victim.name, longest.Milliseconds())
+	era = l.era.Add(1)
+	undo()
+	for _, n := range l.cluster.nodes {
+		l.awaitService(n, era)
+	}
+	victim.mayDropClients.Store(false)
+}

@@ -1,0 +1,319 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/lepusmq/lepus/test/clustertest"
+)
+
+// A site is one node of a cluster, as its clients and operators know it.
+type site struct {
+	t *testing.T
+	*clustertest.Node
+}
+
+// startSites gives the links all the time they want, since they go down only when a node is stopped.
+func startSites(t *testing.T, count int) (sites []site) {
+	t.Helper()
+	if t.Parallel(); isExternal {
+		t.Skip("needs brokers of its own")
+	}
+	for _, node := range clustertest.Start(t, count, everyProtocol(settings{"cluster.link_timeout": "20000"})) {
+		sites = append(sites, site{t, node})
+	}
+	for _, s := range sites {
+		s.awaitRunning(count)
+	}
+	return sites
+}
+
+func (s site) in(t *testing.T) site { return site{t, s.Node} }
+
+func (s site) operator() *operator {
+	uri, err := url.Parse(s.URL())
+	check(s.t, err)
+	return &operator{t: s.t, api: s.ManagementURL(), address: uri.Host, vhost: "/", broker: s.Broker}
+}
+
+func (s site) connect() *client { return s.operator().guest() }
+
+func (s site) fetch(into any, path ...string) {
+	s.t.Helper()
+	status, answer := s.operator().request(http.MethodGet, nil, path...)
+	equal(s.t, answer, status, http.StatusOK)
+	check(s.t, json.Unmarshal([]byte(answer), into))
+}
+
+func (s site) awaitRunning(want int) {
+	s.t.Helper()
+	eventually(s.t, "running nodes", func() int {
+		var nodes []struct{ Running bool }
+		s.fetch(&nodes, "nodes")
+		return len(slices.DeleteFunc(nodes, func(n struct{ Running bool }) bool { return !n.Running }))
+	}, want)
+}
+
+type queueView struct {
+	Node, Leader, State string
+	Members, Online     []string
+	Lag                 map[string]int
+	Ready               int    `json:"messages_ready"`
+	Active              string `json:"single_active_consumer_tag"`
+}
+
+func (s site) view(queue string) (v queueView) {
+	s.t.Helper()
+	s.fetch(&v, "queues", "%2F", queue)
+	return v
+}
+
+// awaitReplicas waits until that many members have all of a queue's log.
+func (s site) awaitReplicas(queue string, want int) {
+	s.t.Helper()
+	eventually(s.t, "members that lack nothing", func() (current int) {
+		for _, lag := range s.view(queue).Lag {
+			if lag == 0 {
+				current++
+			}
+		}
+		return current
+	}, want)
+}
+
+func (c *client) isTaken(queue, body string) bool {
+	c.t.Helper()
+	publisher := c.sibling()
+	check(c.t, publisher.Confirm(false))
+	confirm, err := publisher.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{Body: []byte(body), DeliveryMode: amqp.Persistent})
+	check(c.t, err)
+	defer func() { check(c.t, publisher.Close()) }()
+	return confirm.Wait()
+}
+
+func TestAnyNodeServesAnyQueue(t *testing.T) {
+	sites := startSites(t, 3)
+	for kind, args := range map[string]amqp.Table{
+		"classic":              nil,
+		"quorum":               {"x-queue-type": "quorum"},
+		"quorum, not a member": {"x-queue-type": "quorum", "x-quorum-initial-group-size": 1},
+	} {
+		for name, test := range map[string]func(t *testing.T, queue string, a, b *client){
+			"prefetch and requeue": testPrefetchAndRequeueAfar, "fence": testFenceAfar, "transaction": testTransactionAfar,
+			"purge and delete": testPurgeAndDeleteAfar, "large": testLargeMessagesAfar,
+		} {
+			run(t, kind+"/"+name, func(t *testing.T) {
+				test(t, sites[0].in(t).connect().queueWith(flags{durable: true}, args), sites[1].in(t).connect(), sites[2].in(t).connect())
+			})
+		}
+	}
+	for name, test := range map[string]func(t *testing.T, home, a, b site){
+		"dead letters": testDeadLettersAfar, "direct reply-to": testDirectRepliesAfar, "refusals": testRefusalsAfar,
+		"operators": testOperatorsAfar, "MQTT takeover": testTakeoverAfar,
+	} {
+		run(t, name, func(t *testing.T) { test(t, sites[0].in(t), sites[1].in(t), sites[2].in(t)) })
+	}
+}
+
+func testPrefetchAndRequeueAfar(t *testing.T, queue string, a, b *client) {
+	a.publish("", queue, numbers(1, 5)...)
+	check(t, b.Qos(2, 0, false))
+	consumer := b.consume(queue, manualAck)
+	check(t, consumer.expect("1").Ack(false))
+	consumer.expect("2", "3")
+	equal(t, "counts", a.counts(queue), amqp.Queue{Name: queue, Messages: 2, Consumers: 1})
+	check(t, b.Close())
+	a.drain(queue, "2*", "3*", "4", "5")
+}
+
+func testFenceAfar(t *testing.T, queue string, a, b *client) {
+	for _, body := range numbers(1, 50) {
+		check(t, a.Publish("", queue, false, false, amqp.Publishing{Body: []byte(body)}))
+	}
+	check(t, a.Qos(1, 0, false))
+	equal(t, "messages that another node sees", b.counts(queue).Messages, 50)
+}
+
+func testTransactionAfar(t *testing.T, queue string, a, b *client) {
+	equal(t, "taken", b.isTaken(queue, "old"), true)
+	check(t, a.Tx())
+	check(t, a.get(queue).Ack(false))
+	check(t, a.Publish("", queue, false, false, amqp.Publishing{Body: []byte("new"), DeliveryMode: amqp.Persistent}))
+	check(t, a.TxCommit())
+	check(t, a.Close())
+	b.drain(queue, "new")
+}
+
+func testPurgeAndDeleteAfar(t *testing.T, queue string, a, b *client) {
+	a.publish("", queue, numbers(1, 3)...)
+	refused := b.sibling()
+	refused.refused(errorOf(refused.QueueDelete(queue, false, true, false)), replyf(406, "PRECONDITION_FAILED - queue '%s' in vhost '/' not empty", queue))
+	purged, err := b.QueuePurge(queue, false)
+	check(t, err)
+	equal(t, "purged", purged, 3)
+	cancelled, consumer := a.NotifyCancel(make(chan string, 1)), a.consume(queue, noAck)
+	check(t, errorOf(b.QueueDelete(queue, false, false, false)))
+	equal(t, "cancelled", receive(t, "a cancel", cancelled), consumer.tag)
+	equal(t, "it exists", a.hasQueue(queue), false)
+}
+
+// Each is larger than what may be unconfirmed in a tunnel, or on its way to a consumer.
+func testLargeMessagesAfar(t *testing.T, queue string, a, b *client) {
+	consumer, bodies := b.consume(queue, noAck), []string{string(randomBytes(3 << 20)), "small", string(randomBytes(3 << 20))}
+	a.publish("", queue, bodies...)
+	for _, body := range bodies {
+		sameBytes(t, "body", consumer.next().Body, []byte(body))
+	}
+}
+
+func deadLettersTo(queue string) amqp.Table {
+	return amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
+}
+
+func testDeadLettersAfar(t *testing.T, home, a, b site) {
+	grave := a.connect().queue()
+	queue, c := home.connect().queueWith(flags{durable: true}, deadLettersTo(grave)), b.connect()
+	equal(t, "taken", c.isTaken(queue, "bad"), true)
+	check(t, c.get(queue).Reject(false))
+	equal(t, "queue of its death", c.consume(grave, noAck).expect("bad").Headers["x-first-death-queue"], any(queue))
+}
+
+func testDirectRepliesAfar(_ *testing.T, home, a, b site) {
+	queue, requester, responder := home.connect().queue(), a.connect(), b.connect()
+	replies := requester.consume(replyTo, noAck)
+	responder.publish("", requester.request(responder, queue), "answer")
+	replies.expect("answer")
+}
+
+func testRefusalsAfar(t *testing.T, home, a, b site) {
+	queue := home.connect().queueWith(flags{}, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+	first, second := a.connect(), b.connect()
+	equal(t, "taken", []bool{first.isTaken(queue, "1"), second.isTaken(queue, "2")}, []bool{true, false})
+	check(t, errorOf(first.Consume(queue, "", false, true, false, false, nil)))
+	second.refused(errorOf(second.Consume(queue, "", false, false, false, false, nil)), replyf(403, "ACCESS_REFUSED - queue '%s' in vhost '/' in exclusive use", queue))
+}
+
+func testOperatorsAfar(t *testing.T, home, a, b site) {
+	queue, c, o := newName(t), a.connect(), b.operator()
+	o.put(object{"node": home.Name, "arguments": object{"x-single-active-consumer": true}}, "queues", "%2F", queue)
+	c.publish("", queue, "first", "second", "third")
+	check(t, c.Qos(1, 0, false))
+	consumer := c.consume(queue, manualAck)
+	consumer.expect("first")
+	equal(t, "the queue", b.view(queue), queueView{Node: home.Name, State: "running", Ready: 2, Active: consumer.tag})
+
+	var peeked []struct{ Payload string }
+	b.fetch(&peeked, "queues", "%2F", queue, "peek")
+	equal(t, "peeked", fmt.Sprint(peeked), "[{second} {third}]")
+	_, got := o.request(http.MethodPost, object{"ackmode": "ack_requeue_false", "count": 1, "encoding": "auto"}, "queues", "%2F", queue, "get")
+	equal(t, got, strings.Contains(got, `"payload":"second"`), true)
+
+	var connection struct{ Node string }
+	name := url.PathEscape(c.socket.LocalAddr().String() + " -> " + c.socket.RemoteAddr().(*net.TCPAddr).String())
+	b.fetch(&connection, "connections", name)
+	equal(t, "the connection's node", connection.Node, a.Name)
+	o.delete("connections", name)
+	equal(t, "code", c.refusal(nil).code, amqp.ConnectionForced)
+}
+
+func testTakeoverAfar(t *testing.T, home, a, b site) {
+	at := func(s site) *hub { return &hub{operator: s.operator()} }
+	id := newName(t)
+	first := at(a).device(id, kept).subscribe(id, 1)
+	second := at(b).device(id, kept)
+	equal(t, "reason", first.ending(), 0x8E)
+	equal(t, "session present", second.connack.SessionPresent, true)
+	at(home).anyDevice().publish(id, 1, "follows")
+	second.expect(id + " follows")
+}
+
+func TestClassicQueueIsRefusedAndKeptWhileItsNodeIsDown(t *testing.T) {
+	sites := startSites(t, 3)
+	home, c := sites[2], sites[0].connect()
+	queue := home.connect().queueWith(flags{durable: true}, nil)
+	source, held := c.queueWith(flags{durable: true}, deadLettersTo(queue)), c.queueWith(flags{durable: true}, nil)
+	equal(t, "taken", []bool{c.isTaken(queue, "before"), c.isTaken(source, "dead"), c.isTaken(held, "held")}, []bool{true, true, true})
+	home.connect().get(held)
+	cancelled, consumer := c.NotifyCancel(make(chan string, 1)), c.consume(queue, manualAck)
+	late := consumer.expect("before")
+
+	home.Stop()
+	equal(t, "cancelled", receive(t, "a cancel", cancelled), consumer.tag)
+	check(t, late.Ack(false))
+	equal(t, "taken", c.isTaken(queue, "meanwhile"), false)
+	equal(t, "state", sites[0].view(queue).State, "down")
+	other := c.sibling()
+	other.refused(other.declareQueue(queue, flags{durable: true}, nil), replyf(404, "NOT_FOUND - home node of queue '%s' in vhost '/' is down or inaccessible", queue))
+	check(t, c.get(source).Reject(false))
+	c.consume(held, noAck).expect("held*")
+
+	home.Start()
+	sites[0].awaitRunning(3)
+	c.consume(queue, noAck).expect("before*", "dead")
+}
+
+func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
+	sites := startSites(t, 3)
+	founder, c := sites[0].connect(), sites[1].connect()
+	queue := founder.queueWith(flags{durable: true}, amqp.Table{"x-queue-type": "quorum"})
+	stream := founder.queueWith(flags{durable: true}, amqp.Table{"x-queue-type": "stream"})
+	c.publish("", stream, "too early")
+	check(t, c.Qos(2, 0, false))
+	consumer, reader := c.consume(queue, manualAck), c.consume(stream, manualAck)
+	c.publish("", queue, "1", "2", "3")
+	late := consumer.expect("1", "2")
+	for _, name := range []string{queue, stream} {
+		sites[2].awaitReplicas(name, 3)
+		equal(t, "members", len(sites[2].view(name).Online), 3)
+	}
+
+	sites[0].Stop()
+	sites[1].awaitRunning(2)
+	sites[2].awaitRunning(2)
+	other := sites[2].connect()
+	eventually(t, "a publish is taken", func() bool { return other.isTaken(stream, "later") }, true)
+	reader.expect("later")
+	eventually(t, "consumers", func() int { return other.counts(queue).Consumers }, 1)
+	check(t, late.Ack(true))
+	for _, want := range numbers(1, 3) {
+		d := consumer.next()
+		equal(t, "delivery", string(d.Body), want)
+		check(t, d.Ack(false))
+	}
+	status, _ := sites[1].operator().request(http.MethodGet, nil, "health", "checks", "node-is-quorum-critical")
+	equal(t, "status of the check", status, http.StatusServiceUnavailable)
+
+	sites[2].Stop()
+	equal(t, "taken by a minority", c.isTaken(queue, "alone"), false)
+}
+
+func TestAlarmOnOneNodeBlocksThePublishersOfAll(t *testing.T) {
+	if t.Parallel(); isExternal {
+		t.Skip("needs brokers of its own")
+	}
+	nodes := clustertest.Start(t, 2, settings{"cluster.link_timeout": "20000"})
+	a, b := site{t, nodes[0]}, site{t, nodes[1]}
+	c := a.connect()
+	queue, blocked := c.queue(), c.conn.NotifyBlocked(make(chan amqp.Blocking, 2))
+	health := func(check string) int {
+		status, _ := a.operator().request(http.MethodGet, nil, "health", "checks", check)
+		return status
+	}
+	b.Stop()
+	b.Config.Settings["disk_free_limit.absolute"] = "1000000GB"
+	b.Start()
+	eventually(t, "alarms", func() int { return health("alarms") }, http.StatusServiceUnavailable)
+	equal(t, "local alarms", health("local-alarms"), http.StatusOK)
+	check(t, c.Publish("", queue, false, false, amqp.Publishing{Body: []byte("waits")}))
+	equal(t, "notice", receive(t, "a block", blocked), amqp.Blocking{Active: true, Reason: "low on disk"})
+	b.Stop()
+	a.connect().consume(queue, noAck).expect("waits")
+}
