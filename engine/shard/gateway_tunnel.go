@@ -57,7 +57,7 @@ func (t *tunnel) request(e errand) {
 	}
 	t.lastAsked++
 	t.asked[t.lastAsked] = e
-	t.record(recRequest, t.lastAsked, uint64(e.verb), consumer, bit(r.ifUnused)*ifUnused|bit(r.ifEmpty)*ifEmpty|bit(r.drain)*drain)
+	t.record(recRequest, t.lastAsked, uint64(slices.Index(farVerbs, e.verb)), consumer, bit(r.ifUnused)*ifUnused|bit(r.ifEmpty)*ifEmpty|bit(r.drain)*drain)
 }
 
 func (t *tunnel) receive(r *reader) {

@@ -25,7 +25,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func newGroup(t testing.TB, shards int) *shard.Group {
+func newGroup(t testing.TB, shards int, changes ...func(*shard.Options)) *shard.Group {
 	log := slog.New(slog.DiscardHandler)
 	files, err := store.Open(store.Options{FS: new(storetest.Disk), Log: log})
 	must(t, err)
@@ -33,10 +33,14 @@ func newGroup(t testing.TB, shards int) *shard.Group {
 	must(t, state.Restore(files.Catalog, nil))
 	_, err = state.Apply(meta.AddVHost{Name: "/"})
 	must(t, err)
-	g, err := shard.NewGroup(shard.Options{
+	options := shard.Options{
 		Shards: shards, State: state, Store: files, Dialect: convert.Dialect{}, Log: log,
 		Now: epoch, BudgetBytes: 1 << 30, WatermarkBytes: 4 << 30, Handoff: true,
-	})
+	}
+	for _, change := range changes {
+		change(&options)
+	}
+	g, err := shard.NewGroup(options)
 	must(t, err)
 	t.Cleanup(func() { must(t, g.Close()) })
 	return g

@@ -45,6 +45,7 @@ type proxy struct {
 	*Consumer
 	standIn *standIn
 	number  uint64
+	asked   bool // to subscribe
 }
 
 // lent is a delivery that the gateway has yet to settle.
@@ -80,7 +81,7 @@ func (in *standIn) receive(r *reader) {
 		case recSeat:
 			in.seat(r.number(), r.seat(in.queue.Kind))
 		case recRequest:
-			request := farRequest{number: r.number(), verb: op(r.number()), consumer: r.number(), options: r.number(), after: in.published}
+			request := farRequest{number: r.number(), verb: farVerbs[r.upTo(len(farVerbs)-1)], consumer: r.number(), options: r.number(), after: in.published}
 			if r.err == nil {
 				in.requests.Push(request)
 				in.serve()
@@ -157,18 +158,15 @@ func (in *standIn) serve() {
 			in.session.afterCatalog(r.durable, func(err error) { in.answer(far, r, cmp.Or(r.err, err)) })
 		}
 		switch p := in.consumers[far.consumer]; far.verb {
-		case opFence, opSync, opInspect, opPurge, opDelete:
 		case opGet:
 			r.consumer = in.getter
 		case opSubscribe, opPoll, opCancel:
-			if p == nil { // it has ended
+			if p == nil || far.verb == opSubscribe && p.asked { // it has ended
 				in.answer(far, r, nil)
 				continue
 			}
-			r.consumer = p.Consumer
+			r.consumer, p.asked = p.Consumer, true
 		default:
-			in.answer(far, r, errMalformed)
-			continue
 		}
 		in.session.ask(far.verb, in.queue, r)
 	}
@@ -201,7 +199,7 @@ func (in *standIn) seat(number uint64, seat queue.Consumer) {
 	if in.consumers[number] != nil {
 		return
 	}
-	p := &proxy{&Consumer{queue: in.queue, session: in.session, name: Seat{in.node, number}, seat: seat, windowBytes: math.MaxInt}, in, number}
+	p := &proxy{standIn: in, number: number, Consumer: &Consumer{queue: in.queue, session: in.session, name: Seat{in.node, number}, seat: seat, windowBytes: math.MaxInt}}
 	p.receiver, p.seat.Owner, in.consumers[number] = p, p.Consumer, p
 	p.direct(in.from.id)
 }

@@ -3,6 +3,7 @@ package shard
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/message"
@@ -50,6 +51,9 @@ const (
 	recAnswer  // number, refusal and text, messages, consumers, drained, offset, whether a delivery follows
 	recBehind  // whether
 )
+
+// farVerbs are the requests, by the numbers that records have for them.
+var farVerbs = []op{opFence, opSync, opInspect, opPurge, opDelete, opGet, opSubscribe, opPoll, opCancel}
 
 // payloadBytes ends a payload before the turn does, so that the link can start on it.
 const payloadBytes = 256 << 10
@@ -230,7 +234,7 @@ func (r *reader) error() error {
 }
 
 func (r *reader) seat(kind queue.Kind) (c queue.Consumer) {
-	c.Prefetch, c.Shared = int(r.number()), new(queue.SharedLimit)
+	c.Prefetch, c.Shared = r.upTo(math.MaxInt32), new(queue.SharedLimit)
 	c.Shared.Set(int(r.number()))
 	c.WindowBytes, c.Priority, c.Exclusive, c.Metered = int(r.number()), int64(r.number()), r.bool(), r.bool()
 	if kind == queue.Stream {

@@ -1,0 +1,310 @@
+package shard_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/engine/store"
+)
+
+// A pair is two nodes of two shards, a queue on the first, and a link that the test works by hand.
+// When the link breaks, any of its last payloads may be lost, and each end hears of it in its own time.
+type pair struct {
+	t    testing.TB
+	ends [2]*end
+	now  int64
+	up   bool
+}
+
+type end struct {
+	*shard.Group
+	pair     *pair
+	index    int
+	receiver link.Receiver
+	inbox    []func()
+	sent     []byte // the last payload
+}
+
+func (e *end) Self() link.NodeID                 { return link.NodeID(e.index + 1) }
+func (*end) Backlog(link.NodeID, link.Topic) int { return 0 }
+func (*end) Reaches(link.NodeID) bool            { return true }
+
+func (e *end) Serve(topic link.Topic, r link.Receiver) {
+	if topic == link.Queues {
+		e.receiver = r
+	}
+}
+
+func (e *end) Send(_ link.NodeID, _ link.Topic, payload []byte) {
+	if to := e.pair.ends[1-e.index]; e.pair.up {
+		e.sent, to.inbox = payload, append(to.inbox, func() { to.receiver.Receive(e.Self(), payload) })
+	}
+}
+
+// Propose has both nodes agree at once.
+func (e *end) Propose(entry *meta.Entry, then func(meta.Effects, error)) {
+	var failure error
+	for _, node := range e.pair.ends {
+		var effects meta.Effects
+		effects, failure = node.State.Commit(entry, store.Change{Key: 1 << 62})
+		node.Applied(effects)
+	}
+	then(meta.Effects{}, failure)
+}
+
+func newPair(t testing.TB) *pair {
+	p := &pair{t: t, now: epoch}
+	for i := range p.ends {
+		e := &end{pair: p, index: i}
+		p.ends[i], e.Group = e, newGroup(t, 2, func(o *shard.Options) {
+			o.Network, o.Handoff, o.State.Self, o.State.Proposer = e, false, e.Self(), e
+			must(t, o.State.Found(meta.Member{ID: 1, Name: "home", Voter: true}))
+		})
+	}
+	for _, c := range []meta.Command{meta.Member{ID: 2, Name: "away", Voter: true}, meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "q"}}} {
+		p.ends[0].Propose(&meta.Entry{Command: c, Origin: 1}, func(_ meta.Effects, err error) { must(t, err) })
+	}
+	p.setLink(true)
+	p.settle()
+	return p
+}
+
+func (p *pair) setLink(up bool) {
+	p.up = up
+	for i, e := range p.ends {
+		e.inbox = append(e.inbox, func() { e.receiver.Linked(link.NodeID(2-i), up) })
+	}
+}
+
+func (e *end) hear(count int) {
+	for ; count > 0 && len(e.inbox) > 0; count-- {
+		next := e.inbox[0]
+		e.inbox = e.inbox[1:]
+		next()
+	}
+}
+
+func (p *pair) turn(e *end, id int) {
+	p.now += int64(100 * time.Microsecond)
+	s := e.Shard(id)
+	s.SetTime(p.now)
+	s.Run()
+	s.Flush()
+}
+
+func (p *pair) settle() {
+	for i := range 400 {
+		e := p.ends[i%2]
+		e.hear(len(e.inbox))
+		p.turn(e, i/2%2)
+	}
+}
+
+// A user is a client of the queue, which publishes numbers and consumes them.
+type user struct {
+	*client
+	prefetch, published int
+	confirmed           map[uint64]bool // of those that have been answered
+	consumer            *shard.Consumer
+	held                []holding
+	// What it has received: how often each message, and the last of each publisher for the first time.
+	received map[[2]uint64]int
+	newest   map[uint64]uint64
+}
+
+type holding struct {
+	from *shard.Consumer
+	slot uint32
+}
+
+func newUser(t testing.TB, e *end, id, prefetch int, received map[[2]uint64]int) *user {
+	u := &user{client: connect(t, e.Group, id), prefetch: prefetch, confirmed: map[uint64]bool{}, received: received, newest: map[uint64]uint64{}}
+	u.publisher.Confirm(func() {
+		for count, last, taken := u.publisher.Next(); count > 0; count, last, taken = u.publisher.Next() {
+			for i := range count {
+				u.confirmed[last-i] = taken
+			}
+		}
+	})
+	return u
+}
+
+func (u *user) send(name uint64, size int) {
+	m, err := u.shard.NewMessage([]byte("\x00\x01q"), []byte{0, 0}, 16+size)
+	must(u.t, err)
+	u.published++
+	_, err = binary.Encode(m.Body(), binary.BigEndian, [2]uint64{name, uint64(u.published)})
+	must(u.t, err)
+	q, _ := u.VHost().FindQueue("q")
+	u.publisher.Publish(m, []*meta.Queue{q})
+}
+
+func (u *user) subscribe() {
+	c, err := u.NewConsumer(shard.ConsumerSpec{Queue: "q", Prefetch: u.prefetch}, u)
+	must(u.t, err)
+	u.consumer = c
+	c.Subscribe(func(err error) {
+		if err != nil {
+			u.consumer = nil
+			c.Abandon()
+		}
+	})
+}
+
+func (u *user) Ended() { u.consumer = nil }
+
+func (u *user) Deliver(deliveries []queue.Delivery) {
+	for _, d := range deliveries {
+		u.hold(u.consumer, d)
+	}
+	if own := slices.DeleteFunc(slices.Clone(u.held), func(h holding) bool { return h.from != u.consumer }); len(own) > u.prefetch {
+		u.t.Fatalf("%d deliveries are unsettled, with a prefetch of %d", len(own), u.prefetch)
+	}
+}
+
+func (u *user) hold(from *shard.Consumer, d queue.Delivery) {
+	var id [2]uint64
+	_, err := binary.Decode(d.Message.Body(), binary.BigEndian, &id)
+	must(u.t, err)
+	if u.received[id]++; d.Flags&queue.Redelivered == 0 {
+		if id[1] <= u.newest[id[0]] {
+			u.t.Fatalf("%v is delivered for the first time after number %d", id, u.newest[id[0]])
+		}
+		u.newest[id[0]] = id[1]
+	}
+	u.held = append(u.held, holding{from, d.Slot})
+}
+
+func (u *user) settleAll(outcome queue.Outcome) {
+	held := u.held
+	u.held = nil
+	for _, h := range held {
+		h.from.Settle(h.slot, outcome)
+	}
+}
+
+func (u *user) act(random *rand.Rand, name uint64) {
+	switch n := random.IntN(20); {
+	case u.Waiting():
+	case n < 8:
+		u.send(name, []int{0, 200, 200, 300 << 10}[random.IntN(4)])
+	case n < 12:
+		u.settleAll(queue.Accepted)
+	case n < 13:
+		u.settleAll(queue.Requeued)
+	case n < 14:
+		u.Fence()
+	case n < 15:
+		u.Get("q", func(from *shard.Consumer, d queue.Delivery, _ shard.Status, _ error) {
+			if d.Message != 0 {
+				u.hold(from, d)
+			}
+		})
+	case u.consumer == nil:
+		u.subscribe()
+	case n < 16:
+		u.consumer.Cancel(func() { u.consumer = nil })
+	}
+}
+
+func TestBrokenTunnelsLoseNothingConfirmedAndLeakNothing(t *testing.T) {
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			p, random, received := newPair(t), rand.New(rand.NewPCG(seed, 0)), map[[2]uint64]int{}
+			users := []*user{newUser(t, p.ends[1], 0, 3, received), newUser(t, p.ends[1], 1, 100, received), newUser(t, p.ends[0], 1, 1, received)}
+			p.storm(random, users)
+			p.drain(users)
+			confirmed := 0
+			for name, u := range users {
+				if len(u.confirmed) != u.published {
+					t.Fatalf("%d of %d publishes were answered", len(u.confirmed), u.published)
+				}
+				for number, taken := range u.confirmed {
+					if taken && received[[2]uint64{uint64(name), number}] == 0 {
+						t.Fatalf("message %d of user %d was confirmed, and is lost", number, name)
+					} else if taken && name < 2 {
+						confirmed++
+					}
+				}
+			}
+			if confirmed == 0 {
+				t.Error("nothing was confirmed through a tunnel")
+			}
+			for i := range 4 {
+				if live := p.ends[i/2].Shard(i % 2).LiveMessages(); live != 0 {
+					t.Errorf("node %d still has %d messages", i/2, live)
+				}
+			}
+		})
+	}
+}
+
+func (p *pair) storm(random *rand.Rand, users []*user) {
+	for range 3000 {
+		switch e, n := p.ends[random.IntN(2)], random.IntN(300); {
+		case n < 100:
+			name := random.IntN(len(users))
+			users[name].act(random, uint64(name))
+		case n < 220:
+			p.turn(e, random.IntN(2))
+		case n < 290:
+			e.hear(1 + random.IntN(3))
+		case !p.up && len(p.ends[0].inbox)+len(p.ends[1].inbox) == 0:
+			p.setLink(true)
+			p.ends[0].hear(1)
+			p.ends[1].hear(1)
+		case p.up && n == 299:
+			e.inbox = e.inbox[:random.IntN(len(e.inbox)+1)]
+			p.setLink(false)
+		}
+	}
+}
+
+// drain mends the link, and has the users take all that is left.
+func (p *pair) drain(users []*user) {
+	if p.settle(); !p.up {
+		p.setLink(true)
+	}
+	for busy := true; busy; {
+		p.settle()
+		busy = false
+		for _, u := range users {
+			busy = busy || len(u.held) > 0 || u.consumer == nil
+			if u.settleAll(queue.Accepted); u.consumer == nil {
+				u.subscribe()
+			}
+		}
+	}
+}
+
+// FuzzTunnel puts records into a tunnel that is in use, in either direction.
+func FuzzTunnel(f *testing.F) {
+	f.Add(true, []byte("\x00\x00\x00\x00\x03\x02\x01\x00\x01q\x00\x00x\x03\x00\x01\x07\x01\x08"))
+	f.Add(true, []byte("\x01\x05\x01\x00\x7f\x00\x00\x00\x02\x09\x06\x05\x00"))
+	f.Add(false, []byte("\x0b\x01\x01\x0f\x01\x0e\x02\x00\x00\x00\x00\x00\x00\x0a\x00"))
+	f.Fuzz(func(t *testing.T, toHome bool, records []byte) {
+		p := newPair(t)
+		u, from := newUser(t, p.ends[1], 0, 3, map[[2]uint64]int{}), p.ends[0]
+		u.subscribe()
+		u.send(0, 0)
+		if p.settle(); toHome {
+			from = p.ends[1]
+		}
+		u.consumer.Abandon() // it would take whatever comes for its own
+		_, size := binary.Uvarint(from.sent[2:])
+		from.Send(0, link.Queues, slices.Concat(from.sent[:2+size], records))
+		p.settle()
+		u.settleAll(queue.Accepted)
+		if p.settle(); u.Waiting() {
+			t.Error("the client still waits")
+		}
+	})
+}
