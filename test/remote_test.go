@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -316,4 +317,29 @@ func TestAlarmOnOneNodeBlocksThePublishersOfAll(t *testing.T) {
 	equal(t, "notice", receive(t, "a block", blocked), amqp.Blocking{Active: true, Reason: "low on disk"})
 	b.Stop()
 	a.connect().consume(queue, noAck).expect("waits")
+}
+
+func TestNoPublishIsRefusedOrDoubledWhileAQueueIsMirroredAndRebalanced(t *testing.T) {
+	sites := startSites(t, 3)
+	home, c := sites[0].connect(), sites[1].connect()
+	queue := home.queueWith(flags{durable: true}, nil)
+	published := 0
+	publishUntil := func(what string, done func(queueView) bool) {
+		eventually(t, what, func() bool {
+			published += 50
+			c.publish("", queue, numbers(published-49, published)...)
+			return done(sites[2].view(queue))
+		}, true)
+	}
+	changes := make(chan struct{})
+	go func() {
+		defer close(changes)
+		sites[2].operator().put(object{"pattern": "^test-", "definition": object{"ha-mode": "all"}}, "policies", "%2F", "ha")
+	}()
+	publishUntil("it has three members", func(v queueView) bool { return len(v.Lag) == 3 })
+	<-changes
+	for consumer, n := sites[2].connect().consume(queue, noAck), 1; n <= published; n++ {
+		equal(t, "message", string(consumer.next().Body), strconv.Itoa(n))
+	}
+	equal(t, "left over", c.counts(queue).Messages, 0)
 }

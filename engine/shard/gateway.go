@@ -51,7 +51,6 @@ type gateway struct {
 // An errand is a publish or a request.
 type errand struct {
 	publish
-	message message.Ref
 
 	verb    op
 	request *request
@@ -61,8 +60,9 @@ type errand struct {
 	deadline int64
 }
 
-// A publish is whom to confirm a message to, if it has a number.
+// A publish is a message, and whom to confirm it to if it has a number.
 type publish struct {
+	message   message.Ref
 	publisher *Publisher
 	number    int64
 	size      int
@@ -159,7 +159,7 @@ func (g *gateway) pump() {
 		default:
 			e := g.held.Pop()
 			g.heldBytes -= e.size
-			t.publish(e.publish, e.message)
+			t.publish(e.publish)
 		}
 	}
 }
@@ -228,7 +228,6 @@ func (g *gateway) finish(e errand, err error) {
 	switch {
 	case e.request == nil:
 		g.heldBytes -= e.size
-		g.shard.Release(e.message)
 		g.answer(e.publish, g.closed, !g.closed)
 	case e.verb == opSubscribe && err != nil:
 		g.unseat(e.request.consumer.far)
@@ -242,10 +241,10 @@ func (g *gateway) finish(e errand, err error) {
 	}
 }
 
-// answer confirms a publish. One that has strayed was refused by no queue, but may not have reached it.
+// answer ends a publish. One that has strayed was refused by no queue, but may not have reached it.
 func (g *gateway) answer(p publish, taken, strayed bool) {
 	s := g.shard
-	if p.number == 0 {
+	if s.Release(p.message); p.number == 0 {
 		return
 	}
 	if strayed && p.publisher.session.forwards {

@@ -295,11 +295,11 @@ func (g *gateway) endSeats() {
 }
 
 // loseSeats follows the end of a tunnel. Only a replicated queue will soon be served again.
-func (g *gateway) loseSeats() {
+func (g *gateway) loseSeats(how ending) {
 	for _, f := range g.seats {
 		g.giveBack(f)
 	}
-	if g.closed || !g.queue.Placement().Replicated {
+	if g.closed || how == broken && !g.queue.Placement().Replicated {
 		g.endSeats()
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/link"
-	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/ring"
 )
@@ -38,10 +37,9 @@ func (g *gateway) newTunnel(node link.NodeID) *tunnel {
 	return t
 }
 
-func (t *tunnel) publish(p publish, m message.Ref) {
+func (t *tunnel) publish(p publish) {
 	t.record(recPublish)
-	t.message(m)
-	t.from.Release(m)
+	t.message(p.message)
 	t.unconfirmed.Push(p)
 	t.unconfirmedBytes += p.size
 }
@@ -69,15 +67,15 @@ func (t *tunnel) receive(r *reader) {
 			g.reseat()
 		case kind == recLeave:
 			g.hint = link.NodeID(r.number())
-			t.abandon()
+			t.abandon(ending(r.bool()))
 		case !t.accepted:
 			r.fail(errMalformed)
 		case kind == recConfirm:
-			count, taken := r.upTo(t.unconfirmed.Len()), r.bool()
+			count, taken, strayed := r.upTo(t.unconfirmed.Len()), r.bool(), r.bool()
 			for range count {
 				p := t.unconfirmed.Pop()
 				t.unconfirmedBytes -= p.size
-				g.answer(p, taken, false)
+				g.answer(p, taken, strayed)
 			}
 		case kind == recDeliver:
 			t.receiveDeliveries(r)
@@ -92,7 +90,7 @@ func (t *tunnel) receive(r *reader) {
 		}
 	}
 	if r.err != nil {
-		t.abandon()
+		t.abandon(broken)
 	}
 	t.closeIfDone()
 	g.pump()
@@ -128,12 +126,20 @@ func (t *tunnel) receiveAnswer(r *reader) {
 
 func (t *tunnel) closeIfDone() {
 	if t.gateway.closed && t.unconfirmed.Len()+len(t.asked) == 0 {
-		t.abandon()
+		t.abandon(broken)
 	}
 }
 
+// An ending says whether the stand-in has left for another, with nothing in doubt.
+type ending bool
+
+const (
+	broken  ending = false
+	orderly ending = true
+)
+
 // abandon gives up a tunnel. Its requests wait for the next, since each does no harm if it is done twice.
-func (t *tunnel) abandon() {
+func (t *tunnel) abandon(how ending) {
 	g, s := t.gateway, t.from
 	if g.tunnel != t {
 		return
@@ -145,6 +151,11 @@ func (t *tunnel) abandon() {
 	}
 	var again ring.Deque[errand]
 	var cancels []errand
+	for how == orderly && t.unconfirmed.Len() > 0 {
+		p := t.unconfirmed.Pop()
+		g.heldBytes += p.size
+		again.Push(errand{publish: p})
+	}
 	for _, number := range slices.Sorted(maps.Keys(t.asked)) {
 		if e := t.asked[number]; e.verb == opCancel {
 			cancels = append(cancels, e)
@@ -160,7 +171,7 @@ func (t *tunnel) abandon() {
 		for i := range again.Len() {
 			again.At(i).deadline = s.Now() + int64(patience)
 		}
-		g.loseSeats()
+		g.loseSeats(how)
 	}
 	for _, e := range cancels {
 		g.finish(e, nil)

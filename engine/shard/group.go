@@ -81,6 +81,7 @@ func NewGroup(options Options) (*Group, error) {
 		g.Network.Serve(link.Queues, (*receiver)(g))
 		g.Network.Serve(link.Management, (*switchboard)(g))
 		g.OnLeader((*Shard).followLeader)
+		g.OnPlaced((*Shard).followPlacement)
 		g.answerOperators()
 	}
 	g.assess()

@@ -21,7 +21,8 @@ import (
 // leader's node, so that all of them follow a new leader in the same way.
 //
 // A tunnel delivers in order until it breaks, and is never mended. The gateway then nacks
-// what it had sent, and the stand-in requeues what it had delivered.
+// what it had sent, and the stand-in requeues what it had delivered. A stand-in whose node
+// stops leading ends its tunnel in order: what it has not answered it has not taken, and is sent again.
 
 // remote is a shard's ends of tunnels.
 type remote struct {
@@ -124,9 +125,9 @@ func (g *Group) attach(id tunnelID, shard uint8, key uint64) {
 		w := wire{from: s, tunnelID: id, purpose: toGateway, shard: shard}
 		switch {
 		case q == nil || q.Deleted():
-			w.record(recLeave, 0)
+			w.record(recLeave, 0, 1)
 		case !g.Serves(q):
-			w.record(recLeave, uint64(q.Leader()))
+			w.record(recLeave, uint64(q.Leader()), 1)
 		default:
 			s.newStandIn(q, w)
 		}
@@ -163,12 +164,12 @@ func (r *receiver) Linked(node link.NodeID, up bool) {
 func (s *Shard) linked(node link.NodeID, up bool) {
 	for _, in := range slices.Collect(maps.Values(s.remote.standIns)) {
 		if in.node == node && !up {
-			in.leave()
+			in.leave(broken)
 		}
 	}
 	for _, t := range slices.Collect(maps.Values(s.remote.tunnels)) {
 		if t.node == node && !up {
-			t.abandon()
+			t.abandon(broken)
 		}
 	}
 	for _, g := range s.remote.gateways {
@@ -187,6 +188,11 @@ func (s *Shard) followLeader(q *meta.Queue) {
 			in.touch()
 		}
 	}
+	s.followPlacement(q)
+}
+
+// followPlacement is for a gateway that may now have other nodes to ask.
+func (s *Shard) followPlacement(q *meta.Queue) {
 	if g := s.remote.gateways[q]; g != nil {
 		g.reconsider()
 	}

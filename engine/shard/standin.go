@@ -29,7 +29,7 @@ type standIn struct {
 	ended      []uint64
 
 	due                  bool // the requests are about to be looked at
-	deposed              bool // it leaves at the end of the turn
+	deposed              bool // it takes no more publishes or requests, and leaves once the last publish is answered
 	paused, behind, left bool
 }
 
@@ -71,10 +71,13 @@ func (*standIn) Blocked(string)  {}
 func (in *standIn) Resume()      { in.touch() }
 
 func (in *standIn) receive(r *reader) {
+	in.deposed = in.deposed || in.isDeposed()
 	for len(r.rest) > 0 && !in.left {
 		switch r.number() {
 		case recPublish:
-			if m := r.message(in.from.heap); r.err == nil {
+			if m := r.message(in.from.heap); r.err == nil && in.deposed {
+				in.from.Release(m)
+			} else if r.err == nil {
 				in.published++
 				in.publisher.Publish(m, in.queues[:])
 			}
@@ -107,13 +110,13 @@ func (in *standIn) receive(r *reader) {
 		case recPause:
 			in.pause(r.bool())
 		case recDetach:
-			in.leave()
+			in.leave(broken)
 		default:
 			r.fail(errMalformed)
 		}
 	}
 	if in.from.takeIn(); r.err != nil {
-		in.leave()
+		in.leave(broken)
 	}
 	in.touch()
 }
@@ -130,13 +133,8 @@ func (in *standIn) confirm() {
 	if in.left {
 		return
 	}
-	// Refusals for the lack of a leader are for the gateway to report, which tells them from a full queue's.
-	for count, _, taken := in.publisher.Next(); count > 0 && !in.deposed; count, _, taken = in.publisher.Next() {
-		if in.deposed = !taken && in.isDeposed(); in.deposed {
-			in.touch()
-			return
-		}
-		in.record(recConfirm, count, bit(taken))
+	for count, _, taken := in.publisher.Next(); count > 0; count, _, taken = in.publisher.Next() {
+		in.record(recConfirm, count, bit(taken), bit(!taken && (in.deposed || in.isDeposed())))
 	}
 	if in.requests.Len() > 0 && !in.due {
 		in.due = true
@@ -151,7 +149,7 @@ func (in *standIn) isDeposed() bool { return !in.from.group.Serves(in.queue) && 
 
 // serve runs requests. A replicated queue has a message only once that is confirmed.
 func (in *standIn) serve() {
-	for in.requests.Len() > 0 && !in.left && (in.requests.At(0).after <= in.publisher.resolved || !in.queue.Placement().Replicated) {
+	for in.requests.Len() > 0 && !in.left && !in.deposed && (in.requests.At(0).after <= in.publisher.resolved || !in.queue.Placement().Replicated) {
 		far := in.requests.Pop()
 		r := &request{ifUnused: far.options&ifUnused != 0, ifEmpty: far.options&ifEmpty != 0, drain: far.options&drain != 0}
 		r.then = func(r *request) {
@@ -245,8 +243,10 @@ func (in *standIn) report() {
 	if in.left {
 		return
 	}
-	if in.deposed || len(in.ended) > 0 && in.isDeposed() {
-		in.leave()
+	if in.deposed = in.deposed || len(in.ended) > 0 && in.isDeposed(); in.deposed {
+		if in.publisher.Pending() == 0 {
+			in.leave(orderly)
+		}
 		return
 	}
 	for _, number := range in.ended {
@@ -260,14 +260,14 @@ func (in *standIn) report() {
 }
 
 // leave tells the gateway, and undoes all as a connection that is lost would.
-func (in *standIn) leave() {
+func (in *standIn) leave(how ending) {
 	s, q := in.from, in.queue
 	if in.left {
 		return
 	}
 	s.takeIn()
 	in.left = true
-	in.record(recLeave, uint64(q.Leader()))
+	in.record(recLeave, uint64(q.Leader()), bit(how == orderly))
 	delete(s.remote.standIns, in.tunnelID)
 	if s.remote.visited[q] = slices.DeleteFunc(s.remote.visited[q], func(other *standIn) bool { return other == in }); len(s.remote.visited[q]) == 0 {
 		delete(s.remote.visited, q)
