@@ -263,9 +263,14 @@ func TestClassicQueueIsRefusedAndKeptWhileItsNodeIsDown(t *testing.T) {
 
 func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
 	sites := startSites(t, 3)
-	founder, c := sites[0].connect(), sites[1].connect()
+	founder := sites[0].connect()
 	queue := founder.queueWith(flags{durable: true}, amqp.Table{"x-queue-type": "quorum"})
 	stream := founder.queueWith(flags{durable: true}, amqp.Table{"x-queue-type": "stream"})
+	founder.counts(queue) // which waits for a leader
+	leader := sites[0].view(queue).Leader
+	at := slices.IndexFunc(sites, func(s site) bool { return s.Name == leader })
+	sites[0], sites[at] = sites[at], sites[0]
+	c := sites[1].connect()
 	c.publish("", stream, "too early")
 	check(t, c.Qos(2, 0, false))
 	consumer, reader := c.consume(queue, manualAck), c.consume(stream, manualAck)
@@ -319,7 +324,7 @@ func TestAlarmOnOneNodeBlocksThePublishersOfAll(t *testing.T) {
 	a.connect().consume(queue, noAck).expect("waits")
 }
 
-func TestNoPublishIsRefusedOrDoubledWhileAQueueIsMirroredAndRebalanced(t *testing.T) {
+func TestNoPublishIsRefusedOrDoubledWhileAQueueIsMirrored(t *testing.T) {
 	sites := startSites(t, 3)
 	home, c := sites[0].connect(), sites[1].connect()
 	queue := home.queueWith(flags{durable: true}, nil)
