@@ -174,6 +174,14 @@ func (b *Broker) network() link.Network {
 	return b.cluster.net
 }
 
+// replicas returns nil on a single node.
+func (b *Broker) replicas() *quorum.Replicas {
+	if b.cluster == nil {
+		return nil
+	}
+	return b.cluster.replicas
+}
+
 // wireCluster comes when the engine has been opened, before the loops start and before any link is up.
 func (b *Broker) wireCluster() (err error) {
 	m, engine := b.cluster, b.engine

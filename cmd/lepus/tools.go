@@ -25,7 +25,7 @@ type tool struct {
 }
 
 var tools = []tool{
-	{"ctl", []string{"rabbitmqctl", "rabbitmq-diagnostics"}, "Manage the broker on this host, as rabbitmqctl and rabbitmq-diagnostics do.", ctl.New(brokerDir)},
+	{"ctl", []string{"rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-queues", "rabbitmq-upgrade"}, "Manage the broker on this host, as rabbitmqctl and rabbitmq-diagnostics do.", ctl.New(brokerDir)},
 	{"admin", []string{"rabbitmqadmin"}, "Manage a broker over HTTP, as rabbitmqadmin does.", admin.Tool{}},
 	{"plugins", []string{"rabbitmq-plugins"}, "Turn MQTT, STOMP and their WebSockets on and off, as rabbitmq-plugins does.", ctl.NewPlugins(brokerDir)},
 }

@@ -271,6 +271,7 @@ func (r *Replica) Wipe() {
 		l.purge()
 		q.core.disk.Reset(l.id)
 		l.nextSeq, l.spilledSeq, l.heldSeq, l.orderedSeq, l.deliveredSeq = 0, 0, 0, 0, 0
+		l.held.index = nil
 	})
 	if q.emptied(); q.Kind == Stream {
 		*q.stream = stream{}

@@ -73,6 +73,14 @@ var routes = []route{
 	{"GET /api/queues/{vhost}/{name}/peek", members, onQueue((*call).peekMessages)},
 	{"POST /api/queues/{vhost}/{name}/move", members, onQueue((*call).moveMessages)},
 
+	{"POST /api/queues/quorum/replicas/on/{node}/grow", administrators, inCluster((*call).grow)},
+	{"DELETE /api/queues/quorum/replicas/on/{node}/shrink", administrators, inCluster((*call).shrink)},
+	{"POST /api/queues/quorum/{vhost}/{name}/replicas/add", administrators, inCluster(onQueue((*call).addMember))},
+	{"DELETE /api/queues/quorum/{vhost}/{name}/replicas/delete", administrators, inCluster(onQueue((*call).deleteMember))},
+	{"POST /api/rebalance/queues", administrators, inCluster((*call).rebalance)},
+	{"POST /api/nodes/{node}/drain", owners, inCluster(onNode((*call).drain))},
+	{"POST /api/nodes/{node}/revive", owners, inCluster(onNode((*call).revive))},
+
 	{"GET /api/bindings", managers, (*call).listBindings},
 	{"GET /api/bindings/{vhost}", members, (*call).listBindings},
 	{"GET /api/bindings/{vhost}/e/{source}/{kind}/{destination}", members, (*call).listBindingsBetween},

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lepusmq/lepus/engine/cluster/quorum"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
 	"github.com/lepusmq/lepus/tuning"
@@ -61,6 +62,7 @@ type Host interface {
 // Options are what a server is made from.
 type Options struct {
 	Engine   *shard.Group
+	Replicas *quorum.Replicas // nil on a single node
 	Access   *access.Authority
 	Host     Host
 	Settings tuning.Settings

@@ -103,8 +103,9 @@ func (n *node) contents(name string) (ids []int, bodyBytes int64) {
 	return ids, bodyBytes
 }
 
-// converged checks that the members of a queue have what its leader has, and the other nodes nothing.
-func (w *world) converged(name string) []int {
+// converged checks that the members of a queue have what its leader has, and the other nodes nothing. A
+// member that once led may lack what was consumed there, though the others never came to know of that.
+func (w *world) converged(name string, consumed map[int]bool) []int {
 	w.t.Helper()
 	leader := w.awaitLeader(name)
 	want, bodyBytes := leader.contents(name)
@@ -114,11 +115,12 @@ func (w *world) converged(name string) []int {
 	for _, n := range w.nodes {
 		q := n.find(name)
 		got, _ := n.contents(name)
+		kept := slices.DeleteFunc(slices.Clone(want), func(id int) bool { return consumed[id] && !slices.Contains(got, id) })
 		switch {
 		case !q.Placement().Has(n.id) && len(got) > 0:
 			w.t.Fatalf("node %d is no member of %s, and has %v", n.id, name, got)
 		case !q.Placement().Has(n.id):
-		case !slices.Equal(got, want):
+		case !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(kept))):
 			w.t.Fatalf("in %s, node %d has\n%v, and the leader, %d, has\n%v", name, n.id, got, leader.id, want)
 		case q.Leader() != leader.id:
 			w.t.Fatalf("node %d takes %d for the leader of %s, which is %d", n.id, q.Leader(), name, leader.id)

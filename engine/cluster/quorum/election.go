@@ -102,10 +102,10 @@ func (g *group) noteLeaderless(node link.NodeID) {
 func (g *group) turn() (before int) {
 	members := g.queue.Placement().Members
 	for _, node := range members {
-		if node == g.host.self && !g.host.draining[node] {
+		if node == g.host.self && !g.host.IsDraining(node) {
 			return before
 		}
-		if g.host.linked[node] && !g.host.draining[node] {
+		if g.host.linked[node] && !g.host.IsDraining(node) {
 			before++
 		}
 	}

@@ -15,7 +15,7 @@ import (
 func (g *group) adjustMembers() {
 	s, self := &g.standing, g.host.self
 	placement := g.queue.Placement()
-	if g.host.draining[self] || !placement.Has(self) {
+	if g.host.IsDraining(self) || !placement.Has(self) {
 		g.abdicate()
 	}
 	if !g.isServing() || g.office.changeAt > s.Applied {

@@ -16,6 +16,7 @@ const offerTicks = 10
 // An office is what a group has while Raft has it lead.
 type office struct {
 	serving   bool
+	misled    bool // about a follower's log
 	followers map[link.NodeID]*follower
 	changeAt  uint64 // the index of the last change of members
 
@@ -40,7 +41,7 @@ func (g *group) isServing() bool { return g.office != nil && g.office.serving }
 // govern does what only a leader does. Raft has nothing left to tell.
 func (g *group) govern() {
 	o := g.office
-	if !g.reachesMajority(0) {
+	if o.misled || !g.reachesMajority(0) {
 		// Raft takes a majority's silence for two of its periods to be sure.
 		for range 2 * electionTicks {
 			if g.node.BasicStatus().RaftState == raft.StateLeader {
@@ -109,7 +110,7 @@ func (g *group) handOver(heir link.NodeID) {
 
 func (g *group) isFit(heir link.NodeID) (fit bool) {
 	g.eachFollower(func(node link.NodeID, p *tracker.Progress) {
-		fit = fit || node == heir && g.isVoter(node) && g.isCaughtUp(p) && !g.host.draining[node] && g.queue.Placement().Has(node)
+		fit = fit || node == heir && g.isVoter(node) && g.isCaughtUp(p) && !g.host.IsDraining(node) && g.queue.Placement().Has(node)
 	})
 	return fit
 }
@@ -158,14 +159,14 @@ func (g *group) noteAnswer(from link.NodeID, m *pb.Message, commit uint64) {
 	if g.office.follower(from).commit = commit; m.GetType() != pb.MsgAppResp {
 		return
 	}
-	if m.GetReject() && m.GetRejectHint() == 0 {
-		// It is blank. If Raft remembers more of it, only a snapshot ends that.
+	if m.GetReject() {
+		// A follower that does not sync may lose what it has said it has. Raft believes that only in a new term.
 		g.eachFollower(func(node link.NodeID, p *tracker.Progress) {
-			if node == from && p.Match > 0 {
-				g.dropKept(0, 0)
+			if node == from && p.State == tracker.StateProbe && m.GetIndex() == p.Match && p.Next == p.Match+1 {
+				g.office.misled = true
 			}
 		})
-	} else if first, _ := g.entries.FirstIndex(); !m.GetReject() && m.GetIndex()+1 < first {
+	} else if first, _ := g.entries.FirstIndex(); m.GetIndex()+1 < first {
 		// The entries that follow its snapshot have gone meanwhile, so it needs another.
 		g.node.ReportSnapshot(uint64(from), raft.SnapshotFailure)
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
-// lag returns how many entries each member lacks. It runs on the shard of a queue that this node leads.
+// lag returns how many entries each member lacks. One that does not vote yet lacks at least
+// the entry that lets it, so no lag at all means that a majority would do. It runs on the shard of a queue that this node leads.
 func (r *Replicas) lag(q *meta.Queue) map[link.NodeID]uint64 {
 	g := r.hosts[q.Shard].groups[q.Key()]
 	if g == nil || g.office == nil {
@@ -19,7 +20,11 @@ func (r *Replicas) lag(q *meta.Queue) map[link.NodeID]uint64 {
 	}
 	lags := map[link.NodeID]uint64{}
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
-		lags[link.NodeID(id)] = g.standing.Last - min(p.Match, g.standing.Last)
+		node, last := link.NodeID(id), g.standing.Last
+		// An entry changes who votes only once it is known to be committed.
+		if lags[node] = last - min(p.Match, last); p.IsLearner || node != r.self && g.office.follower(node).commit < g.office.changeAt {
+			lags[node] = max(lags[node], 1)
+		}
 	})
 	return lags
 }
@@ -27,35 +32,43 @@ func (r *Replicas) lag(q *meta.Queue) map[link.NodeID]uint64 {
 // SetDraining has the node hand over each queue that it leads or comes to lead, and be
 // handed none, until that is taken back or it restarts. Any goroutine may call it.
 func (r *Replicas) SetDraining(draining bool) {
+	r.noteDraining(r.self, draining)
+	for _, member := range r.engine.State.Members() {
+		if member.ID != r.self {
+			r.announceDraining(member.ID)
+		}
+	}
+}
+
+// IsDraining reports whether a node is, as far as this one knows.
+func (r *Replicas) IsDraining(node link.NodeID) bool {
+	_, draining := r.draining.Load(node)
+	return draining
+}
+
+func (r *Replicas) noteDraining(node link.NodeID, draining bool) {
+	if draining {
+		r.draining.Store(node, true)
+	} else {
+		r.draining.Delete(node)
+	}
 	r.onEachShard(func(h *host) {
-		h.setDraining(h.self, draining)
-		for peer := range h.linked {
-			h.announceDraining(peer)
+		for _, g := range h.groups {
+			if g.office != nil {
+				g.wake()
+			}
 		}
 	})
 }
 
-func (h *host) setDraining(node link.NodeID, draining bool) {
-	if h.draining[node] == draining {
-		return
-	}
-	h.draining[node] = draining
-	for _, g := range h.groups {
-		if g.office != nil {
-			g.wake()
-		}
-	}
-}
-
-// announceDraining speaks from one shard alone, so that what it says stays in order.
-func (h *host) announceDraining(to link.NodeID) {
+func (r *Replicas) announceDraining(to link.NodeID) {
+	r.announcing.Lock()
+	defer r.announcing.Unlock()
 	n := notice{kind: kindDraining}
-	if h.draining[h.self] {
+	if r.IsDraining(r.self) {
 		n.a = 1
 	}
-	if h.shard.ID() == 0 {
-		h.send(to, &n)
-	}
+	r.net.Send(to, link.Replication, n.appendTo(nil))
 }
 
 // HandOver asks whoever leads a queue to make another member the leader, which it

@@ -10,6 +10,7 @@ package quorum
 
 import (
 	"math/rand/v2"
+	"sync"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -29,6 +30,9 @@ type Replicas struct {
 	net    link.Network
 	self   link.NodeID
 	hosts  []*host // by shard
+
+	draining   sync.Map   // has the nodes that are
+	announcing sync.Mutex // keeps what this node says of that in order
 }
 
 // Start has an engine replicate the queues that are placed on its node, now and later. It is
@@ -38,7 +42,7 @@ func Start(engine *shard.Group, net link.Network, seed uint64) *Replicas {
 	for id := range engine.Shards {
 		h := &host{
 			Replicas: r, shard: engine.Shard(id), random: rand.New(rand.NewPCG(seed, uint64(id))),
-			groups: map[uint64]*group{}, linked: map[link.NodeID]bool{r.self: true}, draining: map[link.NodeID]bool{}, outgoing: map[link.NodeID][]byte{},
+			groups: map[uint64]*group{}, linked: map[link.NodeID]bool{r.self: true}, outgoing: map[link.NodeID][]byte{},
 		}
 		h.turn = h.run
 		r.hosts = append(r.hosts, h)
@@ -67,7 +71,6 @@ type host struct {
 	groups map[uint64]*group // by the keys of their queues
 
 	linked   map[link.NodeID]bool
-	draining map[link.NodeID]bool
 	outgoing map[link.NodeID][]byte // of the topic of replication
 
 	due       ring.Deque[*group]
@@ -133,15 +136,9 @@ func (h *host) flush(to link.NodeID) {
 }
 
 func (h *host) setLinked(peer link.NodeID, up bool) {
-	if peer == h.self {
-		return
-	}
 	delete(h.outgoing, peer)
 	if h.linked[peer] = up; !up {
 		delete(h.linked, peer)
-		delete(h.draining, peer)
-	} else if h.draining[h.self] {
-		h.announceDraining(peer)
 	}
 	for _, g := range h.groups {
 		g.linkChanged(peer, up)
@@ -155,8 +152,12 @@ type receiver struct {
 }
 
 func (r receiver) Linked(peer link.NodeID, up bool) {
-	if r.topic == link.Replication {
-		r.onEachShard(func(h *host) { h.setLinked(peer, up) })
+	if r.topic != link.Replication || peer == r.self {
+		return
+	}
+	r.onEachShard(func(h *host) { h.setLinked(peer, up) })
+	if r.draining.Delete(peer); up && r.IsDraining(r.self) {
+		r.announceDraining(peer)
 	}
 }
 
@@ -170,7 +171,7 @@ func (r receiver) Receive(from link.NodeID, payload []byte) {
 	for i := range notices {
 		n := &notices[i]
 		if n.kind == kindDraining {
-			r.onEachShard(func(h *host) { h.setDraining(from, n.a != 0) })
+			r.noteDraining(from, n.a != 0)
 		} else if q := r.engine.State.QueueByKey(n.queue); q != nil {
 			shares[q.Shard] = append(shares[q.Shard], n)
 		}

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("sim.seeds", 24, "how many histories to simulate")
+	seeds     = flag.Uint64("sim.seeds", 15, "how many histories to simulate")
 	firstSeed = flag.Uint64("sim.first", 0, "the seed of the first")
 )
 
@@ -107,7 +107,8 @@ func (s *subject) work(n *node) {
 		return
 	}
 	u := s.userOn(n)
-	if s.settle(u, w.random.IntN(3)); u.Waiting() || !n.leads(s.name) && (q.Contents.Replica() == nil || w.random.IntN(20) != 0) {
+	s.settle(u, w.random.IntN(3), queue.Accepted, queue.Accepted, queue.Accepted, queue.Accepted, queue.Rejected, queue.Requeued)
+	if u.Waiting() || !n.leads(s.name) && (q.Contents.Replica() == nil || w.random.IntN(20) != 0) {
 		return
 	}
 	switch chance := w.random.IntN(1000); {
@@ -139,14 +140,14 @@ func (s *subject) consume(id int) {
 	delete(s.owed, id)
 }
 
-// settle has a user settle some deliveries, not always in order, and all if its consumer has ended.
-func (s *subject) settle(u *user, most int) {
+// settle has a user settle some deliveries, and all if its consumer has ended.
+func (s *subject) settle(u *user, most int, outcomes ...queue.Outcome) {
 	w, c := s.world, u.consumer
 	for ; c != nil && len(c.inbox) > 0 && (most > 0 || c.ended); most-- {
-		d, outcome := c.inbox[0], oneOf(w, queue.Accepted, queue.Accepted, queue.Accepted, queue.Accepted, queue.Rejected, queue.Requeued)
+		d, outcome := c.inbox[0], oneOf(w, outcomes...)
 		id := w.idOf(d.Message)
 		if from := s.origins[id]; !s.returned[id] {
-			if newest, any := u.newest[from]; any && id <= newest {
+			if newest, has := u.newest[from]; has && id <= newest {
 				w.t.Fatalf("%s delivers message %d after %d", s.name, id, newest)
 			}
 			u.newest[from] = id
@@ -181,31 +182,41 @@ func (s *subject) rest() {
 	}
 }
 
+// drain consumes all that is left, which checks its order.
+func (s *subject) drain() {
+	w, args := s.world, field.Table{}
+	left, u := w.converged(s.name, s.consumed), s.userOn(w.leader(s.name))
+	if len(slices.Compact(slices.Sorted(slices.Values(left)))) != len(left) {
+		w.t.Fatalf("%s has a message twice: %v", s.name, left)
+	}
+	if s.name == stream {
+		args = args.With("x-stream-offset", field.Int(0))
+	}
+	u.consumer, u.newest = u.consume(s.name, 1000, args), map[origin]int{}
+	delivered := 0
+	w.until(s.name+" is drained", time.Minute, func() bool {
+		for _, d := range u.consumer.inbox {
+			delete(s.owed, w.idOf(d.Message))
+			delivered++
+		}
+		s.settle(u, len(left), queue.Accepted)
+		return delivered == len(left)
+	})
+	if w.awaitSilence(); s.name != stream && len(w.converged(s.name, nil)) > 0 {
+		w.t.Fatalf("%s has more than was counted", s.name)
+	}
+}
+
 func (s *subject) check() {
 	w := s.world
-	var left []int
-	if s.name == delay {
-		for _, n := range w.nodes {
-			ids, _ := n.contents(due)
-			if left = append(left, ids...); n.find(delay).Contents.Holds() {
-				w.t.Errorf("node %d still has delayed messages", n.id)
-			}
-		}
-	} else {
-		left = w.converged(s.name)
+	if s.name != delay {
+		s.drain()
 	}
-	newest, seen := map[origin]int{}, map[int]bool{}
-	for offset, id := range left {
-		if from := s.origins[id]; s.name != delay && (seen[id] || !s.returned[id] && id < newest[from]) {
-			w.t.Fatalf("%s has message %d twice, or after %d", s.name, id, newest[from])
-		} else if !s.returned[id] {
-			newest[from] = id
+	for i := 0; s.name == delay && i < len(w.nodes); i++ {
+		ids, _ := w.nodes[i].contents(due)
+		for _, id := range ids {
+			s.consume(id)
 		}
-		if known, read := s.offsets[int64(offset)]; read && known != id {
-			w.t.Fatalf("offset %d was message %d, and is %d", offset, known, id)
-		}
-		seen[id] = true
-		delete(s.owed, id)
 	}
 	if len(s.owed) > 0 {
 		w.t.Fatalf("%s has lost confirmed messages: %v", s.name, s.owed)

@@ -37,7 +37,7 @@ type world struct {
 	log    []meta.Entry // the metadata's
 
 	logBytes, budgetBytes int64
-	lossy                 bool
+	lossy, noSync         bool
 	cut                   map[[2]link.NodeID]bool
 	flying                []packet
 	sent                  map[link.Topic]int // bytes
@@ -151,7 +151,7 @@ func (w *world) start(n *node) {
 	p := &process{world: w, self: n.id, linked: map[link.NodeID]*process{}}
 	log := slog.New(slog.NewTextHandler(loud{w.t}, &slog.HandlerOptions{Level: slog.LevelError}))
 	n.disk.Intercept(nil)
-	files, err := store.Open(store.Options{FS: n.disk, Log: log, LogBytes: w.logBytes})
+	files, err := store.Open(store.Options{FS: n.disk, Log: log, LogBytes: w.logBytes, NoSync: w.noSync})
 	w.must(err)
 	shards := 1 + w.random.IntN(2)
 	state := meta.New(shards)

@@ -5,9 +5,7 @@ import "time"
 // A node may have to recover its messages in the course of these.
 const appTimeout = 10 * time.Minute
 
-func posting(route string) func(*call) error {
-	return func(c *call) error { return c.send("POST /app/"+route, nil) }
-}
+func posting(route string) func(*call) error { return sending("POST /app/" + route) }
 
 var clusterVerbs = []verb{{
 	name: "stop_app", needs: needsNoApp, timeout: appTimeout,

@@ -29,7 +29,8 @@ func New(dataDir func() (string, error)) *Tool {
 	sections := []section{
 		{"Users", userVerbs}, {"Access control", permissionVerbs}, {"Virtual hosts", vhostVerbs}, {"Limits", limitVerbs},
 		{"Policies and parameters", parameterVerbs}, {"Queues and exchanges", queueVerbs}, {"Connections", connectionVerbs},
-		{"Definitions", definitionVerbs}, {"Node", nodeVerbs}, {"Cluster", clusterVerbs}, {"Status", statusVerbs}, {"Health checks", healthVerbs},
+		{"Definitions", definitionVerbs}, {"Node", nodeVerbs}, {"Cluster", clusterVerbs}, {"Replicas", replicaVerbs},
+		{"Status", statusVerbs}, {"Health checks", healthVerbs},
 	}
 	return &Tool{sections, slices.Concat(commonFlags, verbFlags), refusedVerbs(), dataDir}
 }

@@ -43,6 +43,8 @@ var verbFlags = []flag{
 	{"online", "", false, "Only queues that are available."},
 	{"offline", "", false, "Only queues that are not available."},
 	{"local", "", false, "Only queues that this node leads."},
+	{"vhost-pattern", "", "", "Only in virtual hosts whose names match this `regexp`."},
+	{"queue-pattern", "", "", "Only queues whose names match this `regexp`."},
 	{"if-empty", "e", false, "Only if the queue has no messages."},
 	{"if-unused", "u", false, "Only if the queue has no consumers."},
 	{"limit", "", 0, "Close at most this `number`; 0 is all."},
