@@ -13,13 +13,16 @@ golangci_version = v2.15.0
 golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
 typescript_version = 7.1.2
 
-.PHONY: build run test race lint browser faults compat bench install
+.PHONY: build run cluster test race lint browser faults compat bench install
 
 build:
 	go build -pgo=auto -trimpath -o bin/lepus ./cmd/lepus
 
 run: build
 	bin/lepus serve --data-dir .cache/data $(ARGS)
+
+cluster: build
+	test/clustertest/local .cache/cluster
 
 test:
 	go test ./...

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lepusmq/lepus/engine/cluster/council"
+	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/netio/peer"
 	"github.com/lepusmq/lepus/tuning"
@@ -111,7 +112,8 @@ func (b *Broker) JoinCluster(node string) error {
 		return err
 	}
 	return b.app.operate(func() error {
-		cluster, err := council.Caller(b.app.key.Call).Check(b.app.ctx, address, b.settings.NodeName)
+		call := council.Caller(b.app.key.Call)
+		cluster, err := call.Check(b.app.ctx, address, b.settings.NodeName)
 		if err != nil {
 			return err
 		}
@@ -133,13 +135,19 @@ func (b *Broker) JoinCluster(node string) error {
 				return err
 			}
 		}
-		// What counts is the look that is taken when no client can add anything.
+		// What counts is the look that is taken when no client can add anything. Nothing is erased until the node is admitted.
+		var joining formation
 		if err = b.stopApp(); err == nil {
-			err = b.offline(formation{alone: true}, mayJoin)
+			err = b.offline(formation{alone: true}, func() (err error) {
+				if err = mayJoin(); err == nil && !joined {
+					joining.admission, err = call.Join(b.app.ctx, address, meta.Member{Name: b.settings.NodeName, Address: b.cluster.address})
+				}
+				return err
+			})
 		}
 		if err == nil && !joined {
 			if err = store.Erase(b.dir); err == nil {
-				err = b.offline(formation{join: address}, func() error { return nil })
+				err = b.offline(joining, func() error { return nil })
 			}
 		}
 		if wasRunning {

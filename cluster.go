@@ -108,8 +108,8 @@ func (b *Broker) restore(state *meta.State, catalog *store.Catalog, how formatio
 
 // A formation is how an empty node comes by a cluster. The zero value is as the settings say.
 type formation struct {
-	alone bool
-	join  string // the address of a member
+	alone     bool
+	admission council.Admission
 }
 
 func (b *Broker) takeSeat(catalog *store.Catalog, how formation) (*council.Seat, error) {
@@ -119,8 +119,8 @@ func (b *Broker) takeSeat(catalog *store.Catalog, how formation) (*council.Seat,
 		b.log.Info("this node becomes the first member of a cluster, with all its data")
 		return council.FirstSeat(name), nil
 	}
-	if how.join != "" {
-		return call.Join(b.app.ctx, how.join, self, catalog)
+	if how.admission != nil {
+		return how.admission.Take(catalog)
 	}
 	if how.alone || len(c.Nodes) == 0 && c.DNSName == "" {
 		return council.FirstSeat(name), nil
@@ -136,9 +136,8 @@ func (b *Broker) takeSeat(catalog *store.Catalog, how formation) (*council.Seat,
 			return council.FirstSeat(name), nil
 		}
 		for _, address := range members {
-			var seat *council.Seat
-			if seat, err = call.Join(b.app.ctx, address, self, catalog); err == nil {
-				return seat, nil
+			if how.admission, err = call.Join(b.app.ctx, address, self); err == nil {
+				return how.admission.Take(catalog)
 			}
 		}
 		if tries >= c.RetryLimit {

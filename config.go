@@ -1,6 +1,7 @@
 package lepus
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"maps"
@@ -32,6 +33,8 @@ type Config struct {
 	// it reads the RABBITMQ_* variables and the files in /etc/rabbitmq, or
 	// those beside File, and opens the management port unasked.
 	Standalone bool
+	// Context, if it ends, cuts short a start that waits for a cluster to form.
+	Context context.Context
 }
 
 // Check reports the faults that Start would find in the settings and in the

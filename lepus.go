@@ -60,6 +60,9 @@ func start(config Config, adjust func(*store.Options)) (*Broker, error) {
 	b := &Broker{settings: settings, log: config.logger(settings)}
 	b.goMemory.alone, b.app.adjust = config.Standalone, adjust
 	b.app.ctx, b.app.cancel = context.WithCancel(context.Background())
+	if config.Context != nil {
+		defer context.AfterFunc(config.Context, b.app.cancel)()
+	}
 	b.close, b.management.done = sync.OnceValue(b.stop), make(chan struct{})
 	if err := b.start(config.DataDir); err != nil {
 		if closeErr := b.Close(); closeErr != nil && !errors.Is(err, closeErr) {

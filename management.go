@@ -46,6 +46,10 @@ func (b *Broker) manage(cpus []int) (err error) {
 	}); err != nil {
 		return err
 	}
+	if m.mu.Lock(); b.cluster != nil {
+		m.listeners = append(m.listeners, httpapi.Listener{Protocol: "clustering", Addr: b.cluster.net.Addr(), TLS: true})
+	}
+	m.mu.Unlock()
 	b.undo = append(b.undo, m.api.Close, func() error {
 		m.mu.Lock()
 		defer m.mu.Unlock()

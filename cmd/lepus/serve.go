@@ -42,6 +42,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	config.Context = ctx
 	broker, err := lepus.Start(config)
 	if err != nil {
 		return err

@@ -141,7 +141,7 @@ func readRecord(record field.Table, near int) (c Command, vhost string, err erro
 		c = DeclareExchange{vhost, ExchangeSpec{text("name"), text("type"), !flag("transient"), flag("auto_delete"), flag("internal"), args}, near, false}
 	case "queue":
 		spec := QueueSpec{text("name"), !flag("transient"), flag("auto_delete"), Owner(count("owner")), args, flag("reply")}
-		c = DeclareQueue{vhost, spec, strings.HasPrefix(text("name"), reservedPrefix), near, false}
+		c = DeclareQueue{vhost, spec, strings.HasPrefix(text("name"), reservedPrefix), near, false, 0}
 	case "binding":
 		c = Bind{BindingSpec{vhost, text("source"), text("destination"), flag("to_exchange"), text("key"), args, 0}}
 	case "counters":

@@ -1,6 +1,8 @@
 package meta
 
 import (
+	"cmp"
+	"reflect"
 	"sync"
 	"sync/atomic"
 )
@@ -37,6 +39,34 @@ func (s *State) Apply(c Command) (effects Effects, err error) {
 	})
 	<-done
 	return effects, err
+}
+
+// mostTogether bounds the commands that [State.ApplySome] has under way.
+const mostTogether = 256
+
+// ApplySome applies the first command and, in a cluster, those of its type that follow it, which
+// then share a round of agreement. It returns the effects of each, and the first refusal.
+func (s *State) ApplySome(commands []Command) (all []Effects, err error) {
+	if s.Proposer == nil {
+		effects, err := s.Apply(commands[0])
+		return []Effects{effects}, err
+	}
+	var answers sync.WaitGroup
+	var answering sync.Mutex
+	for _, c := range commands[:min(len(commands), mostTogether)] {
+		if reflect.TypeOf(c) != reflect.TypeOf(commands[0]) {
+			break
+		}
+		answers.Add(1)
+		s.Submit(c, func(effects Effects, refusal error) {
+			answering.Lock()
+			all, err = append(all, effects), cmp.Or(err, refusal)
+			answering.Unlock()
+			answers.Done()
+		})
+	}
+	answers.Wait()
+	return all, err
 }
 
 // TryApply is [State.Apply] if that is quick and waits for nothing. It returns the

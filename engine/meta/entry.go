@@ -84,10 +84,23 @@ func (s *State) propose(c Command, then func(Effects, error)) {
 	e := &Entry{Command: c, Origin: s.Self}
 	s.mu.Lock()
 	err := s.prepare(e)
+	s.promise(e, 1)
 	if s.mu.Unlock(); err != nil {
 		then(Effects{}, err)
-	} else {
-		s.Proposer.Propose(e, then)
+		return
+	}
+	s.Proposer.Propose(e, func(effects Effects, err error) {
+		s.mu.Lock()
+		s.promise(e, -1)
+		s.mu.Unlock()
+		then(effects, err)
+	})
+}
+
+// promise keeps queues that are declared together from all going to the node that has fewest.
+func (s *State) promise(e *Entry, n int) {
+	if len(e.Members) > 0 {
+		s.promised[e.Members[0]] += n
 	}
 }
 

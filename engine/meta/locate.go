@@ -60,7 +60,7 @@ func (s *State) candidates(only []string, count func(load) int) (nodes []link.No
 	}
 	rank := func(node link.NodeID) int {
 		if s.Proposer.Reaches(node) {
-			return count(s.loads[node])
+			return count(s.loads[node]) + s.promised[node]
 		}
 		return math.MaxInt
 	}
@@ -110,7 +110,7 @@ func (s *State) locate(v *VHost, c *DeclareQueue) (members []link.NodeID, mirror
 	if nodes := s.candidates(want.nodes, func(l load) int { return l.home }); len(nodes) > 0 && (locator != "client-local" || !slices.Contains(nodes, home)) {
 		home = nodes[0]
 	}
-	return s.fill([]link.NodeID{home}, want), kind == queue.Classic && want.size > 0
+	return s.fill([]link.NodeID{cmp.Or(c.Home, home)}, want), kind == queue.Classic && want.size > 0
 }
 
 // Misplaced returns the commands that bring classic queues into line with their

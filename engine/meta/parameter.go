@@ -31,7 +31,11 @@ func (s *State) GlobalParameter(name string) *Parameter {
 const ClusterNameParameter = "cluster_name"
 
 // ClusterName returns the name that the cluster has been given, or else the configured one.
+// If that is only the node's, all members go by the name of the first.
 func (s *State) ClusterName(configured string) string {
+	if members := s.Members(); len(members) > 0 && s.MemberNamed(configured) != nil {
+		configured = members[0].Name
+	}
 	if p := s.GlobalParameter(ClusterNameParameter); p != nil {
 		_ = json.Unmarshal(p.Value, &configured) // if it is no string, it is no name
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/queue"
 )
 
@@ -123,6 +124,8 @@ type DeclareQueue struct {
 	Near int
 	// IfAbsent leaves a queue that exists as it is, equivalent or not.
 	IfAbsent bool
+	// Home, in a cluster, takes the place of the locator.
+	Home link.NodeID
 }
 
 func (c DeclareQueue) apply(s *State) error {

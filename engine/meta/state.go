@@ -56,17 +56,18 @@ type State struct {
 	documents             map[document]uint64 // their keys
 	restoring, rehearsing bool
 	owned                 map[Owner]map[*Queue]struct{}
-	entry                 *Entry            // that is being committed
-	unplaced              map[uint64]*Queue // restored, before their placements are
-	coming                map[uint64][]byte // the records that it is restoring, if shards run meanwhile
-	misplaced             bool              // a classic queue may be out of line with its policy
+	entry                 *Entry              // that is being committed
+	unplaced              map[uint64]*Queue   // restored, before their placements are
+	coming                map[uint64][]byte   // the records that it is restoring, if shards run meanwhile
+	promised              map[link.NodeID]int // queues that this node has proposed, by their homes, until it hears
+	misplaced             bool                // a classic queue may be out of line with its policy
 }
 
 // New returns the empty state of a broker with that many shards.
 func New(shards int) *State {
 	return &State{
 		queuesOn: make([]int, shards), replies: map[*VHost]int{}, documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{},
-		keyed: keyedQueues{queues: map[uint64]*Queue{}}, loads: map[link.NodeID]load{},
+		keyed: keyedQueues{queues: map[uint64]*Queue{}}, loads: map[link.NodeID]load{}, promised: map[link.NodeID]int{},
 	}
 }
 

@@ -47,12 +47,17 @@ func (g *Group) Do(id int, task func()) error {
 
 // Change applies commands in order, up to the first that fails, and returns when
 // they are durable. [meta.State.Rehearsal] can tell beforehand whether one would fail.
+// In a cluster, some that follow it and are of its type may be applied too.
 func (g *Group) Change(commands ...meta.Command) (err error) {
 	durable := false
 	var changed []*meta.Queue
-	for i := 0; i < len(commands) && err == nil; i++ {
-		var effects meta.Effects
-		effects, err = g.State.Apply(commands[i])
+	var applied []meta.Effects
+	for i := 0; i < len(commands) && (err == nil || len(applied) > 0); i++ {
+		if len(applied) == 0 {
+			applied, err = g.State.ApplySome(commands[i:])
+		}
+		effects := applied[0]
+		applied = applied[1:]
 		durable = durable || effects.Durable
 		changed = append(changed, effects.Changed...)
 		g.carryOut(effects)

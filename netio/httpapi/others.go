@@ -14,9 +14,8 @@ import (
 
 // What the API of one node asks of another's. The first two answer in JSON.
 const (
-	describeNode      shard.Procedure[url.Values, []byte]      = "node"
-	describeListeners shard.Procedure[bool, []byte]            = "listeners"
-	declareThere      shard.Procedure[meta.DeclareQueue, bool] = "declare"
+	describeNode      shard.Procedure[url.Values, []byte] = "node"
+	describeListeners shard.Procedure[bool, []byte]       = "listeners"
 )
 
 func (s *Server) answerOthers() {
@@ -30,7 +29,6 @@ func (s *Server) answerOthers() {
 		return text, err
 	})
 	describeListeners.Handle(s.Engine, func(bool) ([]byte, error) { return json.Marshal(s.listeners()) })
-	declareThere.Handle(s.Engine, func(c meta.DeclareQueue) (bool, error) { return true, s.Engine.Change(c) })
 }
 
 // fromJSON returns what another node has written as this one would have made it.

@@ -33,7 +33,7 @@ func showParameter(o object, p *meta.Parameter) object {
 // globalParameters adds those that RabbitMQ always has.
 func (s *Server) globalParameters() []*meta.Parameter {
 	all := append(s.Engine.State.GlobalParameters(),
-		&meta.Parameter{Name: meta.ClusterNameParameter, Value: quoted(cmp.Or(s.Settings.ClusterName, s.Settings.NodeName))},
+		&meta.Parameter{Name: meta.ClusterNameParameter, Value: quoted(s.clusterName())},
 		&meta.Parameter{Name: "cluster_tags", Value: json.RawMessage("[]")})
 	slices.SortStableFunc(all, func(a, b *meta.Parameter) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(all, func(a, b *meta.Parameter) bool { return a.Name == b.Name })

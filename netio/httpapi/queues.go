@@ -184,9 +184,8 @@ func (c *call) putQueue() (any, error) {
 		return nil, err
 	}
 	_, existed := c.vhost.FindQueue(name)
-	if other := c.otherNode(body.Node); other != nil {
-		_, err = declareThere.Call(c.Engine, other.ID, declare)
-		return putStatus(existed), err
+	if home := c.state.MemberNamed(body.Node); home != nil {
+		declare.Home = home.ID
 	}
 	return putStatus(existed), c.Engine.Change(declare)
 }

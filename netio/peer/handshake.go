@@ -29,6 +29,8 @@ const (
 	acceptPause   = 100 * time.Millisecond
 )
 
+var errStarting = errors.New("the node that was called is starting, or is in no cluster")
+
 type hello struct {
 	Version int `json:"version"`
 	// Identity is empty for a call.
@@ -164,6 +166,8 @@ func (n *Network) accept() {
 			}
 			if err != nil {
 				_ = c.socket.Close()
+			}
+			if err != nil && !errors.Is(err, errStarting) && n.ctx.Err() == nil {
 				warnings.Do(func() { n.options.Log.Warn("refused a node", "address", raw.RemoteAddr().String(), "cause", err) })
 			}
 		})
@@ -199,7 +203,7 @@ func (n *Network) admit(h hello) (*peer, error) {
 	case h.Version != protocolVersion:
 		return nil, fmt.Errorf("the nodes speak versions %d and %d of the links' protocol", h.Version, protocolVersion)
 	case n.lastID == 0:
-		return nil, errors.New("the node that was called is starting, or is in no cluster")
+		return nil, errStarting
 	case h.Cluster != n.self.Cluster:
 		return nil, errors.New("the nodes are of different clusters")
 	case h.ID == n.self.ID:

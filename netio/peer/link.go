@@ -3,6 +3,7 @@ package peer
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -144,12 +145,14 @@ func (p *peer) serve(c *connection) {
 	err := readFrom(c, c.other.Compress, p.deliver)
 	c.abort()
 	close(ended)
-	writing.Wait()
+	if writing.Wait(); errors.Is(err, net.ErrClosed) && writeErr != nil {
+		err = writeErr
+	}
 
 	p.out.reset(false)
 	p.current.Store(nil)
 	if p.announce(false); p.ctx.Err() == nil {
-		p.options.Log.Warn("lost the link with a node", "node", p.id, "address", c.other.Address, "cause", errors.Join(err, writeErr))
+		p.options.Log.Warn("lost the link with a node", "node", p.id, "address", c.other.Address, "cause", err)
 	}
 }
 

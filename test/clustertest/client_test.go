@@ -52,7 +52,7 @@ var client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 // api returns the status and the body of an answer.
 func (n *Node) api(t *testing.T, method, path, body string) (int, string) {
 	t.Helper()
-	request, err := http.NewRequest(method, n.ManagementURL()+"/api"+path, strings.NewReader(body))
+	request, err := http.NewRequest(method, n.ManagementURL()+"/api"+strings.ReplaceAll(path, " ", "%20"), strings.NewReader(body))
 	must(t, err)
 	request.SetBasicAuth("guest", "guest")
 	request.Header.Set("Content-Type", "application/json")

@@ -72,7 +72,11 @@ func TestADeadNodeIsForgottenAndItsNameUsedAgain(t *testing.T) {
 	refused(t, nodes[0].ForgetNode("n7@test"), "not a member")
 	nodes[2].Stop()
 	successor := alone(t, 2)
+	successor.change(t, "PUT", "/vhosts/%2F", `{"description":"its own"}`)
 	refused(t, successor.JoinCluster(nodes[0].ClusterNode()), "forget it first")
+	if _, vhost := successor.api(t, "GET", "/vhosts/%2F", ""); !strings.Contains(vhost, "its own") {
+		t.Error("a node that was refused has been emptied")
+	}
 	eventually(t, "the node is forgotten", func() bool { return nodes[1].ForgetNode("n2@test") == nil })
 	must(t, successor.JoinCluster(nodes[0].ClusterNode()))
 	if successor.has(t, "/queues/%2F/lost") {

@@ -1,8 +1,13 @@
 package clustertest
 
 import (
+	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 func TestAChangeIsInForceOnEveryNodeWhenItIsAnswered(t *testing.T) {
@@ -23,6 +28,26 @@ func TestAChangeIsInForceOnEveryNodeWhenItIsAnswered(t *testing.T) {
 		if _, got := next.api(t, "GET", "/definitions", ""); got != want {
 			t.Fatalf("%s has\n%s\nand %s has\n%s", n.Name, want, next.Name, got)
 		}
+	}
+}
+
+func TestAnImportSpreadsItsQueuesOverTheNodes(t *testing.T) {
+	t.Parallel()
+	nodes := Start(t, 3, map[string]string{"queue_leader_locator": "balanced"})
+	var queues []string
+	for i := range 300 {
+		queues = append(queues, fmt.Sprintf(`{"vhost":"/","name":"q%d","durable":true}`, i))
+	}
+	nodes[1].change(t, "POST", "/definitions", `{"queues":[`+strings.Join(queues, ",")+`]}`)
+	nodes[1].change(t, "PUT", "/queues/%2F/pinned", `{"durable":true,"node":"n2@test"}`)
+	_, listing := nodes[0].api(t, "GET", "/queues?columns=node", "")
+	for _, n := range nodes {
+		if count := strings.Count(listing, n.Name); count < 30 || strings.Count(listing, "@test") != 301 {
+			t.Errorf("%s has %d of %d queues", n.Name, count, strings.Count(listing, "@test"))
+		}
+	}
+	if _, pinned := nodes[0].api(t, "GET", "/queues/%2F/pinned?columns=node", ""); !strings.Contains(pinned, "n2@test") {
+		t.Errorf("the queue is on %s", pinned)
 	}
 }
 
@@ -64,5 +89,31 @@ func TestTransientQueuesEndWithTheirNode(t *testing.T) {
 		if got := nodes[1].has(t, "/queues/%2F/"+queue); got != want {
 			t.Errorf("%s exists: %v", queue, got)
 		}
+	}
+}
+
+// BenchmarkDeclare makes and deletes a durable exchange, from one client and from many.
+func BenchmarkDeclare(b *testing.B) {
+	for _, clients := range []int{1, 64} {
+		b.Run(fmt.Sprint(clients), func(b *testing.B) {
+			nodes := Start(b, 3)
+			var working sync.WaitGroup
+			channels := make([]*amqp.Channel, clients)
+			for i := range channels {
+				channels[i] = nodes[i%3].channel(b)
+			}
+			b.ResetTimer()
+			for i, ch := range channels {
+				working.Go(func() {
+					for range b.N/clients + 1 {
+						if err := errors.Join(ch.ExchangeDeclare(fmt.Sprint(i), "direct", true, false, false, false, nil), ch.ExchangeDelete(fmt.Sprint(i), false, false)); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+			}
+			working.Wait()
+			b.StopTimer()
+		})
 	}
 }

@@ -125,8 +125,17 @@ func (call Caller) Check(ctx context.Context, address, name string) (cluster str
 	return r.Cluster, nil
 }
 
-// Join has the member at an address admit this node, whose catalog is empty and not yet started.
-func (call Caller) Join(ctx context.Context, address string, self meta.Member, catalog *store.Catalog) (*Seat, error) {
+// An Admission is the catalog that a new member starts with.
+type Admission map[uint64][]byte
+
+// Take puts it in a catalog that is empty, before the store is recovered.
+func (a Admission) Take(catalog *store.Catalog) (*Seat, error) {
+	catalog.Import(a)
+	return ReadSeat(catalog)
+}
+
+// Join has the member at an address admit this node.
+func (call Caller) Join(ctx context.Context, address string, self meta.Member) (Admission, error) {
 	r, err := call.ask(ctx, address, request{Join: &self})
 	if err != nil {
 		return nil, err
@@ -136,8 +145,7 @@ func (call Caller) Join(ctx context.Context, address string, self meta.Member, c
 		return nil, err
 	}
 	records[seatKey] = jsonChange(seatKey, Seat{Cluster: r.Cluster, ID: r.ID, Name: self.Name}).Record
-	catalog.Import(records)
-	return ReadSeat(catalog)
+	return records, nil
 }
 
 // Leave has another member remove this one, which still runs, since its vote may be needed.

@@ -1,0 +1,168 @@
+package council
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/store"
+	"github.com/lepusmq/lepus/engine/store/storetest"
+)
+
+// A world is nodes on disks that lose what is not synced, and a network that is cut at
+// will and, when it is rough, loses, repeats and delays payloads. It is for a bubble of
+// testing/synctest, where no time passes while anything is at work.
+type world struct {
+	t *testing.T
+
+	mu     sync.Mutex
+	random *rand.Rand
+	nodes  map[link.NodeID]*node // that run
+	cuts   map[[2]link.NodeID]bool
+	rough  bool
+	disks  map[link.NodeID]*storetest.Disk
+}
+
+type node struct {
+	*world
+	id       link.NodeID
+	files    *store.Store
+	state    *meta.State
+	group    *Group
+	receiver link.Receiver
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func newWorld(t *testing.T, seed uint64, count link.NodeID) *world {
+	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), nodes: map[link.NodeID]*node{}, cuts: map[[2]link.NodeID]bool{}, disks: map[link.NodeID]*storetest.Disk{}}
+	t.Cleanup(func() {
+		for id := range w.disks {
+			w.crash(id)
+		}
+	})
+	for id := link.NodeID(1); id <= count; id++ {
+		w.disks[id] = new(storetest.Disk)
+		w.must(<-w.start(id))
+	}
+	_, err := w.node(1).state.Apply(meta.AddVHost{Name: "/"})
+	w.must(err)
+	return w
+}
+
+func (w *world) node(id link.NodeID) *node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.nodes[id]
+}
+
+func (w *world) start(id link.NodeID) <-chan error {
+	log, name := slog.New(slog.DiscardHandler), fmt.Sprint("n", id)
+	files, err := store.Open(store.Options{FS: w.disks[id], Log: log})
+	w.must(err)
+	seat, err := ReadSeat(files.Catalog)
+	if w.must(err); seat == nil && id == 1 {
+		seat = FirstSeat(name)
+	} else if seat == nil {
+		admission, err := Caller(func(_ context.Context, _ string, request []byte) ([]byte, error) {
+			return Answer(w.node(id-1).group, "", false, request), nil
+		}).Join(w.t.Context(), "", meta.Member{Name: name})
+		w.must(err)
+		seat, err = admission.Take(files.Catalog)
+		w.must(err)
+	}
+	n := &node{world: w, id: id, files: files, state: meta.New(1)}
+	w.must(seat.Restore(n.state, files.Catalog, ""))
+	_, err = files.Recover(1, nil)
+	w.must(err)
+	w.disks[id].Intercept(func(op storetest.Op) error {
+		if op.Kind == "sync" {
+			time.Sleep(5 * time.Millisecond)
+		}
+		return nil
+	})
+	n.group, err = New(Options{State: n.state, Catalog: files.Catalog, Seat: seat, Network: n, Timeout: time.Second, Applied: func(meta.Effects) {}, Log: log})
+	w.must(err)
+	w.rewire(func() { w.nodes[id] = n })
+	return n.group.Start()
+}
+
+// crash cuts a node's power.
+func (w *world) crash(id link.NodeID) {
+	if n := w.node(id); n != nil {
+		w.disks[id].Intercept(func(storetest.Op) error { return storetest.ErrStopped })
+		w.rewire(func() { delete(w.nodes, id) })
+		_ = errors.Join(n.group.Close(), n.files.Close()) // its disk has stopped
+		time.Sleep(10 * time.Millisecond)
+		w.rewire(func() { w.disks[id] = w.disks[id].AfterPowerCut(w.random, 0.5) })
+	}
+}
+
+func (w *world) links() map[[2]*node]bool {
+	links := map[[2]*node]bool{}
+	for _, a := range w.nodes {
+		for _, b := range w.nodes {
+			if w.joins(a, b) {
+				links[[2]*node{a, b}] = true
+			}
+		}
+	}
+	return links
+}
+
+func (w *world) joins(a, b *node) bool {
+	return b != nil && w.nodes[a.id] == a && w.nodes[b.id] == b && !w.cuts[[2]link.NodeID{a.id, b.id}] && !w.cuts[[2]link.NodeID{b.id, a.id}]
+}
+
+// rewire makes a change, and tells the ends of the links that it concerns.
+func (w *world) rewire(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before := w.links()
+	change()
+	after := w.links()
+	for ends := range before {
+		if !after[ends] {
+			ends[0].receiver.Linked(ends[1].id, false)
+		}
+	}
+	for ends := range after {
+		if !before[ends] {
+			ends[0].receiver.Linked(ends[1].id, true)
+		}
+	}
+}
+
+func (n *node) Self() link.NodeID                   { return n.id }
+func (n *node) Backlog(link.NodeID, link.Topic) int { return 0 }
+func (n *node) Serve(_ link.Topic, r link.Receiver) { n.receiver = r }
+
+func (n *node) Send(to link.NodeID, _ link.Topic, payload []byte) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	other := n.nodes[to]
+	if !n.joins(n, other) {
+		return
+	}
+	if n.rough && payload[0] == raftMessage && n.random.IntN(8) == 0 {
+		time.AfterFunc(time.Duration(n.random.IntN(900))*time.Millisecond, func() { other.receiver.Receive(n.id, payload) })
+		if n.random.IntN(2) == 0 {
+			return
+		}
+	}
+	if !n.rough || payload[0] != raftMessage || n.random.IntN(30) > 0 {
+		other.receiver.Receive(n.id, payload)
+	}
+}
