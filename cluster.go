@@ -21,6 +21,9 @@ import (
 	"github.com/lepusmq/lepus/tuning"
 )
 
+// joinTime is how long a new member waits to be given its vote before it starts without.
+const joinTime = 30 * time.Second
+
 // A membership is the part of a broker that has cluster.listen, for one run of its engine.
 type membership struct {
 	net      *peer.Network
@@ -210,8 +213,17 @@ func (m *membership) linkMembers(state *meta.State) {
 func (b *Broker) enterCluster() {
 	m := b.cluster
 	m.linkMembers(b.engine.State)
-	outcome := m.council.Start()
-	if err := <-outcome; err != nil {
+	err := <-m.council.Start()
+	if self := b.engine.State.Member(m.seat.ID); err != nil && self != nil && !self.Voter {
+		// It has just been admitted, so there is a majority, however slow.
+		select {
+		case <-m.council.CaughtUp():
+			err = nil
+		case <-b.app.ctx.Done():
+		case <-time.After(joinTime):
+		}
+	}
+	if err != nil {
 		b.log.Warn("starting with the metadata that this node last had", "cause", err)
 	}
 	m.running.Store(m.council)

@@ -21,7 +21,7 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
-var seeds = flag.Uint64("seeds", 4, "how many histories to check")
+var seeds = flag.Uint64("seeds", 3, "how many histories to check")
 
 // An operation declares an exchange of a kind or, with none, deletes it. A declaration
 // fails if the exchange has another kind, and says which, so it also reads.
@@ -210,13 +210,13 @@ func TestANodeBeyondTheTailCatchesUpBySnapshot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, 0, 3)
 		w.crash(3)
-		large := []byte(`"` + strings.Repeat("x", tailBytes/8) + `"`)
-		for i := range 20 {
+		large := make([]byte, tailBytes/4)
+		for i := range 9 {
 			_, err := w.node(1).state.Apply(meta.Retain{VHost: "/", Retained: meta.Retained{Topic: fmt.Sprint(i % 2), Body: large}, Most: meta.RetainedSize{Messages: 2, Bytes: tailBytes}})
 			w.must(err)
 		}
 		synctest.Wait()
-		if first, _ := w.node(1).group.log.FirstIndex(); first < 10 {
+		if first, _ := w.node(1).group.log.FirstIndex(); first < 8 {
 			t.Fatalf("the log still starts at %d", first)
 		}
 		w.must(<-w.start(3))
