@@ -88,6 +88,9 @@ func TestNothingConfirmedIsLost(t *testing.T) {
 		l.suffer(f, victim)
 	}
 	for _, victim := range c.nodes {
+		for _, q := range queues {
+			c.leader(q.name)
+		}
 		l.suffer(fault{"a restart", true, func(victim *node) func() {
 			victim.end(syscall.SIGTERM)
 			return victim.start

@@ -26,8 +26,9 @@ var queues = []struct {
 }
 
 const (
-	// A publisher sends a burst in each pause, and has at most a window unanswered.
-	burst, pause, window = 10, 10 * time.Millisecond, 2000
+	// A publisher sends a message after each pause, with at most a window unanswered. It sends a burst
+	// while the cluster has kept up with the last, so that a busy machine gathers no backlog.
+	burst, pause, window = 20, 20 * time.Millisecond, 2000
 	bodyBytes            = 200
 )
 
@@ -55,6 +56,7 @@ type load struct {
 	unseen                       map[id]string // confirmed, with their queues
 	seen                         map[id]bool
 	confirmed, nacked, duplicate int
+	lastLate                     time.Time // when a message was delivered long after it was published
 }
 
 func startLoad(t *testing.T, c *cluster) *load {
@@ -134,11 +136,11 @@ func (l *load) publish(ctx context.Context, ch *amqp.Channel, n *node, queue str
 				l.t.Errorf("%d publishes to %s on %s are neither confirmed nor nacked", len(eras), queue, n.name)
 				return nil
 			}
-			for i := 0; i < burst && len(eras) < window && ctx.Err() == nil; i++ {
+			for left := l.allowance(len(eras)); left > 0 && ctx.Err() == nil; left-- {
 				number++
 				eras[number] = l.era.Load()
 				body := make([]byte, bodyBytes)
-				_, _ = binary.Encode(body, binary.BigEndian, [3]uint64{connection, number, uint64(eras[number])}) // there is room
+				_, _ = binary.Encode(body, binary.BigEndian, [4]uint64{connection, number, uint64(eras[number]), uint64(time.Now().UnixNano())}) // there is room
 				if err := ch.Publish("", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body}); err != nil {
 					return err
 				}
@@ -146,6 +148,15 @@ func (l *load) publish(ctx context.Context, ch *amqp.Channel, n *node, queue str
 		}
 	}
 	return nil
+}
+
+func (l *load) allowance(unanswered int) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if unanswered == 0 && len(l.unseen) < burst && time.Since(l.lastLate) > time.Second {
+		return burst
+	}
+	return min(1, window-unanswered)
 }
 
 func (l *load) consume(ctx context.Context, ch *amqp.Channel, n *node, queue string, offset *int64) error {
@@ -165,7 +176,7 @@ func (l *load) consume(ctx context.Context, ch *amqp.Channel, n *node, queue str
 			if !open {
 				return fmt.Errorf("the consumer of %s has ended", queue)
 			}
-			var head [3]uint64
+			var head [4]uint64
 			_, _ = binary.Decode(d.Body, binary.BigEndian, &head) // zeros are out of order
 			if at, isStream := d.Headers["x-stream-offset"].(int64); isStream {
 				if at != *offset {
@@ -179,7 +190,7 @@ func (l *load) consume(ctx context.Context, ch *amqp.Channel, n *node, queue str
 				}
 				newest[head[0]] = head[1]
 			}
-			l.noteDelivery(id{head[0], head[1]}, place{n, queue, int64(head[2])})
+			l.noteDelivery(id{head[0], head[1]}, place{n, queue, int64(head[2])}, time.Unix(0, int64(head[3])))
 			err = d.Ack(false)
 		}
 	}
@@ -205,9 +216,12 @@ func (l *load) noteAnswer(m id, p place, taken bool) {
 	}
 }
 
-func (l *load) noteDelivery(m id, p place) {
+func (l *load) noteDelivery(m id, p place, published time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if time.Since(published) > 5*pause {
+		l.lastLate = time.Now()
+	}
 	if noteFirst(l.firstDelivery, p); l.seen[m] && p.queue != "stream" {
 		l.duplicate++
 	}
