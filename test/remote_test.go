@@ -1,18 +1,24 @@
 package test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"net"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/lepusmq/lepus/netio/cli"
+	"github.com/lepusmq/lepus/netio/cli/ctl"
 	"github.com/lepusmq/lepus/test/clustertest"
 )
 
@@ -118,7 +124,7 @@ func TestAnyNodeServesAnyQueue(t *testing.T) {
 	}
 	for name, test := range map[string]func(t *testing.T, home, a, b site){
 		"dead letters": testDeadLettersAfar, "direct reply-to": testDirectRepliesAfar, "refusals": testRefusalsAfar,
-		"operators": testOperatorsAfar, "MQTT takeover": testTakeoverAfar,
+		"operators": testOperatorsAfar, "MQTT takeover": testTakeoverAfar, "AMQP 1.0": testCreditAfar, "global prefetch": testSharedLimitAfar,
 	} {
 		run(t, name, func(t *testing.T) { test(t, sites[0].in(t), sites[1].in(t), sites[2].in(t)) })
 	}
@@ -218,11 +224,49 @@ func testOperatorsAfar(t *testing.T, home, a, b site) {
 	equal(t, got, strings.Contains(got, `"payload":"second"`), true)
 
 	var connection struct{ Node string }
-	name := url.PathEscape(c.socket.LocalAddr().String() + " -> " + c.socket.RemoteAddr().(*net.TCPAddr).String())
+	name := c.connectionName()
 	b.fetch(&connection, "connections", name)
 	equal(t, "the connection's node", connection.Node, a.Name)
 	o.delete("connections", name)
 	equal(t, "code", c.refusal(nil).code, amqp.ConnectionForced)
+}
+
+func testCreditAfar(t *testing.T, home, a, b site) {
+	queue, old := home.connect().queueWith(flags{durable: true}, amqp.Table{"x-queue-type": "quorum"}), a.connect()
+	old.publish("", queue, "1", "2", "3")
+	r := b.operator().as10("guest", "guest").receiverWith(addressOf(queue), amqp10.ReceiverOptions{Credit: -1})
+	check(t, r.IssueCredit(1))
+	check(t, r.ModifyMessage(r.ctx, r.expect("1"), &amqp10.ModifyMessageOptions{Annotations: amqp10.Annotations{"x-why": "slow"}}))
+	old.awaitReady(queue, 3)
+	check(t, r.IssueCredit(5))
+	equal(t, "annotation", r.expect("2", "3", "1*").Annotations["x-why"], any("slow"))
+	check(t, r.DrainCredit(r.ctx, nil))
+	old.publish("", queue, "4")
+	old.drain(queue, "4")
+}
+
+func testSharedLimitAfar(t *testing.T, home, a, _ site) {
+	c, owner := a.connect(), home.connect()
+	far, near := owner.queue(), c.queue()
+	check(t, c.Qos(1, 0, true))
+	c.publish("", near, "near")
+	holding := c.consume(near, manualAck).expect("near")
+	c.publish("", far, "1", "2", "3")
+	consumer := c.consume(far, manualAck)
+	owner.awaitReady(far, 2) // one is reserved
+	var channels []struct {
+		Unacknowledged int `json:"messages_unacknowledged"`
+	}
+	a.fetch(&channels, "connections", c.connectionName(), "channels")
+	equal(t, "unacknowledged", channels[0].Unacknowledged, 1)
+	for _, want := range numbers(1, 3) {
+		check(t, holding.Ack(false))
+		holding = consumer.expect(want)
+	}
+}
+
+func (c *client) connectionName() string {
+	return url.PathEscape(c.socket.LocalAddr().String() + " -> " + c.socket.RemoteAddr().String())
 }
 
 func testTakeoverAfar(t *testing.T, home, a, b site) {
@@ -296,6 +340,16 @@ func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
 	}
 	status, _ := sites[1].operator().request(http.MethodGet, nil, "health", "checks", "node-is-quorum-critical")
 	equal(t, "status of the check", status, http.StatusServiceUnavailable)
+	var out strings.Builder
+	tool := ctl.New(func() (string, error) { return sites[1].Config.DataDir, nil })
+	equal(t, "exit code", tool.Run(t.Context(), cli.Env{Stdout: &out, Stderr: &out}, []string{"quorum_status", queue}), 0)
+	equal(t, out.String(), strings.Contains(out.String(), sites[0].Name+"\tnoproc\t") && strings.Contains(out.String(), "\tleader\t0"), true)
+	response, err := http.Get(strings.Replace(sites[1].ManagementURL(), "//", "//guest:guest@", 1) + "/metrics")
+	check(t, err)
+	metrics, err := io.ReadAll(response.Body)
+	check(t, errors.Join(err, response.Body.Close()))
+	http.DefaultClient.CloseIdleConnections()
+	equal(t, "a peer is unreachable", strings.Contains(string(metrics), "\nrabbitmq_unreachable_cluster_peers_count 1\n"), true)
 
 	sites[2].Stop()
 	equal(t, "taken by a minority", c.isTaken(queue, "alone"), false)
@@ -324,27 +378,45 @@ func TestAlarmOnOneNodeBlocksThePublishersOfAll(t *testing.T) {
 	a.connect().consume(queue, noAck).expect("waits")
 }
 
-func TestNoPublishIsRefusedOrDoubledWhileAQueueIsMirrored(t *testing.T) {
+func TestNoPublishIsRefusedOrDoubledWhileQueuesAreMirroredAndRebalanced(t *testing.T) {
 	sites := startSites(t, 3)
-	home, c := sites[0].connect(), sites[1].connect()
-	queue := home.queueWith(flags{durable: true}, nil)
-	published := 0
-	publishUntil := func(what string, done func(queueView) bool) {
-		eventually(t, what, func() bool {
-			published += 50
-			c.publish("", queue, numbers(published-49, published)...)
-			return done(sites[2].view(queue))
-		}, true)
+	home, c, o := sites[0].connect(), sites[1].connect(), sites[2].operator()
+	queues := []string{home.queueWith(flags{durable: true}, nil), home.queueWith(flags{durable: true}, nil), home.queueWith(flags{durable: true}, nil)}
+	exchange := c.exchange("fanout")
+	for _, queue := range queues {
+		c.bind(queue, exchange, "")
 	}
-	changes := make(chan struct{})
+	check(t, c.Confirm(false))
+	publishing, stop := context.WithCancel(t.Context())
+	published, outcome := 0, make(chan error, 1)
 	go func() {
-		defer close(changes)
-		sites[2].operator().put(object{"pattern": "^test-", "definition": object{"ha-mode": "all"}}, "policies", "%2F", "ha")
+		var err error
+		for pace := time.Tick(time.Millisecond); err == nil && publishing.Err() == nil; <-pace {
+			published++
+			confirm, failure := c.PublishWithDeferredConfirm(exchange, "", false, false, amqp.Publishing{Body: []byte(strconv.Itoa(published))})
+			if err = failure; err == nil && !confirm.Wait() {
+				err = fmt.Errorf("message %d was nacked", published)
+			}
+		}
+		outcome <- err
 	}()
-	publishUntil("it has three members", func(v queueView) bool { return len(v.Lag) == 3 })
-	<-changes
-	for consumer, n := sites[2].connect().consume(queue, noAck), 1; n <= published; n++ {
-		equal(t, "message", string(consumer.next().Body), strconv.Itoa(n))
+
+	o.put(object{"pattern": "^test-", "definition": object{"ha-mode": "all"}}, "policies", "%2F", "ha")
+	eventually(t, "leaders", func() int {
+		o.request(http.MethodPost, nil, "rebalance", "queues")
+		leaders := map[string]bool{}
+		for _, queue := range queues {
+			leaders[sites[2].view(queue).Leader] = true
+		}
+		delete(leaders, "")
+		return len(leaders)
+	}, 3)
+	stop()
+	check(t, receive(t, "the last confirm", outcome))
+	for _, queue := range queues {
+		for consumer, n := c.consume(queue, noAck), 1; n <= published; n++ {
+			equal(t, "message", string(consumer.next().Body), strconv.Itoa(n))
+		}
+		equal(t, "left over", c.counts(queue).Messages, 0)
 	}
-	equal(t, "left over", c.counts(queue).Messages, 0)
 }

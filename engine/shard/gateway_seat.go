@@ -101,10 +101,7 @@ func (g *gateway) serve(verb op, r *request) {
 		})
 	case verb == opDelete && !r.ifEmpty && !r.ifUnused && g.queue.Placement().Replicated && !g.shard.group.mayReach(g.queue):
 		// A queue that has lost its majority for good could not be deleted otherwise.
-		g.shard.submit(g.queue.Deletion(), func(effects meta.Effects, err error) {
-			r.durable = effects.Durable
-			g.shard.reply(r, err)
-		})
+		g.shard.deleteQueue(g.queue, func(_ bool, err error) { g.shard.reply(r, err) })
 	default:
 		g.ask(verb, r, nil)
 	}

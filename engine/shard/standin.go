@@ -134,7 +134,7 @@ func (in *standIn) confirm() {
 		return
 	}
 	for count, _, taken := in.publisher.Next(); count > 0; count, _, taken = in.publisher.Next() {
-		in.record(recConfirm, count, bit(taken), bit(!taken && (in.deposed || in.isDeposed())))
+		in.record(recConfirm, count, bit(taken), bit(!taken && (in.deposed || in.isDeposed() || in.from.group.Store.Failure() != nil)))
 	}
 	if in.requests.Len() > 0 && !in.due {
 		in.due = true

@@ -45,7 +45,7 @@ const (
 	// From a stand-in.
 	recAccept  // shard
 	recLeave   // the node to try instead or zero, whether it has answered all the publishes that it took
-	recConfirm // how many publishes, whether they were taken, whether the queue has lost its leader
+	recConfirm // how many publishes, whether they were taken, whether the node was at fault
 	recDeliver // consumer, delivery
 	recEnded   // consumer
 	recAnswer  // number, refusal and text, messages, consumers, drained, offset, whether a delivery follows
