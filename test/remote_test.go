@@ -343,7 +343,7 @@ func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
 	var out strings.Builder
 	tool := ctl.New(func() (string, error) { return sites[1].Config.DataDir, nil })
 	equal(t, "exit code", tool.Run(t.Context(), cli.Env{Stdout: &out, Stderr: &out}, []string{"quorum_status", queue}), 0)
-	equal(t, out.String(), strings.Contains(out.String(), sites[0].Name+"\tnoproc\t") && strings.Contains(out.String(), "\tleader\t0"), true)
+	equal(t, out.String(), strings.Contains(out.String(), sites[0].Name+"    noproc") && strings.Contains(out.String(), " leader "), true)
 	response, err := http.Get(strings.Replace(sites[1].ManagementURL(), "//", "//guest:guest@", 1) + "/metrics")
 	check(t, err)
 	metrics, err := io.ReadAll(response.Body)

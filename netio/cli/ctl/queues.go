@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/lepusmq/lepus/netio/cli"
 )
@@ -114,7 +115,9 @@ func quorumStatus(c *call) error {
 	case queue.Members == nil:
 		return fail(exitUsage, "Error:\nCannot get quorum status of a classic queue")
 	}
-	lines, rows := []string{"Node Name\tRaft State\tLag"}, []cli.Object{}
+	var text strings.Builder
+	columns, rows := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), []cli.Object{}
+	fmt.Fprint(columns, "Node Name\tRaft State\tLag")
 	for _, node := range queue.Members {
 		state, lag := "follower", any("")
 		if node == queue.Leader {
@@ -125,9 +128,10 @@ func quorumStatus(c *call) error {
 		if entries, known := queue.Lag[node]; known {
 			lag = entries
 		}
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%v", cli.Printable(node), state, lag))
+		fmt.Fprintf(columns, "\n%s\t%s\t%v", cli.Printable(node), state, lag)
 		rows = append(rows, cli.Object{"Node Name": node, "Raft State": state, "Lag": lag})
 	}
-	c.answerWith(strings.Join(lines, "\n"), rows)
-	return nil
+	err := columns.Flush()
+	c.answerWith(text.String(), rows)
+	return err
 }
