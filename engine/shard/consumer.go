@@ -106,8 +106,9 @@ func (c *Consumer) Cancel(then func()) {
 	}})
 }
 
-// Abandon stops the deliveries at once. Those on their way go back to the queue.
+// Abandon makes the deliveries that are due on this shard, and no more. Those on their way go back to the queue.
 func (c *Consumer) Abandon() {
+	c.session.shard.takeIn() // while it still has a receiver
 	c.detach()
 	c.session.ask(opCancel, c.queue, &request{consumer: c})
 }

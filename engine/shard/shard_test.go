@@ -50,6 +50,7 @@ type client struct {
 	publisher *shard.Publisher
 	exchange  *meta.Exchange
 	envelope  meta.Envelope
+	consumer  *shard.Consumer
 	received  int
 }
 
@@ -78,6 +79,7 @@ func (c *client) serve(name string) []byte {
 	c.DeclareQueue(meta.QueueSpec{Name: name}, false, func(_ shard.Status, err error) { must(c.t, err) })
 	consumer, err := c.NewConsumer(shard.ConsumerSpec{Queue: name, NoAck: true}, c)
 	must(c.t, err)
+	c.consumer = consumer
 	consumer.Subscribe(func(err error) { must(c.t, err) })
 	return append([]byte{0, byte(len(name))}, name...)
 }
@@ -182,6 +184,17 @@ func TestSessionStaysWhileItIsKept(t *testing.T) {
 	release()
 	if w.live(busy); w.publisher.shard.ID() != 1 {
 		t.Fatal("it stayed after its release")
+	}
+}
+
+func TestConsumerThatLeavesGetsWhatWasPublishedBeforeAndNoMore(t *testing.T) {
+	w := newWorld(t)
+	w.publisher.publish(w.routes[0], 3)
+	w.consumers[0].consumer.Abandon()
+	w.publisher.publish(w.routes[0], 2)
+	w.publisher.InspectQueue("q0", func(status shard.Status, err error) { w.published = status.Messages })
+	if got := w.consumers[0].received; got != 3 || w.published != 2 {
+		t.Errorf("it got %d messages, and %d wait", got, w.published)
 	}
 }
 
