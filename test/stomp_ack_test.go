@@ -150,7 +150,7 @@ func TestSTOMPReceiptsKeepTheOrderOfTheirFrames(t *testing.T) {
 func TestSTOMPGivesNoReceiptForAMessageThatAQueueRefuses(t *testing.T) {
 	t.Parallel()
 	if isRabbitMQ {
-		t.Skip("RabbitMQ drops the connection")
+		t.Skip("RabbitMQ has no answer for it")
 	}
 	c, queue := connectSTOMP(t), connect(t).queueWith(flags{}, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 	to := "destination:/amq/queue/" + queue
