@@ -63,9 +63,17 @@ func (w *webSocket) Write(b []byte) (int, error) {
 	return len(b), errorOf(w.Conn.Write(masked(ws.OpBinary, true, string(b))))
 }
 
+func (w *webSocket) readFrame() (f ws.Frame, err error) {
+	if f.Header, err = ws.ReadHeader(w.frames); err == nil {
+		f.Payload = make([]byte, f.Header.Length)
+		_, err = io.ReadFull(w.frames, f.Payload)
+	}
+	return f, err
+}
+
 func (w *webSocket) Read(b []byte) (int, error) {
 	for len(w.unread) == 0 {
-		f, err := ws.ReadFrame(w.frames)
+		f, err := w.readFrame()
 		if err != nil {
 			return 0, err
 		} else if f.Header.OpCode == ws.OpClose {
@@ -87,7 +95,7 @@ func (w *webSocket) writeFrames(frames ...[]byte) {
 
 func (w *webSocket) next(op ws.OpCode) string {
 	w.t.Helper()
-	f, err := ws.ReadFrame(w.frames)
+	f, err := w.readFrame()
 	check(w.t, err)
 	equal(w.t, fmt.Sprintf("the type and the end of %.40q", f.Payload), []any{f.Header.OpCode, f.Header.Fin}, []any{op, true})
 	return string(f.Payload)
