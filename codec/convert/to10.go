@@ -55,6 +55,11 @@ func (c *Converter) To10(d *Delivery) (head, body, tail []byte) {
 	return w.B, body, tail
 }
 
+// ReadsBody reports whether the head that [Converter.To10] makes may depend on more of the body than its size.
+func ReadsBody(properties []byte) bool {
+	return !IsForeign(properties) && bytes.Contains(properties, []byte(encodedType))
+}
+
 // openAnnotations writes the header section, and starts the annotations with the broker's.
 func openAnnotations(w *wire10.Writer, d *Delivery, h wire10.Header, headers field.Table) wire10.Mark {
 	w.Header(h, !d.Redelivered && !d.Died, d.Failures)

@@ -87,13 +87,18 @@ func descriptorOf(v Value) Descriptor {
 
 // cutSection splits a described value off b. Its descriptor is zero if there is no such value.
 func cutSection(b []byte) (d Descriptor, v Value, rest []byte) {
-	switch {
-	case len(b) < 3 || b[0] != codeDescribed:
+	if len(b) == 0 || b[0] != codeDescribed {
 		return 0, Value{}, nil
-	case b[1] == codeSmallUlong:
-		d, b = Descriptor(b[2]), b[3:]
-	default:
-		v, b, _ = Cut(b[1:])
+	}
+	return cutDescription(b[1:])
+}
+
+// cutDescription is cutSection after the first byte.
+func cutDescription(b []byte) (d Descriptor, v Value, rest []byte) {
+	if len(b) > 1 && b[0] == codeSmallUlong {
+		d, b = Descriptor(b[1]), b[2:]
+	} else {
+		v, b, _ = Cut(b)
 		d = descriptorOf(v)
 	}
 	v, rest, ok := Cut(b)
@@ -105,43 +110,67 @@ func cutSection(b []byte) (d Descriptor, v Value, rest []byte) {
 
 // Fields reads the fields of a composite value in their order. Those beyond its end are null.
 type Fields struct {
-	rest []byte
+	data []byte
 	// Err is the first fault that reading has met.
-	Err        error
-	left, read int
-	Descriptor Descriptor
+	Err             error
+	at, read, count int
+	Descriptor      Descriptor
 }
 
 // Open starts on a composite value. Null gives no descriptor, and only null fields.
 func (f *Fields) Open(v Value) {
-	if *f = (Fields{}); v.Type() != Null {
-		descriptor, list := v.Undescribe()
-		f.open(descriptorOf(descriptor), list)
+	if v.Type() == Null {
+		*f = Fields{}
+		return
 	}
+	var d Descriptor
+	if v.Type() == Described {
+		d, v, _ = cutDescription(v.Data)
+	}
+	f.open(d, v)
 }
 
 func (f *Fields) open(d Descriptor, list Value) {
-	var ok bool
-	f.left, f.rest, ok = list.contents()
-	if f.Descriptor, f.read, f.Err = d, 0, nil; d == 0 || !ok || list.Type() != List {
-		f.left, f.Err = 0, ErrMalformed
+	f.data, f.Err, f.at, f.read, f.count, f.Descriptor = list.Data, nil, 0, 0, 0, d
+	switch code, b := list.format(), list.Data; {
+	case d != 0 && code == codeList8 && len(b) >= 1:
+		f.at, f.count = 1, int(b[0])
+	case d != 0 && code == codeList8+wider && len(b) >= 4:
+		f.at, f.count = 4, int(be.Uint32(b))
+	case d == 0 || code != codeList0:
+		f.Err = ErrMalformed
 	}
 }
 
 func (f *Fields) fail(what string) {
-	if f.Err == nil {
+	if f.count = 0; f.Err == nil {
 		f.Err = fmt.Errorf("field %d of %s %s", f.read, f.Descriptor, what)
 	}
 }
 
+// more reports whether any field is left.
+func (f *Fields) more() bool { return f.read < f.count }
+
+// peek returns the format code of the next field. It is an invalid one if the field is missing.
+func (f *Fields) peek() byte {
+	if f.read >= f.count {
+		return codeNull
+	} else if f.at >= len(f.data) {
+		return 0xff
+	}
+	return f.data[f.at]
+}
+
+// pass moves beyond a field of that size.
+func (f *Fields) pass(size int) { f.at, f.read = f.at+size, f.read+1 }
+
 // next returns the next field, which is not checked inside.
-func (f *Fields) next() (v Value) {
-	if f.read++; f.left == 0 {
+func (f *Fields) next() Value {
+	if f.read++; f.read > f.count {
 		return Value{}
 	}
-	f.left--
-	v, rest, ok := Cut(f.rest)
-	if f.rest = rest; !ok {
+	v, rest, ok := Cut(f.data[f.at:])
+	if f.at = len(f.data) - len(rest); !ok {
 		f.fail("is malformed")
 	}
 	return v
@@ -149,10 +178,9 @@ func (f *Fields) next() (v Value) {
 
 // Skip passes over n fields.
 func (f *Fields) Skip(n int) {
-	for ; n > 0 && f.left > 0; n-- {
+	for range n {
 		f.next()
 	}
-	f.read += n
 }
 
 // Any returns the next field, which has passed [Check], or else null.
@@ -179,17 +207,40 @@ func (f *Fields) Of(t Type) Value {
 }
 
 // Bool returns a boolean, which is false if it is null.
-func (f *Fields) Bool() bool { return f.Of(Boolean).IsTrue() }
+func (f *Fields) Bool() bool {
+	if code := f.peek(); code >= codeNull && code <= codeFalse {
+		f.pass(1)
+		return code == codeTrue
+	}
+	return f.Of(Boolean).IsTrue()
+}
+
+// Binary returns the bytes of a binary, or nil if it is null.
+func (f *Fields) Binary() []byte {
+	if start := f.at + 2; f.peek() == codeBinary8 && start <= len(f.data) {
+		if end := start + int(f.data[start-1]); end <= len(f.data) {
+			f.pass(end - f.at)
+			return f.data[start:end:end]
+		}
+	}
+	return f.Of(Binary).Data
+}
 
 // Optional returns an unsigned integer of 32 bits at most, unless the field is null.
 func (f *Fields) Optional() (n uint32, present bool) {
-	v := f.next()
-	if t := v.Type(); t >= Ubyte && t <= Uint {
-		return uint32(unsigned(v.Data)), true
-	} else if t != Null {
-		f.fail("has the wrong type")
+	switch code, at := f.peek(), f.at; {
+	case code == codeUint && at+5 <= len(f.data):
+		f.pass(5)
+		return be.Uint32(f.data[at+1:]), true
+	case code == codeUint0 || code == codeNull:
+		f.pass(1)
+		return 0, code == codeUint0
+	case (code == codeSmallUint || code == fixedCodes[Ubyte]) && at+2 <= len(f.data):
+		f.pass(2)
+		return uint32(f.data[at+1]), true
+	default:
+		return uint32(unsigned(f.Of(Ushort).Data)), f.Err == nil
 	}
-	return 0, false
 }
 
 // Or is Optional for a field with a default.

@@ -65,8 +65,8 @@ type Message struct {
 	// Body runs to the end of the message, and so includes the footer.
 	Body, Footer Section
 	// DataSize is that of the contents of all data sections.
-	DataSize int
-	Header   Header
+	DataSize, DataSections int
+	Header                 Header
 	// BodyKind is the descriptor of the body's sections.
 	BodyKind Descriptor
 }
@@ -111,12 +111,14 @@ func (m *Message) take(d Descriptor, v Value, section Section) error {
 	case FooterSection:
 		m.Footer = section
 	case DataSection:
-		m.DataSize, want = m.DataSize+len(v.Data), Binary
+		m.DataSize, m.DataSections, want = m.DataSize+len(v.Data), m.DataSections+1, Binary
 	case SequenceSection, ValueSection:
 		return nil
 	}
 	if t := v.Type(); t != want && t != Null {
 		return ErrSections
+	} else if t < List {
+		return nil
 	}
 	return Check(v)
 }
@@ -160,9 +162,8 @@ type Properties [propertyCount]Value
 // Decode points p at the values in a properties section, which may be absent.
 func (p *Properties) Decode(s Section) {
 	count, b, _ := s.Value().contents()
-	for i := range p {
-		if p[i] = (Value{}); i < count {
-			p[i], b, _ = Cut(b)
-		}
+	*p = Properties{}
+	for i := range min(count, len(p)) {
+		p[i], b, _ = Cut(b)
 	}
 }

@@ -89,8 +89,8 @@ type Transfer struct {
 func (t *Transfer) Decode(f *Fields) error {
 	t.Handle = f.Uint()
 	t.ID, t.HasID = f.Optional()
-	t.Tag, t.Format, t.Settled, t.More = f.Of(Binary).Data, f.Or(0), f.Bool(), f.Bool()
-	if t.SettlesSecond, t.Aborted = false, false; f.left > 0 {
+	t.Tag, t.Format, t.Settled, t.More = f.Binary(), f.Or(0), f.Bool(), f.Bool()
+	if t.SettlesSecond, t.Aborted = false, false; f.more() {
 		t.SettlesSecond = f.Or(0) == SettleSecond
 		f.Skip(2)
 		t.Aborted = f.Bool()
@@ -123,6 +123,7 @@ func AppendTransfer(b []byte, channel uint16, handle, id uint32, settled, more b
 
 // A Disposition gives the state of a range of deliveries.
 type Disposition struct {
+	// State is not checked inside.
 	State               Value
 	First, Last         uint32
 	IsReceiver, Settled bool
@@ -131,7 +132,7 @@ type Disposition struct {
 // Decode reads the fields of a disposition.
 func (d *Disposition) Decode(f *Fields) error {
 	d.IsReceiver, d.First = f.Bool(), f.Uint()
-	d.Last, d.Settled, d.State = f.Or(d.First), f.Bool(), f.Of(Described)
+	d.Last, d.Settled, d.State = f.Or(d.First), f.Bool(), f.next()
 	return f.Err
 }
 
@@ -142,7 +143,7 @@ func (w *Writer) Disposition(channel uint16, d *Disposition) {
 }
 
 func stateOf(d Descriptor) Value {
-	return Value{[]byte{codeSmallUlong, byte(d), 0x45}, codeDescribed ^ codeNull}
+	return Value{[]byte{codeSmallUlong, byte(d), codeList0}, codeDescribed ^ codeNull}
 }
 
 // The outcomes that have no fields.

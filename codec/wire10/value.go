@@ -60,6 +60,7 @@ const (
 	codeFalse      = 0x42
 	codeUint0      = 0x43
 	codeUlong0     = 0x44
+	codeList0      = 0x45
 	codeSmallUint  = 0x52
 	codeSmallUlong = 0x53
 	codeUint       = 0x70
@@ -80,7 +81,7 @@ var types = [256]Type{
 	0x51: Byte, 0x61: Short, 0x71: Int, 0x54: Int, 0x81: Long, 0x55: Long, 0x72: Float, 0x82: Double,
 	0x74: Decimal, 0x84: Decimal, 0x94: Decimal, 0x73: Char, 0x83: Timestamp, 0x98: UUID,
 	codeBinary8: Binary, codeBinary8 + wider: Binary, codeString8: String, codeString8 + wider: String, codeSymbol8: Symbol, codeSymbol8 + wider: Symbol,
-	0x45: List, codeList8: List, codeList8 + wider: List, codeMap8: Map, codeMap8 + wider: Map, codeArray8: Array, codeArray8 + wider: Array,
+	codeList0: List, codeList8: List, codeList8 + wider: List, codeMap8: Map, codeMap8 + wider: Map, codeArray8: Array, codeArray8 + wider: Array,
 }
 
 // widths has, by the upper half of a format code, the bytes of its value or, from 0xa on, of its size.
@@ -113,10 +114,13 @@ func cutData(code byte, b []byte) (v Value, rest []byte, ok bool) {
 		return cutDescribed(b)
 	case types[code] == invalid || len(b) < end:
 		return Value{}, nil, false
+	case code >= codeBinary8 && end == 1:
+		start, end = 1, 1+int(b[0])
 	case code >= codeBinary8:
-		if start, end = end, end+int(unsigned(b[:end])); len(b) < end {
-			return Value{}, nil, false
-		}
+		start, end = 4, 4+int(be.Uint32(b))
+	}
+	if len(b) < end {
+		return Value{}, nil, false
 	}
 	return Value{b[start:end:end], code ^ codeNull}, b[end:], true
 }

@@ -19,6 +19,21 @@ func (c *Consumer) Poll(drain bool, then func(available int, drained bool)) {
 	c.session.ask(opPoll, c.queue, &request{consumer: c, drain: drain, then: func(r *request) { then(r.status.Messages, r.drain) }})
 }
 
+// SentAll is [Consumer.Sent] for several deliveries.
+func (c *Consumer) SentAll(slots []uint32) {
+	s := c.session.shard
+	if c.queue.Shard != s.id {
+		for _, slot := range slots {
+			c.Sent(slot)
+		}
+		return
+	}
+	s.takeIn()
+	for _, slot := range slots {
+		c.queue.Contents.Settle(&c.seat, slot, queue.Sent)
+	}
+}
+
 // An Amendment returns other properties for a message. It runs on the queue's shard.
 type Amendment func(properties []byte) []byte
 

@@ -25,6 +25,7 @@ type scratch struct {
 	message    wire10.Message
 	properties wire10.Properties
 	envelope   meta.Envelope
+	last       precedent
 	route      []byte
 	// A publish may lead straight to a delivery, so each has its own.
 	inbound, outbound convert.Converter
@@ -82,6 +83,7 @@ var errAgain = front.ErrAsking
 // Input implements [loop.Handler].
 func (c *connection) Input(b []byte) (used int, pause bool) {
 	c.Hear()
+	c.last.link = nil
 	for !c.MustPause() {
 		rest := b[used:]
 		switch {
@@ -129,13 +131,16 @@ func (c *connection) act(encoded []byte) error {
 	switch {
 	case s == nil || s.ending:
 	case f.Descriptor == wire10.TransferFrame:
-		return s.check(s.transfer(f))
+		if err := s.transfer(f); err != nil {
+			return s.check(err)
+		}
+		return nil
 	case f.Descriptor == wire10.DispositionFrame:
 		return s.check(s.disposition(&f.Fields))
 	case f.Descriptor == wire10.FlowFrame:
 		return s.check(s.flow(&f.Fields))
 	}
-	if !c.Session.Fence() {
+	if c.last.link = nil; !c.Session.Fence() {
 		return errAgain
 	}
 	return c.request(s, encoded)

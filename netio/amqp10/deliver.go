@@ -32,26 +32,76 @@ func cut(part *[]byte, n *int) []byte {
 // Deliver implements [shard.Receiver].
 func (l *outlet) Deliver(deliveries []queue.Delivery) {
 	l.received += uint64(len(deliveries))
-	for i := range deliveries {
-		l.offer(&outgoing{link: l, delivery: deliveries[i]})
+	l.spend(len(deliveries))
+	for len(deliveries) > 0 {
+		o := outgoing{link: l, delivery: deliveries[0]}
+		p, sent := l.offer(&o)
+		if deliveries = deliveries[1:]; sent && len(p.body) > 0 && len(p.tail) == 0 && p.size() <= min(l.mostPayload, front.SharedBodyBytes) {
+			deliveries = deliveries[l.repeat(&o.delivery, p.head, deliveries):]
+		}
 	}
 	if l.waits > 0 {
 		l.allow()
 	}
 }
 
-// offer sends a message, or has it wait for the client's window. The client may have
-// taken back the credit for it, but must reckon with those that were on their way.
-func (l *outlet) offer(o *outgoing) {
-	l.deliveryCount, l.credit = l.deliveryCount+1, max(l.credit, 1)-1
-	if l.waiting.Len() > 0 || !l.transmit(o) {
-		l.waits++
-		l.waiting.Push(*o)
+// spend uses credit. The client may have taken it back, but must reckon with messages that were on their way.
+func (l *outlet) spend(messages int) {
+	l.deliveryCount, l.credit = l.deliveryCount+uint32(messages), max(l.credit, uint32(messages))-uint32(messages)
+}
+
+// offer sends a message and returns it as it was encoded, or has it wait for the client's window.
+func (l *outlet) offer(o *outgoing) (p payload, sent bool) {
+	if l.waiting.Len() == 0 && l.remoteWindow > 0 {
+		if p = l.encode(o); l.transmit(o, p) {
+			return p, l.doom == nil
+		}
 	}
+	l.waits++
+	l.waiting.Push(*o)
+	return p, false
+}
+
+// repeat sends, each in a frame behind the same head, the first deliveries
+// that differ only in their bodies from one just sent. It returns how many.
+func (l *outlet) repeat(first *queue.Delivery, head []byte, deliveries []queue.Delivery) (n int) {
+	route, properties, body := first.Message.Parts()
+	size, past := len(head)+len(body), first.Message.Past()
+	if first.Flags&^queue.Persistent != 0 || convert.ReadsBody(properties) {
+		return 0
+	}
+	var b []byte
+	for ; n < len(deliveries) && int64(n) < l.remoteWindow; n++ {
+		d := &deliveries[n]
+		ownRoute, ownProperties, own := d.Message.Parts()
+		if d.Flags != first.Flags || len(own) != len(body) || d.Message.Past() != past || string(ownRoute) != string(route) || string(ownProperties) != string(properties) {
+			break
+		}
+		if n == 0 || cap(b)-len(b) < wire10.TransferOverhead+size {
+			if n > 0 {
+				l.Conn.Commit(b)
+			}
+			b = l.Conn.Buffer(wire10.TransferOverhead + size)
+		}
+		b = append(append(wire10.AppendTransfer(b, l.channel, l.handle, uint32(l.nextDelivery)+uint32(n), l.settles, false, size), head...), own...)
+	}
+	if n > 0 {
+		l.Conn.Commit(b)
+		l.remoteWindow, l.nextOutgoingID = l.remoteWindow-int64(n), l.nextOutgoingID+uint32(n)
+		l.sent(deliveries[:n])
+	}
+	return n
 }
 
 func (s *session) sendWaiting() {
-	for s.waiting.Len() > 0 && s.transmit(s.waiting.At(0)) {
+	for s.waiting.Len() > 0 && s.remoteWindow > 0 {
+		o, p := s.waiting.At(0), s.begun
+		if p.size() == 0 {
+			p = s.encode(o)
+		}
+		if !o.link.transmit(o, p) {
+			return
+		}
 		l := s.waiting.Pop().link
 		if l.waits--; l.waits == 0 {
 			l.sendState()
@@ -72,26 +122,20 @@ func (s *session) dropWaiting() {
 			s.begun = payload{}
 			s.nextDelivery++
 		}
-		o.link.settleLater(&o, queue.Unsent)
+		o.link.giveBack(&o)
 	}
-	s.settleFinals()
+	s.settleUnsent()
 }
 
 // transmit sends as much of a message as the client's window takes, and reports whether it is done with it.
-func (s *session) transmit(o *outgoing) bool {
-	if s.remoteWindow == 0 {
-		return false
+func (l *outlet) transmit(o *outgoing, p payload) bool {
+	s, resumes := l.session, l.begun.size() > 0
+	if p.size() > l.mostBytes && l.doom == nil {
+		l.condemn(tooLarge(ofLink, p.size(), l.mostBytes))
 	}
-	l, p := o.link, s.begun
-	resumes := p.size() > 0
-	if !resumes {
-		if p = s.encode(o); p.size() > l.mostBytes && l.doom == nil {
-			l.condemn(tooLarge(ofLink, p.size(), l.mostBytes))
-		}
-		if l.doom != nil {
-			l.settleLater(o, queue.Unsent)
-			return true
-		}
+	if l.doom != nil && !resumes {
+		l.giveBack(o)
+		return true
 	}
 	for left := p.size(); left > 0; s.remoteWindow, s.nextOutgoingID = s.remoteWindow-1, s.nextOutgoingID+1 {
 		if s.remoteWindow == 0 {
@@ -111,8 +155,12 @@ func (s *session) transmit(o *outgoing) bool {
 	if resumes {
 		s.begun = payload{}
 	}
-	l.sent(o)
-	s.nextDelivery++
+	if o.response == nil {
+		l.sent([]queue.Delivery{o.delivery})
+	} else {
+		s.CountReply(len(o.response))
+		s.nextDelivery++
+	}
 	return true
 }
 

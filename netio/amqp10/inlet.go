@@ -215,10 +215,13 @@ func (l *inlet) transfer(t *wire10.Transfer, payload []byte) error {
 			return err
 		}
 	}
-	l.forgetParts()
+	if l.first.More {
+		l.forgetParts()
+	}
 	l.deliveryCount++
-	l.credit--
-	l.grant()
+	if l.credit--; l.credit <= inletCredit/2 {
+		l.grant()
+	}
 	return nil
 }
 

@@ -158,6 +158,7 @@ func (c *call) respond(status int, body func(*wire10.Writer)) {
 
 func (l *outlet) sendResponses() {
 	for l.credit > 0 && len(l.responses) > 0 {
+		l.spend(1)
 		l.offer(&outgoing{link: l, response: l.responses[0]})
 		l.responses = slices.Delete(l.responses, 0, 1)
 	}

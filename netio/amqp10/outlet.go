@@ -36,6 +36,7 @@ type outlet struct {
 	mostBytes int
 	received  uint64   // from the queue, in all
 	waits     int      // its messages among those that wait for the session's window
+	gone      []uint32 // the slots of those sent settled in this turn
 	responses [][]byte // of the management node, which wait for credit
 
 	draining   bool
@@ -173,6 +174,7 @@ func (l *outlet) stop() {
 	if l.Shard.Stop(&l.drainTimer); l.consumer != nil {
 		l.consumers--
 		l.consumer.Abandon()
+		l.forgetGone()
 	}
 }
 
@@ -186,7 +188,7 @@ func (l *outlet) condemn(err error) {
 }
 
 func (l *outlet) endTurn() {
-	if l.doom != nil {
+	if l.forgetGone(); l.doom != nil {
 		l.fail(l.doom)
 	}
 }

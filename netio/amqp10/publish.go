@@ -7,25 +7,75 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
+// A precedent is what was made of the last message, within one call of Input. Messages come in runs
+// that differ only in their data, and those are checked, converted and routed once.
+type precedent struct {
+	link *inlet // nil if there is none
+	// head is all that precedes the content of its one data section, which ends the message.
+	head              []byte
+	bodySize          int
+	route, properties []byte
+	traits            message.Traits
+}
+
 // take acts on a whole message.
 func (l *inlet) take(t *wire10.Transfer, payload []byte) error {
-	m := &l.message
-	if err := m.Decode(payload); err != nil {
-		return failf(ofLink, wire10.DecodeError, "%s", err)
+	last, m, e := &l.last, &l.message, &l.envelope
+	e.Again = last.link == l && len(payload) == len(last.head)+last.bodySize && string(payload[:len(last.head)]) == string(last.head)
+	if !e.Again {
+		last.link = nil
+		if err := m.Decode(payload); err != nil {
+			return failf(ofLink, wire10.DecodeError, "%s", err)
+		}
+		if l.properties.Decode(m.Properties); l.manages {
+			return l.manage(t, m)
+		}
+		if ok, err := l.prepare(t, m); !ok {
+			return err
+		}
+		if m.DataSections == 1 && len(m.Footer) == 0 && !l.first.More {
+			last.link, last.head = l, payload[:len(payload)-m.DataSize]
+		}
 	}
-	if l.properties.Decode(m.Properties); l.manages {
-		return l.manage(t, m)
-	}
-	route, err := l.aim(m)
+	queues, err := l.Route(&l.exchange, e, &l.traffic, !t.Settled)
 	if err != nil {
 		return l.refuse(t, err)
+	} else if len(queues) == 0 {
+		return l.unrouted(t)
+	}
+	made, err := l.Shard.NewMessage(last.route, last.properties, last.bodySize)
+	if err != nil {
+		return l.refuse(t, meta.Errorf(meta.Exhausted, "%s", err))
+	}
+	if made.SetTraits(last.traits); last.link != nil {
+		copy(made.Body(), payload[len(last.head):])
+	} else {
+		convert.Body10(made.Body(), m)
+	}
+	if t.Settled {
+		l.settled.Publish(made, queues)
+	} else {
+		l.unconfirmed.Push(t.ID)
+		l.publisher.Publish(made, queues)
+	}
+	return nil
+}
+
+// prepare fills in the envelope and the precedent, and reports whether the message may go on.
+func (l *inlet) prepare(t *wire10.Transfer, m *wire10.Message) (ok bool, err error) {
+	last := &l.last
+	if last.route, err = l.aim(m); err != nil {
+		return false, l.refuse(t, err)
 	}
 	if claimed := l.properties[wire10.UserID]; claimed.Type() != wire10.Null && string(claimed.Data) != l.User.Name {
 		if err := l.User.CheckUserID(string(claimed.Data)); err != nil {
-			return failf(ofLink, wire10.UnauthorizedAccess, "%s", err)
+			return false, failf(ofLink, wire10.UnauthorizedAccess, "%s", err)
 		}
 	}
-	return l.publish(t, route, m)
+	last.properties, last.bodySize = l.inbound.From10(m, &l.properties)
+	last.traits = message.Traits{TTL: int64(m.Header.TTL), HasTTL: m.Header.HasTTL, Persistent: m.Header.Durable, Priority: m.Header.Priority}
+	l.envelope.Properties, l.envelope.Headers = last.properties, convert.Dialect{}.Headers(last.properties)
+	return true, nil
 }
 
 // aim finds a message's exchange and keys, and checks that the user may publish there.
@@ -89,32 +139,6 @@ func (l *inlet) refuse(t *wire10.Transfer, err error) error {
 		l.sendOutcome(t.ID, t.ID, wire10.ReleasedState)
 	}
 	return &f
-}
-
-func (l *inlet) publish(t *wire10.Transfer, route []byte, decoded *wire10.Message) error {
-	properties, bodySize := l.inbound.From10(decoded, &l.properties)
-	e := &l.envelope
-	e.Properties, e.Headers = properties, convert.Dialect{}.Headers(properties)
-	queues, err := l.Route(&l.exchange, e, &l.traffic, !t.Settled)
-	if err != nil {
-		return l.refuse(t, err)
-	}
-	if len(queues) == 0 {
-		return l.unrouted(t)
-	}
-	m, err := l.Shard.NewMessage(route, properties, bodySize)
-	if err != nil {
-		return l.refuse(t, meta.Errorf(meta.Exhausted, "%s", err))
-	}
-	h := &decoded.Header
-	m.SetTraits(message.Traits{TTL: int64(h.TTL), HasTTL: h.HasTTL, Persistent: h.Durable, Priority: h.Priority})
-	if convert.Body10(m.Body(), decoded); t.Settled {
-		l.settled.Publish(m, queues)
-	} else {
-		l.unconfirmed.Push(t.ID)
-		l.publisher.Publish(m, queues)
-	}
-	return nil
 }
 
 func (l *inlet) unrouted(t *wire10.Transfer) error {

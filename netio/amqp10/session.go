@@ -39,7 +39,7 @@ type session struct {
 	waiting        ring.Deque[outgoing] // for the client's window
 	begun          payload              // what is left of the first of them, if part of it has gone
 	unsettled      front.Unacked
-	finals         []final
+	unsent         []unsent
 }
 
 func (c *connection) begin(f *wire10.Frame) error {
@@ -130,7 +130,7 @@ func (s *session) endTurn() {
 	}
 	clear(s.busy)
 	s.busy, s.isPending = s.busy[:0], false
-	s.settleFinals()
+	s.settleUnsent()
 }
 
 // sendFlow sends the state of a link, if f has one, with that of the session, whose window it renews.

@@ -9,59 +9,66 @@ import (
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
-	"github.com/lepusmq/lepus/netio/front"
 )
 
-// A final is the end of a delivery that the client has no say in. It waits
-// for the end of the turn, since a queue may be at work before that.
-type final struct {
-	from    *shard.Consumer
-	slot    uint32
-	outcome queue.Outcome
+// An unsent is a delivery that goes back to its queue. That waits for the
+// end of the turn, since a queue may be at work before.
+type unsent struct {
+	from *shard.Consumer
+	slot uint32
 }
 
-func (l *outlet) settleLater(o *outgoing, outcome queue.Outcome) {
+func (l *outlet) giveBack(o *outgoing) {
 	if o.response == nil {
-		l.finals = append(l.finals, final{l.consumer, o.delivery.Slot, outcome})
+		l.unsent = append(l.unsent, unsent{l.consumer, o.delivery.Slot})
 		l.session.wantEndTurn()
 	}
 }
 
-func (s *session) settleFinals() {
-	for i := 0; i < len(s.finals); i++ {
-		if f := s.finals[i]; f.outcome == queue.Sent {
-			f.from.Sent(f.slot)
-		} else {
-			f.from.Settle(f.slot, f.outcome)
-		}
+func (s *session) settleUnsent() {
+	for i := 0; i < len(s.unsent); i++ {
+		s.unsent[i].from.Settle(s.unsent[i].slot, queue.Unsent)
 	}
-	clear(s.finals)
-	s.finals = s.finals[:0]
+	s.unsent = nil
 }
 
-// sent notes a message whose last frame has been written. Before that the
-// client cannot settle it, which would free what is yet to be sent.
-func (l *outlet) sent(o *outgoing) {
-	if o.response != nil {
-		l.CountReply(len(o.response))
-		return
-	}
-	if o.delivery.Flags&queue.Redelivered != 0 {
-		l.traffic.Redelivered++
+// sent notes messages with the same flags whose last frames have been written. Before
+// that the client cannot settle one, which would free what is yet to be sent.
+func (l *outlet) sent(deliveries []queue.Delivery) {
+	s, n := l.session, uint64(len(deliveries))
+	first := s.nextDelivery
+	if s.nextDelivery += n; deliveries[0].Flags&queue.Redelivered != 0 {
+		s.traffic.Redelivered += n
 	}
 	if l.settles {
-		l.traffic.DeliveredNoAck++
-		l.settleLater(o, queue.Sent)
+		for i := range deliveries {
+			l.gone = append(l.gone, deliveries[i].Slot)
+		}
+		s.traffic.DeliveredNoAck += n
+		l.wantEndTurn()
 		return
 	}
-	l.traffic.Delivered++
+	s.traffic.Delivered += n
 	// As in RabbitMQ, the broker's consumer_timeout does not apply. A queue's own does.
-	r := front.Receipt{Tag: l.nextDelivery, From: l.consumer, Slot: o.delivery.Slot, Due: math.MaxInt64}
+	due := int64(math.MaxInt64)
 	if l.consumer.AckTimeout() > 0 {
-		l.unsettled.Await(r)
-	} else {
-		l.unsettled.Add(r)
+		due = s.unsettled.Due(l.consumer)
 	}
+	for i := range deliveries {
+		r := s.unsettled.Next()
+		r.Tag, r.From, r.Slot, r.Due = first+uint64(i), l.consumer, deliveries[i].Slot, due
+	}
+}
+
+// forgetGone tells the queue of the messages that were sent settled.
+func (l *outlet) forgetGone() {
+	// Telling it can bring more.
+	for told := 0; told < len(l.gone); {
+		slots := l.gone[told:]
+		told = len(l.gone)
+		l.consumer.SentAll(slots)
+	}
+	l.gone = l.gone[:0]
 }
 
 func (s *session) disposition(f *wire10.Fields) error {
@@ -70,7 +77,9 @@ func (s *session) disposition(f *wire10.Fields) error {
 		return err // the broker settles what it receives by itself
 	}
 	var state wire10.Fields
-	state.Open(d.State)
+	if state.Open(d.State); state.Err != nil {
+		return state.Err
+	}
 	outcome, amendment := queue.Released, shard.Amendment(nil)
 	switch state.Descriptor {
 	case wire10.Accepted:
