@@ -105,3 +105,17 @@ func TestIdleMeasuresMemoryOnce(t *testing.T) {
 		t.Errorf("got %+v", cell)
 	}
 }
+
+func TestPlainFlowsPassOverAMQP10(t *testing.T) {
+	broker := startLepus(t)
+	broker.scheme = "amqp10"
+	for _, w := range []Workload{
+		selectOne(t, "direct-16", Overrides{Size: new(3 * frameMax)}), selectOne(t, "topic", Overrides{}), selectOne(t, "headers", Overrides{}),
+		selectOne(t, "fanout", Overrides{}), selectOne(t, "connect", Overrides{}),
+		selectOne(t, "persistent", Overrides{Queues: new(2), Publishers: new(3), Consumers: new(5), Prefetch: new(10)}),
+	} {
+		if cell := measureOne(t, broker, w, brief); cell.Median == nil {
+			t.Error(w.Name, cell.Error, cell.Unsupported)
+		}
+	}
+}

@@ -177,6 +177,8 @@ func TestAMQP10ReadsAStreamFromAnOffset(t *testing.T) {
 	}
 	equal(t, "offset", from("first").expect("0", "1", "2", "3").Annotations["x-stream-offset"], any(int64(3)))
 	from(uint64(2)).expect("2", "3")
+	_, err := c.NewReceiver(c.ctx, addressOf(stream), &amqp10.ReceiverOptions{Filters: []amqp10.LinkFilter{amqp10.NewLinkFilter("sql-filter", 0x120, "TRUE")}})
+	equal(t, "a filter expression", conditionOf(err), departure[string]{lepus: "amqp:not-implemented", rabbitMQ: conditionOf(nil)}.want())
 	from("first", amqp10.NewLinkFilter("rabbitmq:stream-filter", 0, "red")).expect("0", "2")
 }
 

@@ -137,6 +137,12 @@ var filterArguments = map[string]string{
 	"rabbitmq:stream-match-unfiltered": "x-stream-match-unfiltered",
 }
 
+// Filter expressions are refused and not just left out, since clients of RabbitMQ expect them to be in force.
+var (
+	expressionFilters = map[string]bool{"amqp:sql-filter": true, "amqp:properties-filter": true, "amqp:application-properties-filter": true}
+	expressionCodes   = map[uint64]bool{0x120: true, 0x173: true, 0x174: true}
+)
+
 // readOptions completes the consumer's spec, and leaves in the source only what is in force.
 func (l *outlet) readOptions(t *wire10.Terminus, properties wire10.Value) error {
 	for outcome := range t.Outcomes.Elements() {
@@ -161,6 +167,8 @@ func (l *outlet) readOptions(t *wire10.Terminus, properties wire10.Value) error 
 		if argument, ok := filterArguments[string(descriptor.Data)]; ok {
 			args = convert.AppendEntry(args, []byte(argument), value)
 			w.Value(key).Value(filter)
+		} else if code, _ := descriptor.Unsigned(); expressionFilters[string(descriptor.Data)] || expressionCodes[code] {
+			return failf(ofLink, wire10.NotImplemented, "filter expressions are not supported")
 		}
 	}
 	if w.Close(inForce); t.Filter.Type() != wire10.Null {

@@ -74,6 +74,9 @@ func (c *call) showConnection(o object, conn connection) object {
 		{"ssl_protocol", orNull(strings.Replace(secure.Version, "TLS ", "tlsv", 1))}, {"ssl_cipher", orNull(secure.Cipher)},
 		{"peer_cert_subject", orNull(secure.Subject)}, {"peer_cert_issuer", orNull(secure.Issuer)},
 	}...)
+	if conn.ContainerID != "" {
+		o = append(o, member{"container_id", conn.ContainerID})
+	}
 	if name, given := conn.ClientProperties.Get("connection_name"); given {
 		o = append(o, member{"user_provided_name", asText(name.Data)})
 	}

@@ -44,6 +44,7 @@ var routes = []route{
 	{"GET /api/connections/{name}", managers, (*call).getConnection},
 	{"DELETE /api/connections/{name}", managers, (*call).closeConnection},
 	{"GET /api/connections/{name}/channels", managers, (*call).listConnectionChannels},
+	{"GET /api/connections/{name}/sessions", managers, (*call).listSessions},
 	{"GET /api/vhosts/{vhost}/connections", members, (*call).listConnections},
 	{"GET /api/channels", managers, (*call).listChannels},
 	{"GET /api/channels/{name}", managers, (*call).getChannel},

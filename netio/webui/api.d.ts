@@ -118,10 +118,27 @@ interface Connection extends Named {
   timeout?: number;
   frame_max?: number;
   auth_mechanism?: string;
+  container_id?: string;
   connected_at?: number;
   client_properties?: Table;
   recv_oct_details?: Details;
   send_oct_details?: Details;
+}
+
+interface Session10 {
+  channel_number: number;
+  incoming_links: Link[];
+  outgoing_links: Link[];
+}
+
+interface Link {
+  handle: number;
+  link_name: string;
+  source_address?: string;
+  target_address?: string | null;
+  credit: number;
+  delivery_count: number;
+  session?: number;
 }
 
 interface Channel extends Named {

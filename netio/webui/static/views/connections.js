@@ -9,7 +9,7 @@ import { may, session } from "../core/session.js";
 import { chart, growth, rangePicker, sampled } from "../widgets/chart.js";
 import { destructive } from "../widgets/dialog.js";
 import { badge, card, columns, facts, heading, link, state, tableFacts } from "../widgets/panels.js";
-import { numberColumn, pagedTable, textColumn, vhostColumn, wholeTable } from "../widgets/table.js";
+import { localTable, numberColumn, pagedTable, textColumn, vhostColumn, wholeTable } from "../widgets/table.js";
 import { channelListing, clientsPath } from "./channels.js";
 
 export const connections = () => [
@@ -31,6 +31,26 @@ export const connections = () => [
   })),
 ];
 
+/** The links of a connection of AMQP 1.0. @param {string} target */
+function linksOf(target) {
+  const { node, show } = localTable({
+    noun: "link",
+    key: (/** @type {Link} */ l) => [String(l.session), String(l.handle), l.link_name],
+    columns: [
+      textColumn("Name", "link_name"),
+      numberColumn("Session", "session"),
+      { title: "Client", cell: (l) => ("source_address" in l ? "receives from" : "sends to") },
+      { title: "Address", cell: (l) => l.source_address ?? l.target_address ?? "each message’s own" },
+      numberColumn("Credit", "credit"),
+      numberColumn("Delivery count", "delivery_count"),
+    ],
+  });
+  watch(() => `${target}/sessions`, (/** @type {Session10[]} */ sessions) => {
+    show(sessions.flatMap((s) => [...s.incoming_links, ...s.outgoing_links].map((l) => ({ ...l, session: s.channel_number }))));
+  });
+  return node;
+}
+
 /** @param {string} name */
 export function connection(name) {
   const target = path`connections/${name}`;
@@ -40,15 +60,18 @@ export function connection(name) {
     go("connections");
     return "Closed the connection.";
   });
-  close.hidden = true;
+  const links = card("Links", linksOf(target));
+  close.hidden = links.hidden = true;
 
   watch(() => sampled(target, "data_rates"), (/** @type {Connection} */ c) => {
     close.hidden = !may("administrator") && c.user !== session.user?.name;
+    links.hidden = c.protocol !== "AMQP 1-0";
     patch(about, `Connection to ${c.vhost}`, state(c.state));
     traffic.show([growth("From client", c.recv_oct_details), growth("To client", c.send_oct_details)]);
     patch(details, facts({
       User: c.user,
       Protocol: [c.protocol, c.ssl && badge("TLS")],
+      Container: c.container_id,
       Login: c.auth_mechanism,
       Connected: !!c.connected_at && new Date(c.connected_at).toLocaleString(),
       Heartbeat: c.timeout ? `${c.timeout} s` : "off",
@@ -61,6 +84,7 @@ export function connection(name) {
     heading(name, about, close),
     columns(card("Traffic", traffic.node, rangePicker()), card("Details", details)),
     card("Channels", wholeTable(`${target}/channels`, channelListing())),
+    links,
     card("Client properties", client),
   ];
 }
