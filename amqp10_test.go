@@ -72,7 +72,8 @@ func connect10(t testing.TB, b *Broker) *client {
 	t.Cleanup(func() { _ = conn.Close() })
 	must(t, conn.SetDeadline(time.Now().Add(patience)))
 	c, f := &client{t, conn, bufio.NewReaderSize(conn, 2*clientFrameMax)}, &frames10{wire10.Writer{B: []byte(wire10.SASLHeader)}}
-	f.frame(wire10.SASLInit, func() { f.Symbol("ANONYMOUS") }).B = append(f.B, wire10.AMQPHeader...)
+	f.frame(wire10.SASLInit, func() { f.Symbol("ANONYMOUS") })
+	f.B = append(f.B, wire10.AMQPHeader...)
 	f.frame(wire10.OpenFrame, func() { f.String("test").Null().Uint(4096) })
 	c.send(f.frame(wire10.BeginFrame, func() { f.Null().Uint(0).Uint(math.MaxInt32).Uint(math.MaxInt32) }).B)
 	c.await10(new(wire10.Frame), wire10.BeginFrame)

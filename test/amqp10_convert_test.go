@@ -197,6 +197,24 @@ func TestAMQP10MessagesAreRoutedAndOrderedByTheirProperties(t *testing.T) {
 	})
 }
 
+func TestAMQP10CannotSteerADeadLetterWithUncheckedKeys(t *testing.T) {
+	t.Parallel()
+	broker := startOwnBroker(t, nil)
+	old, c := broker.connect("tcp"), connect10Over(t, broker.dial("tcp"), amqp10.ConnOptions{})
+	exchange, victim, dead := old.exchange("direct"), old.queue(), old.queue()
+	queue := quorumKind.queueOn(old, amqp.Table{"x-dead-letter-exchange": ""})
+	old.bind(queue, exchange, dead)
+	s, r := c.sender("/exchanges/"+exchange+"/"+dead), c.receiver(addressOf(queue))
+	s.sendMessage(&amqp10.Message{Data: [][]byte{{'1'}}, ApplicationProperties: map[string]any{"CC": []any{victim}}})
+	check(t, r.RejectMessage(r.ctx, r.expect("1"), nil))
+	old.awaitReady(dead, 1)
+	s.send("2")
+	// The library may report the session's end already here.
+	_ = r.ModifyMessage(r.ctx, r.expect("2"), &amqp10.ModifyMessageOptions{UndeliverableHere: true, Annotations: amqp10.Annotations{"x-cc": []any{victim}}})
+	equal(t, "condition", conditionOf(errorOf(r.Receive(r.ctx, nil))), "amqp:invalid-field")
+	old.drain(victim)
+}
+
 func TestConvertedHeadersStayWithinFrameMax(t *testing.T) {
 	t.Parallel()
 	broker := startOwnBroker(t, nil)

@@ -35,6 +35,26 @@ func TestAMQP10SettledMessagesPassWithoutOutcomes(t *testing.T) {
 	connect(t).drain(queue)
 }
 
+// Runs of like messages are encoded together, which a busy connection does on whichever shard it has been handed to.
+func TestAMQP10ManyMessagesOfMixedShapesKeepTheirOwnProperties(t *testing.T) {
+	t.Parallel()
+	const count = 3000
+	queue, c, settled := newQueue(t), connect10(t), amqp10.SenderSettleModeSettled
+	r := connect10(t).receiverWith(addressOf(queue), amqp10.ReceiverOptions{Credit: 700})
+	s, err := c.NewSender(c.ctx, addressOf(queue), &amqp10.SenderOptions{SettlementMode: &settled})
+	check(t, err)
+	for n, body := range numbers(1, count) {
+		check(t, s.Send(c.ctx, &amqp10.Message{Data: [][]byte{[]byte(body)}, ApplicationProperties: map[string]any{"run": int64(n / 7 % 3)}}, nil))
+	}
+	for n, body := range numbers(1, count) {
+		m := r.expect(body)
+		equal(t, "property", m.ApplicationProperties["run"], any(int64(n/7%3)))
+		check(t, r.AcceptMessage(r.ctx, m))
+	}
+	r.detach()
+	connect(t).drain(queue)
+}
+
 func TestAMQP10LargeMessagesSpanFramesBothWays(t *testing.T) {
 	t.Parallel()
 	queue := newQueue(t)

@@ -45,11 +45,17 @@ func flagIf(set bool, flag byte) byte {
 }
 
 func appendSized(b, part []byte) []byte {
+	if len(part) == 0 {
+		return append(b, 0)
+	}
 	return append(binary.AppendUvarint(b, uint64(len(part))), part...)
 }
 
 func cutSized(b []byte) (part, rest []byte) {
-	size, n := binary.Uvarint(b)
+	size, n := uint64(b[0]), 1
+	if size >= 0x80 {
+		size, n = binary.Uvarint(b)
+	}
 	return b[n:][:size], b[n:][size:]
 }
 
@@ -80,7 +86,12 @@ func (c *Converter) From10(m *wire10.Message, p *wire10.Properties) (properties 
 		headers = appendAnnotations(headers, annotations)
 	}
 	if len(m.Application) > 0 {
-		headers = AppendTable(headers, m.Application.Value())
+		for key, value := range m.Application.Value().Entries() {
+			// A list by that name would give a dead letter routing keys that nobody has checked.
+			if key.IsText() && (value.Type() < wire10.List || !key.Is("CC")) {
+				headers = AppendEntry(headers, key.Data, value)
+			}
+		}
 	}
 	if len(m.Properties) > 0 {
 		headers = withLongID(withLongID(headers, "x-message-id", p[wire10.MessageID]), "x-correlation-id", p[wire10.CorrelationID])
@@ -206,7 +217,8 @@ func (c *Converter) setID(property wire091.Property, id wire10.Value) {
 	}
 }
 
-// Annotate returns a message's properties with a checked map of annotations in place of any that have their names.
+// Annotate returns a message's properties with a checked map of annotations in place of any that have
+// their names. It returns them as they are if the annotations or headers would grow beyond [wire10.MaxEnvelopeSize].
 func Annotate(properties []byte, annotations wire10.Value) []byte {
 	given, headers := map[string]bool{}, appendAnnotations(nil, annotations)
 	for key := range annotations.Entries() {
@@ -217,7 +229,9 @@ func Annotate(properties []byte, annotations wire10.Value) []byte {
 			headers = headers.With(string(name), value)
 		}
 	}
-	if ProtocolOf(properties) != AMQP10 {
+	if len(headers) > wire10.MaxEnvelopeSize {
+		return properties
+	} else if ProtocolOf(properties) != AMQP10 {
 		return Dialect{}.Rewrite(nil, properties, headers, true)
 	}
 	var f Foreign
@@ -234,6 +248,8 @@ func Annotate(properties []byte, annotations wire10.Value) []byte {
 	for key, value := range annotations.Entries() {
 		w.Value(key).Value(value)
 	}
-	n.annotations, f.Headers, f.Native = w.Close(merged).B, headers, nil
+	if n.annotations, f.Headers, f.Native = w.Close(merged).B, headers, nil; len(n.annotations) > wire10.MaxEnvelopeSize {
+		return properties
+	}
 	return n.appendTo(f.AppendTo(nil))
 }

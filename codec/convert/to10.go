@@ -135,7 +135,8 @@ func (c *Converter) writeNative(w *wire10.Writer, d *Delivery) (body, tail []byt
 	if f.Amended {
 		writeExtensions(w, f.Headers, isAmendable)
 	}
-	w.Close(annotations).B = append(append(w.B, n.properties...), n.application...)
+	w.Close(annotations)
+	w.B = append(append(w.B, n.properties...), n.application...)
 	// The content of the only data section is left where it is. Those of several are copied.
 	for data, rest := n.data, d.Body; len(data) > 0; {
 		head, after := cutSized(data)

@@ -50,6 +50,8 @@ func AppendTable(t field.Table, entries wire10.Value) field.Table {
 
 func appendField(b []byte, v wire10.Value) (_ []byte, ok bool) {
 	switch t := v.Type(); t {
+	case wire10.String, wire10.Symbol, wire10.Binary:
+		return append(be.AppendUint32(append(b, byte(field.KindString)), uint32(len(v.Data))), v.Data...), true
 	case wire10.Null:
 		return append(b, byte(field.KindVoid)), true
 	case wire10.Boolean:
@@ -92,10 +94,8 @@ func appendCounted(b []byte, v wire10.Value) []byte {
 		for element := range v.Elements() {
 			b, _ = appendField(b, element)
 		}
-	case wire10.UUID:
-		b = appendURN(b, v.Data)
 	default:
-		b = append(b, v.Data...)
+		b = appendURN(b, v.Data)
 	}
 	b[at] = byte(kind)
 	be.PutUint32(b[at+1:], uint32(len(b)-at-5))

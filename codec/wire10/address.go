@@ -30,11 +30,12 @@ func AppendQuoted(b, name []byte) []byte {
 // AppendUnquoted appends a percent-encoded name, and reports whether it was one.
 func AppendUnquoted(b, quoted []byte) (_ []byte, ok bool) {
 	for {
-		plain, rest, found := bytes.Cut(quoted, []byte("%"))
-		if b = append(b, plain...); !found {
-			return b, true
+		at := bytes.IndexByte(quoted, '%')
+		if at < 0 {
+			return append(b, quoted...), true
 		}
-		if len(rest) < 2 {
+		rest := quoted[at+1:]
+		if b = append(b, quoted[:at]...); len(rest) < 2 {
 			return b, false
 		}
 		var err error

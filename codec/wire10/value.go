@@ -104,6 +104,11 @@ func Cut(b []byte) (v Value, rest []byte, ok bool) {
 	if len(b) == 0 {
 		return Value{}, nil, false
 	}
+	// Most values are short texts.
+	if code := b[0]; len(b) > 1 && (code == codeString8 || code == codeSymbol8) && 2+int(b[1]) <= len(b) {
+		end := 2 + int(b[1])
+		return Value{b[2:end:end], code ^ codeNull}, b[end:], true
+	}
 	return cutData(b[0], b[1:])
 }
 
@@ -310,7 +315,7 @@ func (c *checker) check(v Value, depth int) bool {
 		}
 		if c.emptyLeft < 0 && t == Array {
 			c.err = ErrTooMany
-		} else if (t == Map && count%2 != 0 || !v.walk(func(e Value) bool { return c.check(e, depth+1) })) && c.err == nil {
+		} else if (t == Map && count%2 != 0 || !v.walk(func(e Value) bool { return e.Type() < List || c.check(e, depth+1) })) && c.err == nil {
 			c.err = ErrMalformed
 		}
 	}

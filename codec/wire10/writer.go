@@ -15,9 +15,19 @@ type Writer struct {
 // A Mark is where a list, a map or an array was opened.
 type Mark struct{ at, count int }
 
-func (w *Writer) put(code ...byte) *Writer {
-	w.B = append(w.B, code...)
+func (w *Writer) put(code byte) *Writer {
+	w.B = append(w.B, code)
 	w.count++
+	return w
+}
+
+// putNumber appends a number that has one byte after the narrow code, if it fits, or four after the wide one.
+func (w *Writer) putNumber(narrow, wide byte, n uint32) *Writer {
+	if w.count++; n <= math.MaxUint8 {
+		w.B = append(w.B, narrow, byte(n))
+	} else {
+		w.B = append(w.B, wide, byte(n>>24), byte(n>>16), byte(n>>8), byte(n))
+	}
 	return w
 }
 
@@ -34,14 +44,10 @@ func (w *Writer) Bool(b bool) *Writer {
 
 // Uint appends a uint.
 func (w *Writer) Uint(n uint32) *Writer {
-	switch {
-	case n == 0:
+	if n == 0 {
 		return w.put(codeUint0)
-	case n <= math.MaxUint8:
-		return w.put(codeSmallUint, byte(n))
-	default:
-		return w.put(codeUint, byte(n>>24), byte(n>>16), byte(n>>8), byte(n))
 	}
+	return w.putNumber(codeSmallUint, codeUint, n)
 }
 
 // OptionalUint appends a uint, or null unless it is present.
@@ -59,7 +65,8 @@ var fixedCodes = [...]byte{
 
 // Fixed appends a number, a timestamp or a UUID from all the big-endian bytes of its type.
 func (w *Writer) Fixed(t Type, data []byte) *Writer {
-	w.put(fixedCodes[t]).B = append(w.B, data...)
+	w.put(fixedCodes[t])
+	w.B = append(w.B, data...)
 	return w
 }
 
@@ -71,11 +78,7 @@ func (w *Writer) Number(t Type, n int64) *Writer {
 }
 
 func putSized[T string | []byte](w *Writer, code byte, data T) *Writer {
-	if n := len(data); n <= math.MaxUint8 {
-		w.put(code, byte(n))
-	} else {
-		w.put(code+wider, byte(n>>24), byte(n>>16), byte(n>>8), byte(n))
-	}
+	w.putNumber(code, code+wider, uint32(len(data)))
 	w.B = append(w.B, data...)
 	return w
 }
@@ -97,9 +100,11 @@ func (w *Writer) Value(v Value) *Writer {
 	case code < codeBinary8:
 		w.put(code)
 	case widths[code>>4] == 1:
-		w.put(code, byte(len(v.Data)))
+		w.put(code)
+		w.B = append(w.B, byte(len(v.Data)))
 	default:
-		w.put(code).B = be.AppendUint32(w.B, uint32(len(v.Data)))
+		w.put(code)
+		w.B = be.AppendUint32(w.B, uint32(len(v.Data)))
 	}
 	w.B = append(w.B, v.Data...)
 	return w
@@ -113,11 +118,7 @@ func (w *Writer) Describe(d Descriptor) *Writer {
 
 // DataHead appends all of a data section but its content.
 func (w *Writer) DataHead(size int) {
-	if w.Describe(DataSection); size <= math.MaxUint8 {
-		w.put(codeBinary8, byte(size))
-	} else {
-		w.put(codeBinary8 + wider).B = be.AppendUint32(w.B, uint32(size))
-	}
+	w.Describe(DataSection).putNumber(codeBinary8, codeBinary8+wider, uint32(size))
 }
 
 // Open starts a list or a map, which [Writer.Close] ends.

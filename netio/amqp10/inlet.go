@@ -3,6 +3,7 @@ package amqp10
 import (
 	"errors"
 	"math"
+	"sync"
 
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -32,8 +33,11 @@ type inlet struct {
 	unconfirmed ring.Deque[uint32] // the ids of what the publisher has yet to report
 
 	first wire10.Transfer // of the message that is arriving, if it has More
-	parts []byte
+	parts *[]byte         // likewise
 }
+
+// spareParts has buffers for the messages that come in several frames.
+var spareParts = sync.Pool{New: func() any { return new([]byte) }}
 
 func (l *inlet) attach(a *wire10.Attach) error {
 	var t wire10.Terminus
@@ -201,14 +205,16 @@ func (l *inlet) transfer(t *wire10.Transfer, payload []byte) error {
 	if t.More && !t.Aborted {
 		if !l.first.More {
 			l.unfinished++
-			t.Tag = append([]byte{}, t.Tag...)
+			l.parts, t.Tag = spareParts.Get().(*[]byte), append(l.first.Tag[:0], t.Tag...)
 		}
-		l.first, l.parts = *t, append(l.parts, payload...)
+		l.first, *l.parts = *t, append(*l.parts, payload...)
 		l.unfinishedBytes += len(payload)
 		return nil
 	}
 	if l.first.More {
-		payload = append(l.parts, payload...)
+		// The frame may come again, so it is not yet one of the parts.
+		payload = append(*l.parts, payload...)
+		*l.parts = payload[:len(*l.parts)]
 	}
 	if !t.Aborted {
 		if err := l.take(t, payload); err != nil {
@@ -227,13 +233,15 @@ func (l *inlet) transfer(t *wire10.Transfer, payload []byte) error {
 
 // checkTransfer also completes a transfer that continues a message with what the first said.
 func (l *inlet) checkTransfer(t *wire10.Transfer, size int) error {
+	total := size
 	if first := &l.first; first.More {
+		total += len(*l.parts)
 		if t.HasID && t.ID != first.ID {
 			return failf(ofLink, wire10.InvalidField, "delivery-id of continuation transfer (%d) differs from delivery-id on first transfer (%d)", t.ID, first.ID)
 		}
 		t.ID, t.HasID, t.Tag, t.Settled = first.ID, true, first.Tag, t.Settled || first.Settled
 	}
-	switch total := len(l.parts) + size; {
+	switch {
 	case !t.HasID:
 		return failf(ofLink, wire10.InvalidField, "the first transfer of a message has no delivery-id")
 	case l.credit == 0:
@@ -263,8 +271,10 @@ func tooLarge(of scope, size, most int) error {
 func (l *inlet) forgetParts() {
 	if l.first.More {
 		l.unfinished--
-		l.unfinishedBytes -= len(l.parts)
-		l.first, l.parts = wire10.Transfer{}, nil
+		l.unfinishedBytes -= len(*l.parts)
+		*l.parts = (*l.parts)[:0]
+		spareParts.Put(l.parts)
+		l.first.More, l.parts = false, nil
 	}
 }
 

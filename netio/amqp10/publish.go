@@ -128,7 +128,7 @@ func (l *inlet) refuse(t *wire10.Transfer, err error) error {
 	case f.scope != ofLink:
 		return err
 	case t.Settled && anonymous:
-		f.told.DeliveryTag = t.Tag
+		f.told.DeliveryTag = t.Tag[:min(len(t.Tag), 32)] // which is all that a tag may have
 	case t.Settled:
 	case anonymous:
 		var w wire10.Writer

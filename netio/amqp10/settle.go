@@ -120,8 +120,8 @@ func readModified(f *wire10.Fields) (outcome queue.Outcome, amendment shard.Amen
 		outcome = queue.Released
 	}
 	for key := range annotations.Entries() {
-		if key.Type() != wire10.Symbol || !strings.HasPrefix(string(key.Data), "x-") {
-			return 0, nil, failf(ofSession, wire10.InvalidField, "the annotations of a modified outcome have symbols that start with x- as their keys")
+		if key.Type() != wire10.Symbol || !strings.HasPrefix(string(key.Data), "x-") || key.Is(convert.CopiesAnnotation) {
+			return 0, nil, failf(ofSession, wire10.InvalidField, "a modified outcome's annotations are named by symbols that start with x-, other than x-cc")
 		}
 		if amendment == nil {
 			kept := new(wire10.Writer).Value(annotations).First()
