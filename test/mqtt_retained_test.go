@@ -25,10 +25,10 @@ func (h *hub) retained(filter string) (got []string) {
 	return got
 }
 
-// awaitRetained allows for RabbitMQ, which acknowledges a message before it retains it.
-func (h *hub) awaitRetained(filter, want string) {
+// awaitRetained waits for what the topic t has. That allows for RabbitMQ, which acknowledges a message before it retains it.
+func (h *hub) awaitRetained(want string) {
 	h.t.Helper()
-	eventually(h.t, "retained", func() string { return strings.Join(h.retained(filter), ",") }, want)
+	eventually(h.t, "retained", func() string { return strings.Join(h.retained("t"), ",") }, want)
 }
 
 func TestMQTTRetainedMessageIsReplacedAndCleared(t *testing.T) {
@@ -38,12 +38,12 @@ func TestMQTTRetainedMessageIsReplacedAndCleared(t *testing.T) {
 	publisher.retain("t", "old")
 	publisher.publishMessage(mqttPublish{Topic: "t", QoS: 1, Retain: true, Payload: []byte("new"), Properties: richProperties()})
 	publisher.publish("t", 1, "not retained")
-	h.awaitRetained("t", "t new")
+	h.awaitRetained("t new")
 	p := h.anyDevice().subscribe("t", 1).take()
 	equal(t, "QoS and retain flag", fmt.Sprint(p.QoS, p.Retain), "1 true")
 	equal(t, "properties", p.Properties, richProperties())
 	publisher.retain("t", "")
-	h.awaitRetained("t", "")
+	h.awaitRetained("")
 }
 
 func TestMQTTRetainHandling(t *testing.T) {
@@ -51,7 +51,7 @@ func TestMQTTRetainHandling(t *testing.T) {
 	h := openHub(t)
 	publisher := h.anyDevice()
 	publisher.retain("t", "x")
-	h.awaitRetained("t", "t x")
+	h.awaitRetained("t x")
 	for handling, want := range [][2]bool{{true, true}, {true, false}, {false, false}} {
 		d := h.anyDevice()
 		for _, sent := range want {
@@ -80,9 +80,9 @@ func TestMQTTRetainedMessageExpires(t *testing.T) {
 	h := openHub(t)
 	publisher := h.anyDevice()
 	publisher.retain("t", "lasting")
-	h.awaitRetained("t", "t lasting")
+	h.awaitRetained("t lasting")
 	publisher.publishMessage(mqttPublish{Topic: "t", QoS: 1, Retain: true, Payload: []byte("brief"), Properties: &mqttProperties{MessageExpiry: new(uint32(1))}})
-	h.awaitRetained("t", "")
+	h.awaitRetained("")
 }
 
 func TestMQTTManyRetainedMessagesAllArrive(t *testing.T) {

@@ -93,7 +93,7 @@ func TestPahosMQTT5ClientMakesARequestAndGetsItsResponse(t *testing.T) {
 	request := server.take()
 	server.publishMessage(mqttPublish{Topic: request.Properties.ResponseTopic, QoS: 1, Payload: []byte("noon"), Properties: &mqttProperties{CorrelationData: request.Properties.CorrelationData}})
 	response := receive(t, "the response", inbox)
-	equal(t, "response", fmt.Sprint(string(response.Payload), response.Properties.CorrelationData), "noon[0 255]")
+	equal(t, "response", fmt.Sprintf("%s %x", response.Payload, response.Properties.CorrelationData), "noon 00ff")
 }
 
 // matches returns those of some topics that a filter lets through.

@@ -49,7 +49,7 @@ func (s *State) BindingsToQueue(q *Queue) []BindingSpec { return s.bindingsTo(&q
 // ListBindings is [State.BindingsToQueue] for a loop. It changes nothing.
 type ListBindings struct{ To *Queue }
 
-func (c ListBindings) apply(s *State) error {
+func (c ListBindings) apply(s *State) error { //nolint:unparam // it is a Command
 	s.effects.Bindings = specsOf(c.To.copyInbound())
 	return nil
 }
