@@ -149,8 +149,10 @@ func TestMQTTTopicPermissionsKnowTheClientIdentifier(t *testing.T) {
 func TestMQTTMayStayConnectedAfterARefusal(t *testing.T) {
 	t.Parallel()
 	h := openOwnHub(t, "", settings{"mqtt.disconnect_on_unauthorized": "false"})
-	d := h.device(".*", h.addUserOfOwnTopics())
-	equal(t, "reasons", d.subscribeWith(0, mqttFilter{Topic: "own/b/#"}, mqttFilter{Topic: "own/.*/in"}), []byte{0x87, 0})
+	user := h.addUserOfOwnTopics()
+	equal(t, "reasons with a wildcard for an identifier", h.device("*", user).subscribeWith(0, mqttFilter{Topic: "own/+/in"}), []byte{0x87})
+	d := h.device("a|own", user)
+	equal(t, "reasons", d.subscribeWith(0, mqttFilter{Topic: "own/b/#"}, mqttFilter{Topic: "own/a|own/in"}), []byte{0x87, 0})
 	for qos, want := range []byte{0, 0x87, 0x87} {
 		equal(t, "reason", d.offer(mqttPublish{Topic: "own/b/x", QoS: byte(qos), Retain: true, Payload: []byte("x")}), want)
 	}

@@ -114,6 +114,10 @@ func (c *TopicPermission) Allows(right Right, key, clientID string) bool {
 	if clientID == "" || !strings.Contains(source, clientVariable) {
 		return c.patterns[right].matches(key)
 	}
+	// A client chooses its identifier, and with a wildcard for one would bind to the keys of all others.
+	if right == Read && strings.ContainsAny(clientID, "*#") {
+		return false
+	}
 	own, err := c.compile(source, regexp2.Escape(clientID))
 	return err == nil && own.matches(key)
 }
