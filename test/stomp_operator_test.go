@@ -96,6 +96,22 @@ func TestSTOMPTimeouts(t *testing.T) {
 	broker.connect("tcp").consume("q", noAck).expect("kept too long*")
 }
 
+// The first connection's timers, if any were left, come due before the second's.
+func TestSTOMPAckTimeoutGivesBackMoreThanATurnCan(t *testing.T) {
+	t.Parallel()
+	const count = 3000
+	broker := startOwnBroker(t, everyProtocol(settings{"consumer_timeout": "50"}))
+	c := broker.dialSTOMP().logIn()
+	c.writeText(strings.Repeat(stompText("SEND", "", "destination:/queue/q"), count))
+	c.disconnect()
+	for range 2 {
+		c = broker.dialSTOMP().logIn()
+		c.subscribe("s", "/queue/q", "ack:client")
+		equal(t, "error", c.refusal().message, "precondition_failed")
+	}
+	broker.connect("tcp").awaitReady("q", count)
+}
+
 func TestSTOMPLogsInByACertificate(t *testing.T) {
 	t.Parallel()
 	root := certstest.Root(t)

@@ -24,7 +24,10 @@ func (u *Unacked) Start(c *Client, takeBack func(late map[*shard.Consumer]bool))
 }
 
 // Stop undoes [Unacked.Start]. It comes before [Client.Leave].
-func (u *Unacked) Stop() { u.client.Shard.Stop(&u.overdue) }
+func (u *Unacked) Stop() {
+	u.stopped = true
+	u.client.Shard.Stop(&u.overdue)
+}
 
 // Timer returns the one that [Unacked.Stop] stops, for a [shard.Traveller].
 func (u *Unacked) Timer() *clock.Timer { return &u.overdue }
@@ -62,6 +65,9 @@ func (u *Unacked) checkOverdue(takeBack func(map[*shard.Consumer]bool)) {
 	}
 	if len(late) > 0 {
 		takeBack(late)
+	}
+	if u.stopped {
+		return // the receipts that are left go back in later turns
 	}
 	for r := range u.All() {
 		if !r.Lapsed {

@@ -32,6 +32,7 @@ type Unacked struct {
 
 	client  *Client
 	overdue clock.Timer
+	stopped bool
 }
 
 // Len returns the number of receipts.
