@@ -471,6 +471,17 @@ func TestMQTTBadPacketsEndOnlyTheirConnection(t *testing.T) {
 	bystander.expect("t still here")
 }
 
+func TestMQTTDisconnectIsTheBrokersLastPacket(t *testing.T) {
+	t.Parallel()
+	const publish, bad = "\x30\x04\x00\x01t\x00", "\x00\x00"
+	d := openLepusHub(t).anyDevice().subscribe("t", 0)
+	check(t, errorOf(d.socket.Write([]byte(publish+bad))))
+	// The delivery is still on its way if the queue is on another core.
+	if rest := bytes.TrimPrefix(d.rest(), []byte(publish)); len(rest) < 2 || rest[0] != 0xe0 || len(rest) != 2+int(rest[1]) {
+		t.Errorf("got %q, want only a DISCONNECT", rest)
+	}
+}
+
 func TestMQTTPacketsMayComeAllAtOnceOrAByteAtATime(t *testing.T) {
 	t.Parallel()
 	h := openHub(t)

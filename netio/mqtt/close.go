@@ -41,6 +41,9 @@ func (c *connection) fail(err error) {
 	if reason != mqtt.ServerShuttingDown && reason != mqtt.AdministrativeAction {
 		c.Warn("closing an MQTT connection", err)
 	}
+	if c.phase == running {
+		c.Session.Fence() // deliveries that are due on this loop go before the last packet
+	}
 	var packet []byte
 	switch {
 	case c.phase == running && c.version == mqtt.V5:
