@@ -128,7 +128,7 @@ func (c *Converter) writeNative(w *wire10.Writer, d *Delivery) (body, tail []byt
 	n.decode(f)
 	annotations := openAnnotations(w, d, n.header, f.Headers)
 	for key, value := range n.annotations.Value().Entries() {
-		if !d.overrides(key.Data) && !(f.Amended && isAmendable(key.Data)) {
+		if !d.overrides(key.Data) && (!f.Amended || !isAmendable(key.Data)) {
 			w.Value(key).Value(value)
 		}
 	}

@@ -147,7 +147,11 @@ func stateOf(d Descriptor) Value {
 }
 
 // The outcomes that have no fields.
-var AcceptedState, RejectedState, ReleasedState = stateOf(Accepted), stateOf(Rejected), stateOf(Released)
+var (
+	AcceptedState = stateOf(Accepted)
+	RejectedState = stateOf(Rejected)
+	ReleasedState = stateOf(Released)
+)
 
 // A Terminus is the source or the target of a link.
 type Terminus struct {

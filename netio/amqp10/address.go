@@ -25,7 +25,8 @@ func appendRoute(b, address []byte) (_ []byte, ok bool) {
 		ok = ok && len(exchange) > 0 && string(exchange) != "amq.default" && bytes.IndexByte(key, '/') < 0
 	}
 	for _, quoted := range [...][]byte{exchange, key} {
-		at, unquoted := len(b), false
+		var unquoted bool
+		at := len(b)
 		b, unquoted = wire10.AppendUnquoted(append(b, 0), quoted)
 		b[at], ok = byte(len(b)-at-1), ok && unquoted && len(b)-at-1 <= math.MaxUint8
 	}
