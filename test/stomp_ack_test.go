@@ -162,6 +162,22 @@ func TestSTOMPGivesNoReceiptForAMessageThatAQueueRefuses(t *testing.T) {
 	connect(t).drain(queue, "1")
 }
 
+func TestSTOMPGivesNoReceiptThatWouldCoverARefusedMessage(t *testing.T) {
+	t.Parallel()
+	if isRabbitMQ {
+		t.Skip("RabbitMQ says nothing of a refusal")
+	}
+	c, other := connectSTOMP(t), connect(t)
+	full := "destination:/amq/queue/" + other.queueWith(flags{}, amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+	roomy, lost := "destination:/amq/queue/"+newQueue(t), stompText("SEND", "", full, "persistent:true")
+	c.writeText(lost + stompText("SEND", "", roomy, "receipt:1") + stompText("SEND", "", roomy, "receipt:2") +
+		stompText("SEND", "transient, and so not covered", full) + stompText("SEND", "", roomy, "receipt:3") +
+		lost + stompText("DISCONNECT", "", "receipt:4"))
+	for i, want := range []string{"ERROR", "RECEIPT", "RECEIPT", "ERROR"} {
+		equal(t, want, c.await(want).headers["receipt-id"], strconv.Itoa(i+1))
+	}
+}
+
 func TestSTOMPReadsStreamsAndQuorumQueues(t *testing.T) {
 	t.Parallel()
 	c, stream, quorum := connectSTOMP(t), "/queue/"+newName(t), "/queue/"+newName(t)

@@ -17,7 +17,7 @@ func (c *connection) Describe() shard.ConnectionInfo {
 	p := &c.publishing
 	channel := shard.ChannelInfo{
 		Traffic: c.traffic, Number: 1, Prefetch: c.prefetch,
-		Confirms: p.confirms, Unconfirmed: int(p.numbered - p.answered), Transactional: len(c.transactions) > 0,
+		Confirms: p.numbered > 0, Unconfirmed: int(p.numbered - p.answered), Transactional: len(c.transactions) > 0,
 	}
 	for _, tx := range c.transactions {
 		channel.UncommittedPublishes += len(tx.sends)

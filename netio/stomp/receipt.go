@@ -18,12 +18,15 @@ const (
 //
 // Receipts go out in the order of their frames. Each waits until every message before it that
 // is persistent, or has a receipt of its own, has been taken, and synced where it is logged.
+// If one of those since the last receipt has been refused, an ERROR takes its place.
 type publishing struct {
-	publisher *shard.Publisher
+	plain     *shard.Publisher // for the messages that no receipt covers
+	confirmed *shard.Publisher
 	committer *shard.Publisher // for transactions
-	confirms  bool
-	numbered  uint64 // publishes since it confirms
+	numbered  uint64           // publishes that are confirmed
 	answered  uint64
+	// These are the numbers of the last publish that was refused, and of the last that the client knows was.
+	refused, told uint64
 
 	receipts ring.Deque[receipt]
 	ids      []byte // theirs, end to end from idsAt
@@ -53,20 +56,18 @@ func (c *connection) receiptID() []byte {
 // publish takes over a message, with the id of its receipt or nil.
 func (c *connection) publish(m message.Ref, queues []*meta.Queue, id []byte) {
 	p := &c.publishing
-	if p.publisher == nil {
-		p.publisher = c.Session.NewPublisher()
+	if p.plain == nil {
+		p.plain, p.confirmed = c.Session.NewPublisher(), c.Session.NewPublisher()
+		p.confirmed.Confirm(c.Conn.WantFlush)
 	}
-	if !p.confirms && (id != nil || m.Traits().Persistent) {
-		p.confirms = true
-		p.publisher.Confirm(c.Conn.WantFlush)
+	if id == nil && !m.Traits().Persistent {
+		p.plain.Publish(m, queues)
+		return
 	}
-	if p.confirms {
-		p.numbered++
-	}
-	if id != nil {
+	if p.numbered++; id != nil {
 		p.await(id, receipt{own: true})
 	}
-	p.publisher.Publish(m, queues)
+	p.confirmed.Publish(m, queues)
 }
 
 func (p *publishing) await(id []byte, r receipt) {
@@ -93,8 +94,8 @@ func (c *connection) answer(id []byte, refused bool) {
 // sendReceipts sends those that have become due.
 func (c *connection) sendReceipts() {
 	p := &c.publishing
-	for p.confirms && c.phase != finished {
-		count, last, taken := p.publisher.Next()
+	for !p.isSettled() && c.phase != finished {
+		count, last, taken := p.confirmed.Next()
 		if count == 0 {
 			return
 		}
@@ -106,16 +107,23 @@ func (c *connection) sendReceipts() {
 			if r.own {
 				c.traffic.Confirmed++
 			}
-			c.sendReceipt(p.ids[p.idsAt:][:r.idSize], r.refused || r.own && !taken)
+			if !taken {
+				p.refused = r.after
+			}
+			c.sendReceipt(p.ids[p.idsAt:][:r.idSize], r.refused)
 			p.idsAt += int(r.idSize)
+		}
+		if !taken {
+			p.refused = last
 		}
 	}
 }
 
-var errRefused = &stomp.Error{Message: "Message rejected", Detail: "A queue has not taken the message, since it is full or cannot store it.\n"}
+var errRefused = &stomp.Error{Message: "Message rejected", Detail: "A queue has not taken a message that this receipt would cover, since it is full or cannot store it.\n"}
 
 func (c *connection) sendReceipt(id []byte, refused bool) {
-	if refused {
+	if p := &c.publishing; refused || p.told < p.refused {
+		p.told = p.refused
 		c.sendError(errRefused, append([]byte{}, id...))
 	} else {
 		c.finishFrame(stomp.AppendHeader(c.start("RECEIPT"), c.version, "receipt-id", id), "")
