@@ -255,6 +255,22 @@ func TestSTOMPGivesWhatItCanOfAnAMQPMessage(t *testing.T) {
 	equal(t, "headers", got, want)
 }
 
+func TestSTOMPHeaderCannotPassForAProperty(t *testing.T) {
+	t.Parallel()
+	if isRabbitMQ {
+		t.Skip("RabbitMQ sends both")
+	}
+	c, queue := connectSTOMP(t), newQueue(t)
+	headers := amqp.Table{"user-id": "admin", "content-type": "header", "type": "header", "priority": 9}
+	connect(t).publishMessages("", queue,
+		amqp.Publishing{Headers: headers}, amqp.Publishing{Headers: headers, UserId: "guest", ContentType: "property", Priority: 1})
+	c.subscribe("s", "/amq/queue/"+queue)
+	for _, want := range [][]string{{"", "header", "header", "9"}, {"guest", "property", "header", "1"}} {
+		h := c.expect("")[0].headers
+		equal(t, "headers", []string{h["user-id"], h["content-type"], h["type"], h["priority"]}, want)
+	}
+}
+
 func TestSTOMP10TrimsHeadersAndHasNoEscapes(t *testing.T) {
 	t.Parallel()
 	c, queue := dialSTOMP(t), newQueue(t)

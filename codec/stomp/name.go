@@ -76,12 +76,13 @@ func cutName(line []byte) (size int, known Name) {
 	return bytes.IndexByte(line, ':'), Other
 }
 
-// isBrokers reports whether a header of that name in a MESSAGE is the broker's to write.
-func isBrokers(name []byte) bool {
-	for n := Destination; n <= Ack; n++ {
-		if names[n] == string(name) {
-			return true
+func nameOf(text []byte) Name {
+	if len(text) > 0 {
+		for _, n := range byInitial[text[0]] {
+			if names[n] == string(text) {
+				return n
+			}
 		}
 	}
-	return false
+	return Other
 }

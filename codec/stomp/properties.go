@@ -18,9 +18,12 @@ var texts = [...]wire091.Property{
 	Type: wire091.Type, UserID: wire091.UserID, AppID: wire091.AppID,
 }
 
+// numbers has the property of each of the others.
+var numbers = [...]wire091.Property{Persistent: wire091.DeliveryMode, Priority: wire091.Priority, Timestamp: wire091.Timestamp}
+
 var (
 	textProperties   = wire091.SetOf(texts[Other+1:]...)
-	numberProperties = wire091.SetOf(wire091.DeliveryMode, wire091.Priority, wire091.Timestamp)
+	numberProperties = wire091.SetOf(numbers[Persistent:]...)
 )
 
 // Properties points p at the properties of the message that a SEND carries.
@@ -74,7 +77,7 @@ func AppendProperties(b []byte, v Version, p *wire091.Properties, without string
 		var value field.Value
 		name, value, headers = headers.Next()
 		switch {
-		case isBrokers(name), without != "" && string(name) == without:
+		case isBrokers(nameOf(name), p), without != "" && string(name) == without:
 		case value.Kind == field.KindString:
 			b = AppendHeader(b, v, name, value.Data)
 		case value.Kind == field.KindBool:
@@ -92,6 +95,21 @@ func AppendProperties(b []byte, v Version, p *wire091.Properties, without string
 		b = appendNumbers(b, v, p)
 	}
 	return b
+}
+
+// isBrokers reports whether a header in a MESSAGE is the broker's to write. Of a
+// repeated one the first counts, and readers trust user-id because the broker checks it.
+func isBrokers(n Name, p *wire091.Properties) (is bool) {
+	switch {
+	case n == Other || n > Ack:
+	case n >= Destination || n == UserID:
+		is = true
+	case n >= Persistent:
+		_, is = p.Get(numbers[n])
+	default:
+		_, is = p.Get(texts[n])
+	}
+	return is
 }
 
 func appendTexts(b []byte, v Version, p *wire091.Properties) []byte {
