@@ -265,6 +265,22 @@ func TestMQTTClientIsToldToLetGoOfAMessageThatIsGone(t *testing.T) {
 	equal(t, "PUBREL's identifier", expectPacket[*packets.Pubrel](h.device("d", kept)).PacketID, id)
 }
 
+// Some clients hand a message over only at its PUBREL, which therefore cannot wait for a new publish.
+func TestMQTTClientIsToldToLetGoThoughOtherMessagesComeAgain(t *testing.T) {
+	t.Parallel()
+	h := openLepusHub(t)
+	d := h.device("d", kept).subscribe("t", 2)
+	h.anyDevice().publish("t", 2, "gone", "left")
+	gone, left := d.delivery(), d.delivery()
+	d.leave()
+	c := h.guest()
+	check(t, c.get("mqtt-subscription-dqos1").Ack(false))
+	c.awaitReady("mqtt-subscription-dqos1", 1)
+	d = h.device("d", kept)
+	equal(t, "PUBLISH's identifier", d.delivery().PacketID, left.PacketID)
+	equal(t, "PUBREL's identifier", expectPacket[*packets.Pubrel](d).PacketID, gone.PacketID)
+}
+
 func TestMQTTSessionsAndWillsOutlastARestart(t *testing.T) {
 	t.Parallel()
 	h := openOwnHub(t, t.TempDir(), nil)

@@ -175,8 +175,8 @@ func (c *connection) reply(packet []byte) error {
 // Flushing implements [loop.Handler]. Each part can give the others more to do.
 func (c *connection) Flushing() {
 	for c.phase == running {
-		c.sendAnswers()
 		c.sendWaiting()
+		c.sendAnswers()
 		if !c.settleDone() && !c.save() {
 			return
 		}

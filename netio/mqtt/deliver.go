@@ -167,6 +167,7 @@ func (c *connection) admit(sh *shipment, p *parcel) bool {
 	f := c.resumedFlight(sh, p)
 	if f == nil && !sh.wanted {
 		c.finishParcel(p, queue.Sent)
+		c.noteReturn(p)
 		return true
 	}
 	if sh.QoS > 0 && (out.flights.count-len(out.returning) >= out.window || f == nil && out.flights.isFull()) {
@@ -190,6 +191,7 @@ func (c *connection) admit(sh *shipment, p *parcel) bool {
 	} else {
 		c.ship(sh, p)
 	}
+	c.noteReturn(p)
 	return true
 }
 

@@ -23,6 +23,8 @@ type resumption struct {
 	resumed []sent
 	// returning has the identifier of each flight that awaits its queue, by nonce.
 	returning map[uint64]uint16
+	// backlog is how many more messages can come again, of those that the queue had at the CONNACK.
+	backlog int
 }
 
 // unfinished returns the flights for the record.
@@ -62,7 +64,7 @@ func (c *connection) resumeSending() {
 	})
 	if len(out.returning) > 0 {
 		c.Session.InspectQueue(c.ownQueues()[1], func(status shard.Status, _ error) {
-			if status.Messages == 0 {
+			if out.backlog = status.Messages; out.backlog == 0 {
 				c.giveUpReturning()
 			}
 		})
@@ -101,6 +103,15 @@ func (c *connection) resumedFlight(sh *shipment, p *parcel) *flight {
 		c.giveUpReturning()
 	}
 	return nil
+}
+
+// noteReturn follows the admission of a delivery. Once all that could has come again, the flights that still wait never will.
+func (c *connection) noteReturn(p *parcel) {
+	if out := &c.sending; len(out.returning) > 0 && !p.from.isShared && p.Flags&queue.Redelivered != 0 {
+		if out.backlog--; out.backlog == 0 {
+			c.giveUpReturning()
+		}
+	}
 }
 
 // formerID returns the identifier that a message of QoS 1 had on an earlier connection, or zero.
