@@ -14,6 +14,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/store/storetest"
 )
 
 // A stompPeer allocates nothing once it is connected.
@@ -29,7 +30,7 @@ func withSTOMP(cores string) Config {
 	return overTCP(map[string]string{"tuning.cores": cores, "stomp.listeners.tcp.1": "127.0.0.1:0", "web_stomp.tcp.ip": "127.0.0.1", "web_stomp.tcp.port": "0"})
 }
 
-func connectSTOMP(t testing.TB, b *Broker, listener string) *stompPeer {
+func dialSTOMP(t testing.TB, b *Broker, listener string) *stompPeer {
 	conn, err := net.DialTCP("tcp", nil, b.AddrsOf(listener)[0].(*net.TCPAddr))
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
@@ -39,6 +40,11 @@ func connectSTOMP(t testing.TB, b *Broker, listener string) *stompPeer {
 		p.send("GET /ws HTTP/1.1\r\nHost: h\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
 		p.web = true
 	}
+	return p
+}
+
+func connectSTOMP(t testing.TB, b *Broker, listener string) *stompPeer {
+	p := dialSTOMP(t, b, listener)
 	p.send("CONNECT\naccept-version:1.2\n\n\x00")
 	p.await("CONNECTED")
 	return p
@@ -110,6 +116,28 @@ func TestAnAlarmHoldsBackASTOMPSendUntilItIsOver(t *testing.T) {
 	})
 	host{b}.SetDiskLimit(0)
 	p.await("MESSAGE")
+}
+
+func TestASTOMPClientThatAwaitsASlowDiskIsNotSilent(t *testing.T) {
+	t.Parallel()
+	disk := new(storetest.Disk)
+	b := startedOn(t, disk, 0, withSTOMP("1")).Broker
+	declarer := connectSTOMP(t, b, "stomp")
+	declarer.send("SEND\ndestination:/queue/q\nreceipt:r\n\n\x00")
+	declarer.await("RECEIPT")
+	stuck, release := stick(t, disk)
+	const connect = "CONNECT\nheart-beat:1000,0\n\n\x00"
+	waiting := dialSTOMP(t, b, "stomp")
+	waiting.send(connect + "SEND\ndestination:/queue/q\npersistent:true\n\n\x00DISCONNECT\nreceipt:r\n\n\x00")
+	waiting.await("CONNECTED")
+	eventually(t, "the sync has begun", stuck.Load)
+	// One that comes later, and is silent by choice, shows that the time is up.
+	silent := dialSTOMP(t, b, "stomp")
+	silent.send(connect)
+	_, err := io.Copy(io.Discard, silent.in)
+	must(t, err)
+	release()
+	waiting.await("RECEIPT")
 }
 
 func TestStoppingAPluginEndsItsConnectionsAndKeepsItsCounts(t *testing.T) {

@@ -38,10 +38,11 @@ func (c *Client) listen() {
 		c.connection.Drop(ErrSlowHandshake)
 		return
 	}
-	// A client cannot be heard while the broker holds it back. It is still sent
+	// A client cannot be heard while the engine or its protocol holds it back. It is still sent
 	// heartbeats, which is also how a peer that has gone is found out.
 	// One that is held back until it has read shows by reading that it is alive.
-	if written := c.Conn.Written(); c.IsOwedAnswer() || c.mustRead() && written != p.writtenWhenHeard {
+	held := c.IsOwedAnswer() || c.Conn.Paused() && !c.mustRead()
+	if written := c.Conn.Written(); held || c.mustRead() && written != p.writtenWhenHeard {
 		p.heardAt, p.writtenWhenHeard = now, written
 	}
 	if left := p.patience - time.Duration(now-p.heardAt); left > 0 {

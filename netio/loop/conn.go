@@ -208,6 +208,9 @@ func (c *Conn) keep(unused []byte) {
 	}
 }
 
+// Paused reports whether the handler has asked for no more input for now.
+func (c *Conn) Paused() bool { return c.paused }
+
 // Resume ends a pause, if there is one, before this turn's output is flushed.
 func (c *Conn) Resume() {
 	if c.paused && !c.resuming {
