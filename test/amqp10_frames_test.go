@@ -348,9 +348,14 @@ func TestAMQP10RefusesAMessageBeyondTheLimitAsItArrives(t *testing.T) {
 
 func TestAMQP10IdleTimeOuts(t *testing.T) {
 	t.Parallel()
-	r := begin10(t, startOwnBroker(t, settings{"heartbeat": "1"}).dial("tcp"), raw10{idle: 1000})
-	equal(t, "the first frame is empty", r.next().Descriptor, 0)
-	equal(t, "ending", r.ending(), "close amqp:resource-limit-exceeded")
+	run(t, "the client's", func(t *testing.T) {
+		r := begin10(t, startOwnBroker(t, settings{"heartbeat": "0"}).dial("tcp"), raw10{idle: 1000})
+		equal(t, "the first frame is empty", r.next().Descriptor, 0)
+	})
+	run(t, "the broker's", func(t *testing.T) {
+		r := begin10(t, startOwnBroker(t, settings{"heartbeat": "1"}).dial("tcp"), raw10{})
+		equal(t, "ending", r.ending(), "close amqp:resource-limit-exceeded")
+	})
 }
 
 func TestAMQP10AQueuesConsumerTimeoutDetachesItsLink(t *testing.T) {
