@@ -93,7 +93,7 @@ func TestPahosMQTT5ClientMakesARequestAndGetsItsResponse(t *testing.T) {
 	request := server.take()
 	server.publishMessage(mqttPublish{Topic: request.Properties.ResponseTopic, QoS: 1, Payload: []byte("noon"), Properties: &mqttProperties{CorrelationData: request.Properties.CorrelationData}})
 	response := receive(t, "the response", inbox)
-	equal(t, "response", fmt.Sprint(string(response.Payload), response.Properties.CorrelationData), "noon[0 255]")
+	equal(t, "response", fmt.Sprintf("%s %x", response.Payload, response.Properties.CorrelationData), "noon 00ff")
 }
 
 // matches returns those of some topics that a filter lets through.
@@ -469,6 +469,17 @@ func TestMQTTBadPacketsEndOnlyTheirConnection(t *testing.T) {
 		mqttFilter{Topic: strings.Repeat("/", 256)}, mqttFilter{Topic: "fine"}), []byte{0x8f, 0x8f, 0x8f, 0x8f, 0x8f, 0})
 	h.anyDevice().publish("t", 0, "still here")
 	bystander.expect("t still here")
+}
+
+func TestMQTTDisconnectIsTheBrokersLastPacket(t *testing.T) {
+	t.Parallel()
+	const publish, bad = "\x30\x04\x00\x01t\x00", "\x00\x00"
+	d := openLepusHub(t).anyDevice().subscribe("t", 0)
+	check(t, errorOf(d.socket.Write([]byte(publish+bad))))
+	// The delivery is still on its way if the queue is on another core.
+	if rest := bytes.TrimPrefix(d.rest(), []byte(publish)); len(rest) < 2 || rest[0] != 0xe0 || len(rest) != 2+int(rest[1]) {
+		t.Errorf("got %q, want only a DISCONNECT", rest)
+	}
 }
 
 func TestMQTTPacketsMayComeAllAtOnceOrAByteAtATime(t *testing.T) {

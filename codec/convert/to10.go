@@ -55,6 +55,11 @@ func (c *Converter) To10(d *Delivery) (head, body, tail []byte) {
 	return w.B, body, tail
 }
 
+// ReadsBody reports whether the head that [Converter.To10] makes may depend on more of the body than its size.
+func ReadsBody(properties []byte) bool {
+	return !IsForeign(properties) && bytes.Contains(properties, []byte(encodedType))
+}
+
 // openAnnotations writes the header section, and starts the annotations with the broker's.
 func openAnnotations(w *wire10.Writer, d *Delivery, h wire10.Header, headers field.Table) wire10.Mark {
 	w.Header(h, !d.Redelivered && !d.Died, d.Failures)
@@ -123,14 +128,15 @@ func (c *Converter) writeNative(w *wire10.Writer, d *Delivery) (body, tail []byt
 	n.decode(f)
 	annotations := openAnnotations(w, d, n.header, f.Headers)
 	for key, value := range n.annotations.Value().Entries() {
-		if !d.overrides(key.Data) && !(f.Amended && isAmendable(key.Data)) {
+		if !d.overrides(key.Data) && (!f.Amended || !isAmendable(key.Data)) {
 			w.Value(key).Value(value)
 		}
 	}
 	if f.Amended {
 		writeExtensions(w, f.Headers, isAmendable)
 	}
-	w.Close(annotations).B = append(append(w.B, n.properties...), n.application...)
+	w.Close(annotations)
+	w.B = append(append(w.B, n.properties...), n.application...)
 	// The content of the only data section is left where it is. Those of several are copied.
 	for data, rest := n.data, d.Body; len(data) > 0; {
 		head, after := cutSized(data)

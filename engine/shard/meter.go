@@ -2,6 +2,7 @@ package shard
 
 import (
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/queue"
 )
 
 // Queue returns the consumer's queue.
@@ -16,6 +17,21 @@ func (c *Consumer) Allow(total uint64) {
 // a metered consumer. With drain it acts as [queue.Queue.Drain] too, and gives that answer.
 func (c *Consumer) Poll(drain bool, then func(available int, drained bool)) {
 	c.session.ask(opPoll, c.queue, &request{consumer: c, drain: drain, then: func(r *request) { then(r.status.Messages, r.drain) }})
+}
+
+// SentAll is [Consumer.Sent] for several deliveries.
+func (c *Consumer) SentAll(slots []uint32) {
+	s := c.session.shard
+	if c.queue.Shard != s.id {
+		for _, slot := range slots {
+			c.Sent(slot)
+		}
+		return
+	}
+	s.takeIn()
+	for _, slot := range slots {
+		c.settle(slot, queue.Sent)
+	}
 }
 
 // An Amendment returns other properties for a message. It runs on the queue's shard.
