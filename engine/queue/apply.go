@@ -63,7 +63,7 @@ func (a *arrivals) add(edit *store.Edit, seq uint64) error {
 	if seq < l.nextSeq || q.closed {
 		return nil
 	}
-	e, err := q.core.entryOf(&store.Item{Time: edit.Time, Message: edit.Message})
+	e, err := q.core.entryOf(&edit.Item)
 	if err != nil {
 		return err
 	}

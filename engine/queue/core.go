@@ -56,7 +56,6 @@ type Core struct {
 	garbage   ring.Deque[garbage]
 
 	arriving, committed, leaving [BatchSize]Entry // working memory
-	spareEdits                   []byte
 
 	// Deliveries to one consumer, which the host gets together before the queue returns or calls anything else.
 	outgoing      [BatchSize]Delivery

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -21,24 +22,26 @@ var ErrPassive = errors.New("this replica does not lead")
 
 // A proposal is edits, and who waits for them to be committed.
 type proposal struct {
-	edits                []byte
+	edits                *[]byte // until it is taken
 	size                 int
 	published, bodyBytes int64
 	waiters              []func(committed bool)
 }
 
+var spareEdits = sync.Pool{New: func() any { return new([]byte) }}
+
 // propose adds edits to the newest proposal, or to another if that is full or taken.
 func (r *Replica) propose(appendEdits func([]byte) []byte) *proposal {
-	c, n := r.queue.core, r.proposals.Len()
+	n := r.proposals.Len()
 	if n == r.taken || r.proposals.At(n-1).size >= proposalBytes {
-		r.proposals.Push(proposal{edits: c.spareEdits})
-		c.spareEdits, n = nil, n+1
+		r.proposals.Push(proposal{edits: spareEdits.Get().(*[]byte)})
+		n++
 		r.wake()
 	}
 	p := r.proposals.At(n - 1)
-	p.edits = appendEdits(p.edits)
-	r.pendingBytes += len(p.edits) - p.size
-	p.size = len(p.edits)
+	*p.edits = appendEdits(*p.edits)
+	r.pendingBytes += len(*p.edits) - p.size
+	p.size = len(*p.edits)
 	return p
 }
 
@@ -49,7 +52,7 @@ func (r *Replica) proposeEdit(edit store.Edit) {
 }
 
 func appendArrival(b []byte, lane uint64, e *Entry, returns uint64) []byte {
-	edit := store.Edit{Kind: store.EditArrival, Lane: lane, Count: returns, Time: e.time}
+	edit := store.Edit{Kind: store.EditArrival, Lane: lane, Count: returns, Item: store.Item{Time: e.time}}
 	return e.Message.AppendTo(edit.AppendTo(b))
 }
 
@@ -130,11 +133,11 @@ func (r *Replica) Take(propose func(edits []byte) bool) bool {
 		return false
 	}
 	p := r.proposals.At(r.taken)
-	if !propose(p.edits) {
+	if !propose(*p.edits) {
 		return false
 	}
-	if c := r.queue.core; cap(p.edits) <= 2*proposalBytes && cap(p.edits) > cap(c.spareEdits) {
-		c.spareEdits = p.edits[:0]
+	if *p.edits = (*p.edits)[:0]; cap(*p.edits) <= 2*proposalBytes {
+		spareEdits.Put(p.edits)
 	}
 	p.edits = nil
 	r.taken++

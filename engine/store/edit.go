@@ -5,8 +5,6 @@ import (
 	"math"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
-	"github.com/lepusmq/lepus/engine/message"
 )
 
 // An EditKind is a way in which a replicated queue changes.
@@ -36,8 +34,7 @@ const (
 type Edit struct {
 	Kind             EditKind
 	Lane, Seq, Count uint64
-	Time             int64
-	Message          message.Stored
+	Item             Item // its time and message alone
 	Kept             *roaring64.Bitmap
 
 	stored []byte // the message
@@ -49,7 +46,7 @@ func (e *Edit) AppendTo(b []byte) []byte {
 	b = appendNumbers(b, uint64(e.Kind), e.Lane, e.Seq, e.Count)
 	switch e.Kind {
 	case EditArrival, EditCopy:
-		b = appendNumbers(b, uint64(e.Time)%Never)
+		b = appendNumbers(b, uint64(e.Item.Time)%Never)
 	case EditKeep, EditKeepLanes:
 		e.Kept.RunOptimize()
 		bitmap, _ := e.Kept.ToBytes() // to memory, which cannot fail
@@ -66,7 +63,7 @@ func (items *Items) AppendCopies(b []byte, lane uint64, wanted func(seq uint64) 
 	for d := (decoder{rest: items.encoded}); d.more(); {
 		d.itemStart(&item)
 		if stored := d.message(&item.Message); wanted(item.Seq) {
-			edit := Edit{Kind: EditCopy, Lane: lane, Seq: item.Seq, Time: item.Time}
+			edit := Edit{Kind: EditCopy, Lane: lane, Seq: item.Seq, Item: item}
 			b = append(edit.AppendTo(b), stored...)
 		}
 	}
@@ -84,13 +81,13 @@ func ReadEdits(data []byte, place Place, apply func(*Edit) error) error {
 		e.Kind, e.Lane, e.Seq, e.Count = EditKind(min(kind, math.MaxUint8)), d.number(), d.number(), d.number()
 		switch e.Kind {
 		case EditArrival, EditCopy:
-			if e.Time = int64(d.number()); e.Time <= 0 {
-				e.Time = Never
+			if e.Item.Time = int64(d.number()); e.Item.Time <= 0 {
+				e.Item.Time = Never
 			}
 			if e.place = place; place.offset != 0 {
 				e.place.offset += int64(len(data) - len(d.rest))
 			}
-			e.stored = d.message(&e.Message)
+			e.stored = d.message(&e.Item.Message)
 		case EditKeep, EditKeepLanes:
 			if e.Kept = roaring64.New(); !readBitmap(e.Kept, d.bytes()) {
 				d.fail()
@@ -118,9 +115,9 @@ func readBitmap(into *roaring64.Bitmap, b []byte) bool {
 // the edit until a later one. If the edit is in this log, the record only points there.
 func (c *Core) LogEdit(lane LaneID, seq uint64, e *Edit) {
 	if e.place.offset != 0 && e.place.generation == c.generation {
-		c.batch = appendNumbers(appendItemStart(c.record(recordAgain, lane), seq, e.Time, true), uint64(e.place.offset))
+		c.batch = appendNumbers(appendItemStart(c.record(recordAgain, lane), seq, e.Item.Time, true), uint64(e.place.offset))
 	} else {
-		c.batch = append(appendItemStart(c.record(recordItem, lane), seq, e.Time, true), e.stored...)
+		c.batch = append(appendItemStart(c.record(recordItem, lane), seq, e.Item.Time, true), e.stored...)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 func FuzzEdits(f *testing.F) {
-	arrival, keep := Edit{Kind: EditArrival, Lane: 1, Time: Never}, Edit{Kind: EditKeep, Seq: 9, Kept: roaring64.BitmapOf(1, 2, 3, 7, 1<<40)}
+	arrival, keep := Edit{Kind: EditArrival, Lane: 1, Item: Item{Time: Never}}, Edit{Kind: EditKeep, Seq: 9, Kept: roaring64.BitmapOf(1, 2, 3, 7, 1<<40)}
 	f.Add(keep.AppendTo(append(message.AppendBareStart(arrival.AppendTo(nil), 4), "body"...)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_ = ReadEdits(data, Place{}, func(e *Edit) error {

@@ -153,7 +153,10 @@ func (g *group) onTimer() {
 		g.askToLeave()
 	}
 	if g.node != nil && g.node.BasicStatus().Lead == 0 && g.isVoter(g.host.self) {
-		_ = g.node.Campaign() // which fails in no state
+		// Starting again would not hurry a vote that waits for the disk.
+		if g.saving.Len() == 0 {
+			_ = g.node.Campaign() // which fails in no state
+		}
 		g.postponeCampaign()
 		g.campaigns = min(g.campaigns+1, mostDoublings)
 	}

@@ -21,6 +21,7 @@ const (
 	// A follower is sent this much beyond what it has synced.
 	inFlightMessages = 64
 	inFlightBytes    = 8 << 20
+	messageBytes     = 1 << 20
 )
 
 // unlogged keeps Raft's running commentary out of the log. What it panics at, it still does.
@@ -91,7 +92,7 @@ func (g *group) start(unapplied []store.Entry) {
 	g.node, _ = raft.NewRawNode(&raft.Config{
 		ID: uint64(g.host.self), Storage: g.entries, Applied: g.standing.Applied, Logger: unlogged,
 		ElectionTick: electionTicks, HeartbeatTick: 1, CheckQuorum: true, PreVote: true,
-		MaxSizePerMsg: payloadBytes, MaxCommittedSizePerReady: inFlightBytes, MaxInflightMsgs: inFlightMessages, MaxInflightBytes: inFlightBytes,
+		MaxSizePerMsg: messageBytes, MaxCommittedSizePerReady: inFlightBytes, MaxInflightMsgs: inFlightMessages, MaxInflightBytes: inFlightBytes,
 		AsyncStorageWrites: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 	})
 	g.tellAll(kindLeaderless)

@@ -21,7 +21,8 @@ import (
 // What a shard does for its groups in one turn.
 const (
 	groupsInTurn = 256
-	payloadBytes = 1 << 20
+	// Small notices are sent together, up to payloadBytes. To add one to a larger payload would copy that.
+	payloadBytes = 32 << 10
 )
 
 // Replicas are those of one node.
