@@ -24,6 +24,8 @@ func (r *Replica) Apply(edits []byte, place store.Place) error {
 			return a.add(edit, seq-1)
 		case edit.Kind == store.EditCopy:
 			return a.add(edit, edit.Seq)
+		case edit.Kind == store.EditSkip:
+			seq = max(seq, edit.Seq)
 		case q.Kind == Stream:
 			return store.ErrBadEdit
 		case !r.leading:

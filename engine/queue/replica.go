@@ -158,6 +158,10 @@ func (r *Replica) Lead() {
 	}
 	r.leading, q.alarmed = true, true
 	r.eachLane(func(l *lane) {
+		// Only a log that has lost its end, unsynced or damaged, leaves a lane ahead now. It would ignore what comes next.
+		if l.nextSeq > r.NextSeq {
+			r.proposeEdit(store.Edit{Kind: store.EditSkip, Seq: l.nextSeq})
+		}
 		if l.deliveredSeq = l.nextSeq; l.isAside && l.count > 0 {
 			q.retryLater()
 		}

@@ -26,6 +26,8 @@ const (
 	EditKeep
 	// EditKeepLanes takes away the numbers below Seq in all lanes but those kept.
 	EditKeepLanes
+	// EditSkip has the queue's numbers go on from Seq.
+	EditSkip
 )
 
 // An Edit is one change to a replicated queue. Raft entries, and the pieces by which a replica
@@ -92,7 +94,7 @@ func ReadEdits(data []byte, place Place, apply func(*Edit) error) error {
 			if e.Kept = roaring64.New(); !readBitmap(e.Kept, d.bytes()) {
 				d.fail()
 			}
-		case EditGone, EditMoved, EditReturns:
+		case EditGone, EditMoved, EditReturns, EditSkip:
 		default:
 			d.fail()
 		}

@@ -245,6 +245,23 @@ func TestAFollowerThatDoesNotSyncCatchesUpAfterAPowerCut(t *testing.T) {
 	})
 }
 
+func TestALeaderWhoseSegmentsAreAheadOfItsLogIgnoresNothingNew(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1, 1)
+		defer w.end(kill, w.nodes...)
+		a := w.nodes[0]
+		w.declare(q, ofType("quorum"), a.id)
+		w.awaitLeader(q).post(0, 3, 8)
+		w.awaitSilence()
+		w.end(cleanStop, a)
+		w.start(a)
+		// What a power cut without syncs can leave.
+		a.engine.State.PlacedQueues()[0].Contents.Replica().NextSeq = 1
+		w.expect("confirmed", w.awaitLeader(q).post(3, 5, 8), span(3, 5))
+		w.expect("left", w.settled(), span(0, 5))
+	})
+}
+
 func TestAnIdleGroupSetsNoTimerEvenWithAMemberDown(t *testing.T) {
 	withQueue(t, ofType("quorum"), func(w *world, _, _, c *node) {
 		w.end(kill, c)
