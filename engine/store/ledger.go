@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -174,7 +175,8 @@ func (p *pager) readMinutes(lane *Recovered) (*Minutes, error) {
 		whole = m.read(item.Message.Body) && whole
 	}
 	if !whole || !m.trim() {
-		return nil, p.store.damage(l.segments[0].name, 0, "a replicated queue's ledger has a gap")
+		// No salvage can tell what the replica has promised the others.
+		return nil, fmt.Errorf("the ledger of a replicated queue has a gap, in or after %s; let this node join again empty", p.store.FS.Path(l.segments[0].name))
 	}
 	return m, nil
 }
