@@ -45,6 +45,9 @@ var commandNames = map[string]Command{
 	"member": Member{}, "forget": Forget{}, "sweep": Sweep{}, "place": Place{},
 }
 
+// These have no names, since they are never logged.
+var _, _ Command = ListOwned{}, ListBindings{}
+
 func init() {
 	for name, c := range commandNames {
 		gob.RegisterName("lepus "+name, c)

@@ -43,7 +43,7 @@ type node struct {
 	ears [link.Topics]ear
 }
 
-func listen(t testing.TB, id link.NodeID, cluster string, options Options) *node {
+func listen(t testing.TB, id link.NodeID, options Options) *node {
 	options.Listen, options.Key, options.Log = "127.0.0.1:0", testKey(), slog.New(slog.DiscardHandler)
 	options.Answer = func(request []byte) []byte { return bytes.Repeat(request, 100_000) }
 	network, err := Listen(options)
@@ -52,7 +52,7 @@ func listen(t testing.TB, id link.NodeID, cluster string, options Options) *node
 	}
 	t.Cleanup(func() { _ = network.Close() })
 	n := &node{Network: network}
-	n.Identify(Identity{cluster, id, n.Addr().String()})
+	n.Identify(Identity{"c", id, n.Addr().String()})
 	for topic := range link.Topics {
 		n.ears[topic] = ear{id, make(chan []byte, 4096), make(chan bool, 4096)}
 		n.Serve(topic, n.ears[topic])
@@ -68,7 +68,7 @@ func (n *node) await(t testing.TB, up bool) {
 }
 
 func pair(t testing.TB, compress bool) (a, b *node) {
-	a, b = listen(t, 1, "c", Options{Timeout: time.Minute, Compress: compress}), listen(t, 2, "c", Options{Timeout: time.Minute})
+	a, b = listen(t, 1, Options{Timeout: time.Minute, Compress: compress}), listen(t, 2, Options{Timeout: time.Minute})
 	a.SetMembers(nil, 1) // it has not heard of the other
 	b.SetMembers(map[link.NodeID]string{1: a.self.Address}, 2)
 	a.await(t, true)
@@ -147,7 +147,7 @@ func relay(t *testing.T, to string, deaf *atomic.Bool) string {
 
 func TestALinkThatIsSilentOneWayGoesDownAtBothEndsAndComesBack(t *testing.T) {
 	var deaf atomic.Bool
-	a, b := listen(t, 1, "c", Options{Timeout: 200 * time.Millisecond}), listen(t, 2, "c", Options{Timeout: 200 * time.Millisecond})
+	a, b := listen(t, 1, Options{Timeout: 200 * time.Millisecond}), listen(t, 2, Options{Timeout: 200 * time.Millisecond})
 	a.SetMembers(nil, 1)
 	b.SetMembers(map[link.NodeID]string{1: relay(t, a.self.Address, &deaf)}, 2)
 	for _, up := range []bool{true, false, true} {
@@ -161,7 +161,7 @@ func TestANodeAtANewAddressIsFound(t *testing.T) {
 	a, b := pair(t, false)
 	_ = a.Close()
 	b.await(t, false)
-	listen(t, 1, "c", Options{Timeout: time.Minute}).SetMembers(map[link.NodeID]string{2: b.self.Address}, 2)
+	listen(t, 1, Options{Timeout: time.Minute}).SetMembers(map[link.NodeID]string{2: b.self.Address}, 2)
 	b.await(t, true)
 }
 

@@ -165,6 +165,9 @@ func TestWhatWasAnsweredSurvivesAPowerCutOfAllNodes(t *testing.T) {
 			_, err := w.node(link.NodeID(1 + round%3)).state.Apply(meta.AddVHost{Name: name})
 			w.must(err)
 			for id := range link.NodeID(3) {
+				w.node(id + 1).dark.Store(true)
+			}
+			for id := range link.NodeID(3) {
 				w.crash(id + 1)
 			}
 			w.start(1)
@@ -202,6 +205,8 @@ func TestCommandsThatAreUnderWayTogetherApplyOnceAndInOrder(t *testing.T) {
 				w.crash(1)
 			}
 		}
+		time.Sleep(time.Second)
+		w.rewire(func() { w.rough = false }) // well before any is overdue
 		answers.Wait()
 	})
 }

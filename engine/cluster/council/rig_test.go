@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,7 @@ type node struct {
 	state    *meta.State
 	group    *Group
 	receiver link.Receiver
+	dark     atomic.Bool // its disk has no power
 }
 
 func (w *world) must(err error) {
@@ -91,6 +93,9 @@ func (w *world) start(id link.NodeID) <-chan error {
 		if op.Kind == "sync" {
 			time.Sleep(5 * time.Millisecond)
 		}
+		if n.dark.Load() {
+			return storetest.ErrStopped
+		}
 		return nil
 	})
 	n.group, err = New(Options{State: n.state, Catalog: files.Catalog, Seat: seat, Network: n, Timeout: time.Second, Applied: func(meta.Effects) {}, Log: log})
@@ -102,7 +107,7 @@ func (w *world) start(id link.NodeID) <-chan error {
 // crash cuts a node's power.
 func (w *world) crash(id link.NodeID) {
 	if n := w.node(id); n != nil {
-		w.disks[id].Intercept(func(storetest.Op) error { return storetest.ErrStopped })
+		n.dark.Store(true)
 		w.rewire(func() { delete(w.nodes, id) })
 		_ = errors.Join(n.group.Close(), n.files.Close()) // its disk has stopped
 		time.Sleep(10 * time.Millisecond)
