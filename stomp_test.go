@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -138,6 +139,34 @@ func TestASTOMPClientThatAwaitsASlowDiskIsNotSilent(t *testing.T) {
 	must(t, err)
 	release()
 	waiting.await("RECEIPT")
+}
+
+func TestAHandoffInTheTurnOfASTOMPDisconnectLeavesNoConnection(t *testing.T) {
+	t.Parallel()
+	b := started(t, withSTOMP("2"))
+	p := connectSTOMP(t, b, "stomp")
+	census, err := b.engine.Census()
+	must(t, err)
+	c, held, sent := census.Connections[0], make(chan struct{}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(sent) })
+	defer release()
+	b.engine.Shard(c.Shard).Post(func() {
+		close(held)
+		<-sent
+		// The next turn precedes the read, and the one after it has the flush.
+		b.engine.Shard(c.Shard).Post(func() { b.engine.HandOff(c.ID, c.Shard, 1-c.Shard) })
+	})
+	next(t, held)
+	p.send("DISCONNECT\nreceipt:r\n\n\x00")
+	release()
+	p.await("RECEIPT")
+	for id := range 2 {
+		must(t, b.engine.Do(id, func() {
+			if n := b.engine.Shard(id).Listed(); n > 0 {
+				t.Errorf("shard %d keeps %d sessions", id, n)
+			}
+		}))
+	}
 }
 
 func TestStoppingAPluginEndsItsConnectionsAndKeepsItsCounts(t *testing.T) {

@@ -159,6 +159,9 @@ func (se *Session) Close(then func()) {
 	se.WhenQuiet(then)
 }
 
+// Listed returns how many connections have their session on this shard.
+func (s *Shard) Listed() int { return len(s.connections) }
+
 func (s *Shard) list(se *Session) {
 	s.positions[se], s.connections = len(s.connections), append(s.connections, se)
 }

@@ -37,6 +37,9 @@ func (c *connection) Describe() shard.ConnectionInfo {
 
 var _ shard.Traveller = (*connection)(nil)
 
+// Depart implements [shard.Traveller]. After DISCONNECT, the flush that departing needs could end the session.
+func (c *connection) Depart() bool { return c.phase == running && c.Client.Depart() }
+
 // Arrive implements [shard.Traveller].
 func (c *connection) Arrive(s *shard.Shard) {
 	c.scratch = c.scratches.Of(s)
