@@ -129,7 +129,7 @@ func (r receiver10) expect(labels ...string) (last *amqp10.Message) {
 
 func (r receiver10) detach() {
 	r.t.Helper()
-	check(r.t, r.Receiver.Close(r.ctx))
+	check(r.t, r.Close(r.ctx))
 }
 
 // conditionOf returns the condition of the broker's error.

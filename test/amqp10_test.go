@@ -134,7 +134,7 @@ func TestAMQP10AQuorumQueueKeepsTheAnnotationsOfAModifiedOutcome(t *testing.T) {
 func TestAMQP10UnsettledMessagesComeBack(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]func(receiver10) error{
-		"detach": func(r receiver10) error { return r.Receiver.Close(r.ctx) },
+		"detach": func(r receiver10) error { return r.Close(r.ctx) },
 		"end":    func(r receiver10) error { return r.Session.Close(r.ctx) },
 		"close":  func(r receiver10) error { return r.conn.Close() },
 	} {
