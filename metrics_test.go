@@ -111,6 +111,22 @@ func TestCountersOutlastWhatTheyCounted(t *testing.T) {
 	})
 }
 
+func TestTrafficIsCountedOnceThoughItsConnectionMoves(t *testing.T) {
+	b, guest := overHTTP(t, overTCP(map[string]string{"tuning.cores": "2"}))
+	c, m := connect(t, b), newMover(t, b)
+	for moves := 1; moves <= 3; moves++ {
+		c.depth("q")
+		c.send(frames{}.publish("", "q", nil, 1))
+		c.depth("q")
+		now := guest.scrape("/metrics")
+		now.has(t, scraped{`rabbitmq_global_messages_received_total{protocol="amqp091"}`: float64(moves)})
+		if sum := now[`lepus_core_messages_received_total{core="0"}`] + now[`lepus_core_messages_received_total{core="1"}`]; sum != float64(moves) {
+			t.Errorf("the cores have received %v of %d messages", sum, moves)
+		}
+		eventually(t, "it has moved", func() bool { return m.shuffle() >= moves })
+	}
+}
+
 func TestAnyNameCanBeScraped(t *testing.T) {
 	b, guest := overHTTP(t, overTCP(nil))
 	for _, name := range []string{"\xff", "\xfe", `"\xfe"`, "a\"\\b"} {

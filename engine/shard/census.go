@@ -129,11 +129,16 @@ type Census struct {
 	Connections []ConnectionInfo
 	// Retired is, for each shard, the traffic of its closed channels.
 	Retired []map[Source]Traffic
+	// Throughputs has one for each shard. Unlike that of connections, it does not move with them.
+	Throughputs []Throughput
 	// Opened counts the connections that there have ever been.
 	Opened uint64
 	// ChannelsOpened does the same for channels.
 	ChannelsOpened uint64
 }
+
+// A Throughput counts the messages that a shard's sessions have published, and have been given.
+type Throughput struct{ Received, Delivered uint64 }
 
 // Census describes every connection.
 func (g *Group) Census() (census Census, err error) {
@@ -143,7 +148,7 @@ func (g *Group) Census() (census Census, err error) {
 		retired := map[Source]Traffic{}
 		// A channel that closes between the two looks is missed once, and never counted twice.
 		if err := g.Do(id, func() {
-			sessions = slices.Clone(s.connections)
+			sessions, census.Throughputs = slices.Clone(s.connections), append(census.Throughputs, s.throughput)
 			for v, families := range s.retired {
 				for family, t := range families {
 					retired[Source{v.Name, family}] = *t

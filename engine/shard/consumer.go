@@ -145,6 +145,7 @@ func (c *Consumer) receiveFromAfar(deliveries []queue.Delivery) {
 
 func (c *Consumer) receive(deliveries []queue.Delivery, bytes int) {
 	c.owedBytes += bytes
+	c.session.shard.throughput.Delivered += uint64(len(deliveries))
 	c.session.vote(c.queue.Shard, len(deliveries))
 	c.receiver.Deliver(deliveries)
 	switch {

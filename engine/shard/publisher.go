@@ -100,6 +100,9 @@ func (p *Publisher) Publish(m message.Ref, queues []*meta.Queue) {
 	if p.shard != s.id {
 		p.shard = s.id // the session has moved, with nothing on its way
 	}
+	if !p.session.forwards {
+		s.throughput.Received++
+	}
 	var number int64
 	if p.answered != nil {
 		p.session.unconfirmed++

@@ -33,6 +33,9 @@ func (r *request) complete() {
 	case r.always != nil:
 		r.always(r)
 	case !r.session.closed && r.then != nil:
+		if r.delivery.Message != 0 {
+			r.session.shard.throughput.Delivered++
+		}
 		r.then(r)
 	case r.delivery.Message != 0:
 		r.consumer.Settle(r.delivery.Slot, queue.Unsent)

@@ -73,6 +73,8 @@ type Shard struct {
 	messages       int64 // to and from its sessions
 	idled, idledAt int64
 
+	throughput Throughput
+
 	reported usage
 	stalls   map[*Session]stall
 	blocked  map[*Session]struct{}

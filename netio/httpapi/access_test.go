@@ -96,6 +96,7 @@ var accessTable = map[string]struct {
 	"GET /api/connections/{name}":             {"{connection}", "", ownActivity},
 	"DELETE /api/connections/{name}":          {"{connection}", "", ownToClose},
 	"GET /api/connections/{name}/channels":    {"{connection}", "", ownActivity},
+	"GET /api/connections/{name}/sessions":    {"{connection}", "", ownActivity},
 	"GET /api/vhosts/{vhost}/connections":     {grant: inVHost},
 	"GET /api/channels":                       {grant: activity},
 	"GET /api/channels/{name}":                {"{connection}%20(1)", "", ownActivity},

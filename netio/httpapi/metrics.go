@@ -147,7 +147,6 @@ func (s *scrape) measure(scope func() []*meta.VHost) (err error) {
 	mqttMetrics.report(s, vhosts...)
 	routingMetrics.report(s, s.queues...)
 	deathMetrics.report(s, s.queues...)
-	coreTrafficMetrics.report(s, flows...)
 	coreMetrics.report(s, s.numberedCores()...)
 	return nil
 }

@@ -92,7 +92,7 @@ var nodeMetrics = &metricTable[*nodeFigures]{
 	},
 }
 
-// A flow is the traffic of one virtual host on one core, closed channels included.
+// A flow is the traffic of one virtual host in one protocol, closed channels included.
 // It is the largest part of the traffic whose counters end all at once.
 type flow struct {
 	flowKey
@@ -101,7 +101,6 @@ type flow struct {
 }
 
 type flowKey struct {
-	core   int
 	vhost  *meta.VHost
 	family string
 }
@@ -110,8 +109,8 @@ func keyOfFlow(f *flow) any { return f.flowKey }
 
 func (s *scrape) flows(vhosts []*meta.VHost) (all []*flow) {
 	byName, flows := map[string]*meta.VHost{}, map[flowKey]*flow{}
-	flowOf := func(core int, vhost, family string) *flow {
-		key := flowKey{core, byName[vhost], family}
+	flowOf := func(vhost, family string) *flow {
+		key := flowKey{byName[vhost], family}
 		if flows[key] == nil {
 			if flows[key] = (&flow{flowKey: key}); key.vhost != nil {
 				all = append(all, flows[key])
@@ -121,18 +120,16 @@ func (s *scrape) flows(vhosts []*meta.VHost) (all []*flow) {
 	}
 	for _, v := range vhosts {
 		byName[v.Name] = v
-		for core := range s.Retired {
-			flowOf(core, v.Name, overAMQP["protocol"]) // zero is worth saying
-		}
+		flowOf(v.Name, overAMQP["protocol"]) // zero is worth saying
 	}
-	for core, retired := range s.Retired {
+	for _, retired := range s.Retired {
 		for source, traffic := range retired {
-			flowOf(core, source.VHost, source.Family).Traffic = traffic
+			flowOf(source.VHost, source.Family).Add(&traffic)
 		}
 	}
 	for _, c := range s.Connections {
 		for i := range c.Channels {
-			f, ch := flowOf(c.Shard, c.VHost, c.Family), &c.Channels[i]
+			f, ch := flowOf(c.VHost, c.Family), &c.Channels[i]
 			f.Add(&ch.Traffic)
 			f.publishers += int(min(ch.Published, 1))
 			f.consumers += len(ch.Consumers)
@@ -236,15 +233,9 @@ var coreMetrics = &metricTable[numberedCore]{
 			func(c numberedCore) float64 { return float64(c.queues) }},
 		{"lepus_core_messages", "", "Messages in the core's queues.",
 			func(c numberedCore) float64 { return float64(c.ready + c.unacknowledged) }},
-	},
-}
-
-var coreTrafficMetrics = &metricTable[*flow]{
-	labels: []string{"core"}, values: func(f *flow) []string { return []string{strconv.Itoa(f.core)} }, key: keyOfFlow,
-	metrics: []metric[*flow]{
 		{"lepus_core_messages_received_total", "", "Messages from the core's publishers.",
-			func(f *flow) float64 { return float64(f.Published) }},
+			func(c numberedCore) float64 { return float64(c.throughput.Received) }},
 		{"lepus_core_messages_delivered_total", "", "Messages handed to the core's clients.",
-			func(f *flow) float64 { return float64(handedOut(&f.Traffic)) }},
+			func(c numberedCore) float64 { return float64(c.throughput.Delivered) }},
 	},
 }

@@ -71,7 +71,7 @@ func (s *sampler) sample() error {
 	r.add(nil, s.readResources(), globalRetention)
 	r.add(nil, readChurn(&now.Census), globalRetention)
 	for i, core := range now.cores {
-		r.add(i, read(coreLoad, uint64(core.cpuTime), core.Published, handedOut(&core.Traffic)), crowdedRetention)
+		r.add(i, read(coreLoad, uint64(core.cpuTime), core.throughput.Received, core.throughput.Delivered), crowdedRetention)
 	}
 	s.latest.Store(r.next)
 	return nil

@@ -44,7 +44,8 @@ func (t *totals) add(other *totals) {
 type coreInfo struct {
 	totals
 	// cpuTime is what the core's thread has used.
-	cpuTime time.Duration
+	cpuTime    time.Duration
+	throughput shard.Throughput
 }
 
 // inspect returns the queues of some virtual hosts, in order, with their figures.
@@ -117,7 +118,7 @@ func (s *Server) surveyClients(vhosts []*meta.VHost) (_ *survey, err error) {
 		if err := s.Engine.Do(core, func() { _ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) }); err != nil {
 			return nil, err
 		}
-		now.cores[core].cpuTime = time.Duration(used.Nano())
+		now.cores[core].cpuTime, now.cores[core].throughput = time.Duration(used.Nano()), now.Throughputs[core]
 	}
 	return now, nil
 }
