@@ -277,7 +277,7 @@ func (q *Queue) Deletion() DeleteQueue { return DeleteQueue{q.vhost.Name, q.Name
 // comes after any declaration that has been submitted.
 type ListOwned struct{ Owner Owner }
 
-func (c ListOwned) apply(s *State) error {
+func (c ListOwned) apply(s *State) error { //nolint:unparam // It is a Command.
 	s.effects.Listed = slices.Collect(maps.Keys(s.owned[c.Owner]))
 	return nil
 }

@@ -192,7 +192,7 @@ func TestConsumerThatLeavesGetsWhatWasPublishedBeforeAndNoMore(t *testing.T) {
 	w.publisher.publish(w.routes[0], 3)
 	w.consumers[0].consumer.Abandon()
 	w.publisher.publish(w.routes[0], 2)
-	w.publisher.InspectQueue("q0", func(status shard.Status, err error) { w.published = status.Messages })
+	w.publisher.InspectQueue("q0", func(status shard.Status, _ error) { w.published = status.Messages })
 	if got := w.consumers[0].received; got != 3 || w.published != 2 {
 		t.Errorf("it got %d messages, and %d wait", got, w.published)
 	}
