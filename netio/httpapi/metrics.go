@@ -150,7 +150,6 @@ func (s *scrape) measure(scope func() []*meta.VHost) (err error) {
 	mqttMetrics.report(s, vhosts...)
 	routingMetrics.report(s, s.queues...)
 	deathMetrics.report(s, s.queues...)
-	coreTrafficMetrics.report(s, flows...)
 	if s.Engine.State.Clustered() {
 		clusterMetrics.report(s, s.cluster())
 	}
