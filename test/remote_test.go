@@ -356,11 +356,8 @@ func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
 }
 
 func TestAlarmOnOneNodeBlocksThePublishersOfAll(t *testing.T) {
-	if t.Parallel(); isExternal {
-		t.Skip("needs brokers of its own")
-	}
-	nodes := clustertest.Start(t, 2, settings{"cluster.link_timeout": "20000"})
-	a, b := site{t, nodes[0]}, site{t, nodes[1]}
+	sites := startSites(t, 2)
+	a, b := sites[0], sites[1]
 	c := a.connect()
 	queue, blocked := c.queue(), c.conn.NotifyBlocked(make(chan amqp.Blocking, 2))
 	health := func(check string) int {

@@ -111,7 +111,7 @@ func (f *forwarder) settle() {
 	for count, last, taken := f.confirmed.Next(); count > 0; count, last, taken = f.confirmed.Next() {
 		for i := range count {
 			// On this node alone, a letter that a failed disk refused would be back after the restart.
-			if taken || last-count+i >= f.confirmed.strayed && !(f.shard.State().Clustered() && f.shard.group.Store.Failure() != nil) {
+			if taken || last-count+i >= f.confirmed.strayed && (!f.shard.State().Clustered() || f.shard.group.Store.Failure() == nil) {
 				f.finish(f.pending.Pop(), taken)
 			} else {
 				f.stray(f.pending.Pop())
