@@ -196,6 +196,14 @@ var accessTable = map[string]struct {
 	"PUT /api/global-parameters/{name}":                  {"p", `{"value":2}`, globalWrite},
 	"DELETE /api/global-parameters/{name}":               {"p", "", globalWrite},
 
+	"POST /api/queues/quorum/replicas/on/{node}/grow":          {grant: administered},
+	"DELETE /api/queues/quorum/replicas/on/{node}/shrink":      {grant: administered},
+	"POST /api/queues/quorum/{vhost}/{name}/replicas/add":      {"q", "", administered},
+	"DELETE /api/queues/quorum/{vhost}/{name}/replicas/delete": {"q", "", administered},
+	"POST /api/rebalance/queues":                               {grant: administered},
+	"POST /api/nodes/{node}/drain":                             {grant: private},
+	"POST /api/nodes/{node}/revive":                            {grant: private},
+
 	"GET /api/aliveness-test/{vhost}":                               {grant: ownToClose},
 	"GET /api/healthchecks/node":                                    {grant: harmless},
 	"GET /api/healthchecks/node/{node}":                             {grant: harmless},
@@ -277,7 +285,9 @@ func (w *world) check(pattern string, theirs bool, allowed, sees string) {
 	for _, actor := range allowed {
 		got := w.try(pattern, actor, theirs)
 		mayShow, shows := strings.ContainsRune(sees, actor), strings.Contains(got.body, "secret")
-		if got.StatusCode/100 != 2 || shows && !mayShow || theirs && shows != mayShow {
+		// Only one who is let in is told that the route is for a cluster.
+		admitted := got.StatusCode/100 == 2 || strings.Contains(got.body, "this node is in no cluster")
+		if !admitted || shows && !mayShow || theirs && shows != mayShow {
 			w.Errorf("%s by %c (theirs: %v): %s %.300s", pattern, actor, theirs, got.Status, got.body)
 		}
 		// A connection may take a moment to end.
