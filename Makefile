@@ -32,8 +32,7 @@ race: export CGO_ENABLED = 1
 race:
 	go test -race -count=1 ./...
 	LEPUS_TEST_CORES=1 go test -race -count=1 ./test
-	LEPUS_TEST_CORES=8 go test -race -count=1 ./test
-	LEPUS_TEST_SHM=1 go test -race -count=1 ./test
+	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -count=1 ./test
 
 lint:
 	go vet -tags browser,faults ./...
