@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 
+	"github.com/lepusmq/lepus/engine/cluster/council"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/store"
 )
@@ -40,6 +41,10 @@ func Salvage(dataDir string, report func(string)) (messages int64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, files.Close()) }()
+	// Were it to lead a queue afterwards, what it has lost would be taken from the others too.
+	if seat, err := council.ReadSeat(files.Catalog); seat != nil || err != nil {
+		return 0, errors.Join(err, errors.New("a member of a cluster cannot be salvaged: forget the node, and let it join again with an empty directory"))
+	}
 	definitionsDamaged, state := damaged, meta.New(1)
 	if err := state.Restore(files.Catalog, func(err error) { report("dropped a definition: " + err.Error()) }); err != nil {
 		return 0, err

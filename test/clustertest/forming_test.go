@@ -138,3 +138,12 @@ func TestANodeIsFoundByItsHostName(t *testing.T) {
 		t.Error("the node has not joined")
 	}
 }
+
+func TestMemberIsNotSalvaged(t *testing.T) {
+	t.Parallel()
+	n := Start(t, 1)[0]
+	n.Stop()
+	_, err := lepus.Salvage(n.Config.DataDir, func(string) {})
+	refused(t, err, "cannot be salvaged")
+	n.Start()
+}
