@@ -146,6 +146,7 @@ func (g *group) run() {
 	g.compact()
 	g.publishLeader()
 	g.setTimer()
+	g.outliveOtherVoter()
 }
 
 // advance does all that Raft asks for.

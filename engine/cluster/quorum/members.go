@@ -1,10 +1,12 @@
 package quorum
 
 import (
+	"math"
 	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/store"
@@ -94,4 +96,36 @@ func (g *group) leave(dismissal position) {
 			g.whenSynced(func() { g.start(nil) })
 		}
 	})
+}
+
+// outliveOtherVoter has one of two voters go on alone once the cluster has forgotten the other, whose
+// removal no majority could agree to. Neither has committed anything without the other, so this one
+// has it all. It commits the removal by itself, in a term that needed its vote, and starts again.
+func (g *group) outliveOtherVoter() {
+	s, state := &g.standing, g.host.engine.State
+	if len(s.Voters) != 2 || !g.isVoter(g.host.self) || g.leader != 0 {
+		return
+	}
+	other := link.NodeID(s.Voters[1-slices.Index(s.Voters, uint64(g.host.self))])
+	if other > state.LastNodeID() || state.Member(other) != nil {
+		return
+	}
+	var unapplied []store.Entry
+	if s.Applied < s.Last {
+		tail, _ := g.entries.Entries(s.Applied+1, s.Last+1, math.MaxUint64)
+		for _, e := range tail {
+			if e.GetType() != pb.EntryNormal {
+				return // the other may have gone on with a third
+			}
+			unapplied = append(unapplied, store.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Data: e.GetData()})
+		}
+	}
+	g.stop()
+	s.Term, s.Vote, s.Last = s.Term+1, uint64(g.host.self), s.Last+1
+	s.Commit = s.Last
+	change, _ := proto.Marshal(&pb.ConfChange{Type: pb.ConfChangeRemoveNode.Enum(), NodeId: new(uint64(other))}) // no field is required
+	removal := store.Entry{Index: s.Last, Term: s.Term, Type: uint64(pb.EntryConfChange), Data: change}
+	g.ledger.Append(removal)
+	g.record()
+	g.whenSynced(func() { g.start(append(unapplied, removal)) })
 }

@@ -229,6 +229,36 @@ func TestAQueueMovesToAnotherNodeWithItsMessages(t *testing.T) {
 	})
 }
 
+func TestOneOfTwoMembersGoesOnOnceTheOtherIsForgotten(t *testing.T) {
+	for seed := range uint64(6) {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, seed, 3)
+			defer w.end(kill, w.nodes...)
+			a, b, c := w.nodes[0], w.nodes[1], w.nodes[2]
+			pair := []link.NodeID{a.id, c.id, a.id}[seed%2:][:2] // either leads
+			w.declare(q, ofType("quorum"), pair...)
+			w.awaitLeader(q).post(0, 20, 100)
+			w.end(powerCut, c)
+			w.nodes = []*node{a, b}
+			for _, n := range w.nodes {
+				delete(n.linked, c.id)
+				n.receivers[link.Replication].Linked(c.id, false)
+			}
+			if w.pass(5 * time.Second); w.leader(q) != nil {
+				t.Fatal("one of two leads while the other may come back")
+			}
+			w.change(meta.Forget{Node: c.id})
+			if w.pass(time.Duration(seed) * stepTime); seed > 1 {
+				w.end(powerCut, a)
+				w.heal()
+			}
+			w.expect("confirmed", w.awaitLeader(q).post(20, 22, 8), span(20, 22))
+			w.change(a.find(q).WithMember(b.id))
+			w.expect("left", w.settled(), span(0, 22))
+		})
+	}
+}
+
 func TestAFollowerThatDoesNotSyncCatchesUpAfterAPowerCut(t *testing.T) {
 	withQueue(t, ofType("quorum"), func(w *world, a, _, c *node) {
 		w.end(cleanStop, c)
