@@ -274,6 +274,9 @@ func (in *standIn) leave(how ending) {
 	}
 	for _, number := range slices.Sorted(maps.Keys(in.consumers)) {
 		if p := in.consumers[number]; p != nil {
+			if how == orderly {
+				q.Contents.Cancel(&p.seat) // it subscribes again, so it must not set off an auto-delete
+			}
 			p.Abandon()
 		}
 	}

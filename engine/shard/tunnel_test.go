@@ -285,6 +285,35 @@ func (p *pair) drain(users []*user) {
 	}
 }
 
+func TestReplicatingAnAutoDeleteQueueKeepsItAndItsConsumer(t *testing.T) {
+	p, received := newPair(t), map[[2]uint64]int{}
+	agree := func(c meta.Command) {
+		p.ends[0].Propose(&meta.Entry{Command: c, Origin: 1}, func(_ meta.Effects, err error) { must(t, err) })
+		p.settle()
+	}
+	agree(meta.DeleteQueue{VHost: "/", Name: "q"})
+	agree(meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "q", Durable: true, AutoDelete: true}})
+	q, _ := p.ends[0].State.VHost("/").FindQueue("q")
+	u := newUser(t, p.ends[1], 0, 3, received)
+	u.subscribe()
+	p.settle()
+	agree(q.WithMember(2))
+	u.send(0, 0) // which finds that there is no leader yet
+	p.settle()
+	// Commands take their turns, so a deletion has been applied before this one is.
+	_, err := p.ends[0].State.Apply(meta.AddVHost{Name: "later"})
+	if must(t, err); q.Deleted() {
+		t.Fatal("the queue has been deleted")
+	}
+	q.SetLeader(1)
+	for range 3 {
+		p.settle()
+	}
+	if len(received) != 1 {
+		t.Errorf("the consumer has had %v", received)
+	}
+}
+
 // FuzzTunnel puts records into a tunnel that is in use, in either direction.
 func FuzzTunnel(f *testing.F) {
 	f.Add(true, []byte("\x00\x00\x00\x00\x03\x02\x01\x00\x01q\x00\x00x\x03\x00\x01\x07\x01\x08"))
