@@ -28,7 +28,7 @@ func refused(t *testing.T, err error, words string) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -36,6 +36,27 @@ func eventually(t *testing.T, what string, holds func() bool) {
 		}
 	}
 }
+
+// linked is [Start] and [awaitLinks]. A node starts once it has a majority, which may be before it reaches all.
+func linked(t testing.TB, count int, settings ...map[string]string) []*Node {
+	t.Helper()
+	nodes := Start(t, count, settings...)
+	awaitLinks(t, nodes)
+	return nodes
+}
+
+func awaitLinks(t testing.TB, nodes []*Node) {
+	t.Helper()
+	for _, n := range nodes {
+		eventually(t, n.Name+" reaches all the others", func() bool {
+			_, text := n.api(t, "GET", "/nodes?columns=running", "")
+			return strings.Count(text, "true") == len(nodes)
+		})
+	}
+}
+
+// hasty is for tests that wait for a node to be given up on.
+var hasty = map[string]string{"cluster.link_timeout": "2000"}
 
 func (n *Node) channel(t testing.TB) *amqp.Channel {
 	t.Helper()
@@ -50,7 +71,7 @@ func (n *Node) channel(t testing.TB) *amqp.Channel {
 var client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
 // api returns the status and the body of an answer.
-func (n *Node) api(t *testing.T, method, path, body string) (int, string) {
+func (n *Node) api(t testing.TB, method, path, body string) (int, string) {
 	t.Helper()
 	request, err := http.NewRequest(method, n.ManagementURL()+"/api"+strings.ReplaceAll(path, " ", "%20"), strings.NewReader(body))
 	must(t, err)

@@ -40,7 +40,7 @@ func Start(t testing.TB, count int, settings ...map[string]string) []*Node {
 func New(t testing.TB, number int, settings ...map[string]string) *Node {
 	n := &Node{Name: fmt.Sprintf("n%d@test", number), t: t}
 	n.Config = lepus.Config{DataDir: t.TempDir(), Settings: map[string]string{
-		"node.name": n.Name, "cluster.secret": "the secret of a test", "cluster.link_timeout": "1500",
+		"node.name": n.Name, "cluster.secret": "the secret of a test", "cluster.link_timeout": "4000",
 		"cluster.listen":        fmt.Sprintf("127.%d.%d.%d:0", 1+rand.IntN(250), rand.IntN(250), 1+rand.IntN(250)),
 		"listeners.tcp.default": "127.0.0.1:0", "management.tcp.ip": "127.0.0.1", "management.tcp.port": "0",
 		"tuning.cores": "2", "tuning.pin": "false", "tuning.spin": "never",

@@ -66,7 +66,7 @@ func TestANodeIsResetJoinsAndLeaves(t *testing.T) {
 
 func TestADeadNodeIsForgottenAndItsNameUsedAgain(t *testing.T) {
 	t.Parallel()
-	nodes := Start(t, 3)
+	nodes := linked(t, 3)
 	must(t, declare(nodes[2].channel(t), "lost", true, false))
 	refused(t, nodes[0].ForgetNode("n2@test"), "is running")
 	refused(t, nodes[0].ForgetNode("n7@test"), "not a member")
@@ -118,6 +118,7 @@ func TestListedNodesFormOneClusterUnaided(t *testing.T) {
 	}
 	starting.Wait()
 	must(t, faults...)
+	awaitLinks(t, nodes)
 	for _, n := range nodes {
 		n.settled(t)
 	}
@@ -141,7 +142,7 @@ func TestANodeIsFoundByItsHostName(t *testing.T) {
 
 func TestMemberIsNotSalvaged(t *testing.T) {
 	t.Parallel()
-	n := Start(t, 1)[0]
+	n := linked(t, 1)[0]
 	n.Stop()
 	_, err := lepus.Salvage(n.Config.DataDir, func(string) {})
 	refused(t, err, "cannot be salvaged")

@@ -12,7 +12,7 @@ import (
 
 func TestAChangeIsInForceOnEveryNodeWhenItIsAnswered(t *testing.T) {
 	t.Parallel()
-	nodes := Start(t, 3)
+	nodes := linked(t, 3)
 	for i, n := range nodes {
 		name, next := fmt.Sprint("x", i), nodes[(i+1)%3]
 		ch := n.channel(t)
@@ -33,7 +33,7 @@ func TestAChangeIsInForceOnEveryNodeWhenItIsAnswered(t *testing.T) {
 
 func TestAnImportSpreadsItsQueuesOverTheNodes(t *testing.T) {
 	t.Parallel()
-	nodes := Start(t, 3, map[string]string{"queue_leader_locator": "balanced"})
+	nodes := linked(t, 3, map[string]string{"queue_leader_locator": "balanced"})
 	var queues []string
 	for i := range 300 {
 		queues = append(queues, fmt.Sprintf(`{"vhost":"/","name":"q%d","durable":true}`, i))
@@ -53,7 +53,7 @@ func TestAnImportSpreadsItsQueuesOverTheNodes(t *testing.T) {
 
 func TestAMinorityRefusesChangesAndKeepsItsQueues(t *testing.T) {
 	t.Parallel()
-	nodes := Start(t, 2)
+	nodes := linked(t, 2, hasty)
 	ch := nodes[0].channel(t)
 	must(t, declare(ch, "kept", true, false))
 	publish(t, ch, "", "kept", "one")
@@ -70,7 +70,7 @@ func TestAMinorityRefusesChangesAndKeepsItsQueues(t *testing.T) {
 
 func TestTransientQueuesEndWithTheirNode(t *testing.T) {
 	t.Parallel()
-	nodes := Start(t, 3)
+	nodes := linked(t, 3, hasty)
 	for _, n := range nodes {
 		ch := n.channel(t)
 		must(t, declare(ch, "own "+n.Name, false, true), declare(ch, "transient "+n.Name, false, false), declare(ch, "durable "+n.Name, true, false))
@@ -96,7 +96,7 @@ func TestTransientQueuesEndWithTheirNode(t *testing.T) {
 func BenchmarkDeclare(b *testing.B) {
 	for _, clients := range []int{1, 64} {
 		b.Run(fmt.Sprint(clients), func(b *testing.B) {
-			nodes := Start(b, 3)
+			nodes := linked(b, 3)
 			var working sync.WaitGroup
 			channels := make([]*amqp.Channel, clients)
 			for i := range channels {

@@ -66,7 +66,8 @@ func (n *Node) receive(t *testing.T, queue string, bodies ...string) {
 }
 
 func TestAPolicyReplicatesAQueueWithItsMessagesAndPriorities(t *testing.T) {
-	nodes := Start(t, 3)
+	t.Parallel()
+	nodes := linked(t, 3)
 	ch := nodes[0].channel(t)
 	_, err := ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-max-priority": 5})
 	must(t, err)
@@ -88,7 +89,8 @@ func TestAPolicyReplicatesAQueueWithItsMessagesAndPriorities(t *testing.T) {
 }
 
 func TestADelayedMessageOutlivesItsNode(t *testing.T) {
-	nodes := Start(t, 3)
+	t.Parallel()
+	nodes := linked(t, 3)
 	ch := nodes[0].channel(t)
 	_, err := ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
 	must(t, err, ch.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
@@ -99,7 +101,8 @@ func TestADelayedMessageOutlivesItsNode(t *testing.T) {
 }
 
 func TestOperatorsMoveMembersAndLeaders(t *testing.T) {
-	nodes := Start(t, 3)
+	t.Parallel()
+	nodes := linked(t, 3)
 	a, ch := nodes[0], nodes[0].channel(t)
 	queues := []string{"q0", "q1", "q2"}
 	for _, name := range queues {
