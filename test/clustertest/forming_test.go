@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/lepusmq/lepus"
 )
 
@@ -55,6 +57,9 @@ func TestANodeIsResetJoinsAndLeaves(t *testing.T) {
 	}
 	expect(t, second.channel(t), "of the first", "")
 	must(t, declare(second.channel(t), "leaves with it", true, false))
+	_, err := second.channel(t).QueueDeclare("on both", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+	must(t, err)
+	insist(t, second.channel(t), "", "on both", amqp.Publishing{Body: []byte("stays")})
 
 	// The one that leaves leads the group, and half of two is no majority.
 	must(t, first.StopApp(), first.Reset(false), first.StartApp())
@@ -62,6 +67,7 @@ func TestANodeIsResetJoinsAndLeaves(t *testing.T) {
 	if first.has(t, "/queues/%2F/of the first") || second.has(t, "/queues/%2F/of the first") || !second.has(t, "/queues/%2F/leaves with it") {
 		t.Fatal("a queue has not gone with its node, or has gone with another")
 	}
+	second.receive(t, "on both", "stays")
 }
 
 func TestADeadNodeIsForgottenAndItsNameUsedAgain(t *testing.T) {

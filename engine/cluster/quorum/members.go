@@ -114,10 +114,10 @@ func (g *group) outliveOtherVoter() {
 	if s.Applied < s.Last {
 		tail, _ := g.entries.Entries(s.Applied+1, s.Last+1, math.MaxUint64)
 		for _, e := range tail {
-			if e.GetType() != pb.EntryNormal {
-				return // the other may have gone on with a third
+			if g.mayOutvoteSelf(e) {
+				return
 			}
-			unapplied = append(unapplied, store.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Data: e.GetData()})
+			unapplied = append(unapplied, store.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Type: uint64(e.GetType()), Data: e.GetData()})
 		}
 	}
 	g.stop()
@@ -128,4 +128,11 @@ func (g *group) outliveOtherVoter() {
 	g.ledger.Append(removal)
 	g.record()
 	g.whenSynced(func() { g.start(append(unapplied, removal)) })
+}
+
+// mayOutvoteSelf reports whether, after an entry, one of two voters could commit without this node.
+func (g *group) mayOutvoteSelf(e *pb.Entry) bool {
+	change := new(pb.ConfChange)
+	return e.GetType() == pb.EntryConfChange &&
+		(proto.Unmarshal(e.GetData(), change) != nil || change.GetType() == pb.ConfChangeAddNode || change.GetNodeId() == uint64(g.host.self))
 }

@@ -239,7 +239,10 @@ func TestOneOfTwoMembersGoesOnOnceTheOtherIsForgotten(t *testing.T) {
 			w.declare(q, ofType("quorum"), pair...)
 			w.awaitLeader(q).post(0, 20, 100)
 			w.end(powerCut, c)
-			w.nodes = []*node{a, b}
+			if w.nodes = []*node{a, b}; seed == 4 {
+				w.change(a.find(q).WithoutMember(c.id)) // which the leader proposes in vain
+				w.pass(time.Second)
+			}
 			for _, n := range w.nodes {
 				delete(n.linked, c.id)
 				n.receivers[link.Replication].Linked(c.id, false)
