@@ -117,7 +117,7 @@ func (s *State) locate(v *VHost, c *DeclareQueue) (members []link.NodeID, mirror
 // policies, if anything may have changed since it last had none, or if told to look again.
 //
 // A queue keeps its home, unless it must shrink while that is down. One that is no longer mirrored is left as a
-// group of that one member, which ends the replication when it has all the messages.
+// group of that one member.
 func (s *State) Misplaced(again bool) (commands []Command) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
