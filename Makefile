@@ -27,8 +27,10 @@ cluster: build
 test:
 	go test ./...
 
-# The race detector is the one thing here that needs a C compiler.
+# The race detector is the one thing here that needs a C compiler. The property tests,
+# which it makes ten times as slow, have their full number of cases in the plain run.
 race: export CGO_ENABLED = 1
+race: export RAPID_CHECKS = 20
 race:
 	go test -race -count=1 ./...
 	LEPUS_TEST_CORES=1 go test -race -count=1 ./test

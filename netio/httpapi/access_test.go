@@ -39,6 +39,7 @@ var (
 	activity      = grant{managers, managers, "oas"} // filtered to one's own, except for monitors
 	inVHost       = grant{managers, "as", "as"}
 	ownActivity   = grant{managers, "oas", "oas"}
+	ownSessions   = grant{managers, "oas", ""} // these connections have none to show
 	ownToClose    = grant{managers, "as", ""}
 	needsRights   = grant{"mpoas", "s", ""}
 	readsMessages = grant{"mpoas", "s", "s"}
@@ -96,7 +97,7 @@ var accessTable = map[string]struct {
 	"GET /api/connections/{name}":             {"{connection}", "", ownActivity},
 	"DELETE /api/connections/{name}":          {"{connection}", "", ownToClose},
 	"GET /api/connections/{name}/channels":    {"{connection}", "", ownActivity},
-	"GET /api/connections/{name}/sessions":    {"{connection}", "", ownActivity},
+	"GET /api/connections/{name}/sessions":    {"{connection}", "", ownSessions},
 	"GET /api/vhosts/{vhost}/connections":     {grant: inVHost},
 	"GET /api/channels":                       {grant: activity},
 	"GET /api/channels/{name}":                {"{connection}%20(1)", "", ownActivity},
