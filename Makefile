@@ -33,7 +33,6 @@ race: export CGO_ENABLED = 1
 race: export RAPID_CHECKS = 20
 race:
 	go test -race -count=1 ./...
-	LEPUS_TEST_CORES=1 go test -race -count=1 ./test
 	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -count=1 ./test
 
 lint:
