@@ -87,11 +87,11 @@ func parseScenarios(text []byte) (s Scenarios, _ error) {
 	return s, nil
 }
 
-var workloadName = regexp.MustCompile(`^[\pL\pN_.+-]{1,64}$`)
+var workloadName = regexp.MustCompile(`^[\pL\pN_.+-]+$`)
 
 func (s *Scenarios) add(section *ini.Section) error {
 	name, known := strings.ToLower(strings.TrimSpace(section.Name())), s.known()
-	if !workloadName.MatchString(name) || groups[name] != nil {
+	if !workloadName.MatchString(name) || utf8.RuneCountInString(name) > 64 || groups[name] != nil {
 		return errors.New("a name is up to 64 letters, digits and _.+-, and not that of a group")
 	}
 	var load Overrides
