@@ -107,6 +107,9 @@ func (h *hub) matches(filter string, topics ...string) (matched []string) {
 	for p := subscriber.take(); p.Topic != "end"; p = subscriber.take() {
 		matched = append(matched, p.Topic)
 	}
+	// RabbitMQ may refuse a publish that is routed to a queue which is going away.
+	subscriber.unsubscribe(filter)
+	subscriber.unsubscribe("end")
 	subscriber.leave()
 	return matched
 }
