@@ -152,6 +152,8 @@ const (
 	Died Past = 1 << iota
 	// Rekeyed says that its routing keys were replaced, so that its CC header no longer adds any.
 	Rekeyed
+	// Restored says that it comes from another broker, which keeps it if a queue has no room.
+	Restored
 )
 
 // Past returns the message's past.

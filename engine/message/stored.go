@@ -39,7 +39,7 @@ func AppendBareStart(b []byte, bodySize int) []byte {
 
 // Decode points s at the message that b starts with, and returns its size, or zero if there is none.
 func (s *Stored) Decode(b []byte) (size int) {
-	if len(b) < 2 || Past(b[0]>>storedPastShift) > Died|Rekeyed {
+	if len(b) < 2 || Past(b[0]>>storedPastShift) > Died|Rekeyed|Restored {
 		return 0
 	}
 	var numbers [4]uint64

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"time"
 
+	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/store"
 )
 
@@ -95,12 +96,19 @@ func (q *Queue) makeRoom(e *Entry, others, othersBytes int64) bool {
 	if q.scheduled && q.count > 0 && q.first != nil {
 		q.Step()
 	}
-	if q.Overflow != DropHead && q.over(others+1, othersBytes+int64(e.BodySize)) {
+	switch over := q.over(others+1, othersBytes+int64(e.BodySize)); {
+	case e.isRestored() && (over || q.TTL == 0):
+		q.core.release(e)
+	case over && q.Overflow != DropHead:
 		q.refuse(e)
-		return false
+	default:
+		return true
 	}
-	return true
+	return false
 }
+
+// isRestored reports whether an arriving entry must neither be dropped nor have another dropped.
+func (e *Entry) isRestored() bool { return e.Message.Past()&message.Restored != 0 }
 
 // prepare returns the queue's own copies of arriving entries. Each has its time, and
 // is marked as persistent if it is to be logged.

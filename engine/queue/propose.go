@@ -65,7 +65,7 @@ func (r *Replica) enqueue(b *Batch, which Set) (logged, refused Set) {
 		switch {
 		case !r.leading || q.closed:
 			q.core.release(e)
-		case q.Kind.expires() && q.Overflow != DropHead && !q.makeRoom(e, r.pending, r.pendingBodyBytes):
+		case q.Kind.expires() && (q.Overflow != DropHead || e.isRestored()) && !q.makeRoom(e, r.pending, r.pendingBodyBytes):
 		default:
 			lane := q.aim(e)
 			p := r.propose(func(b []byte) []byte { return appendArrival(b, lane, e, 0) })

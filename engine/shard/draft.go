@@ -39,7 +39,7 @@ func (d *draft) write(s *Shard, q *meta.Queue, b *meta.Behaviour, reason queue.R
 	dialect, e, traits := s.group.Dialect, &d.envelope, m.Traits()
 	route, properties, _ := m.Parts()
 	blind := m.BlindKeys()
-	from := source{q, b, s.Now() / int64(time.Second), traits.TTL, reason, traits.HasTTL, m.Past()}
+	from := source{q, b, s.Now() / int64(time.Second), traits.TTL, reason, traits.HasTTL, m.Past() &^ message.Restored}
 	alike := from == d.source && bytes.Equal(route, d.oldRoute) && len(blind)+len(d.oldBlind) == 0
 	if alike && bytes.Equal(properties, d.oldProperties) {
 		return

@@ -18,6 +18,8 @@ type channel struct {
 	nextName  string // for a server-named queue, kept while a back end is asked about it
 	lastQueue string // what an empty queue name stands for
 
+	restoresTo string // see [RestoreExchange]
+
 	incoming  incoming
 	publisher *shard.Publisher // made with the first publish
 	confirms  bool

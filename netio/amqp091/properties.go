@@ -24,6 +24,9 @@ var (
 func (ch *channel) checkEnvelope(encoded []byte) (rewritten []byte, err error) {
 	in, properties := &ch.incoming, &ch.decoded
 	in.route = in.route[:in.routeSize] // the frame may have come before
+	if ch.restoresTo != "" {
+		return nil, ch.checkRestored(encoded)
+	}
 	keyAt := 2 + int(in.route[0])
 	if err := ch.Aim(&in.outlet, in.route[1:keyAt-1]); err != nil {
 		return nil, err

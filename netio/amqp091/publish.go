@@ -24,6 +24,7 @@ type incoming struct {
 	stage      stage
 	mandatory  bool
 	hasHeaders bool
+	past       message.Past
 	route      []byte // as [message.Ref.Route] has it, and then any blind keys
 	routeSize  int    // without those
 	traits     message.Traits
@@ -156,6 +157,7 @@ func (ch *channel) header(payload, precedent []byte) ([]byte, error) {
 		return nil, exceptionf(wire091.ResourceError, "%s", err)
 	}
 	m.SetTraits(in.traits)
+	m.SetPast(in.past)
 	in.stage, in.message, in.unfilled = awaitingBody, m, m.Body()
 	ch.announcedBytes += int(bodySize)
 	return encoded, nil
@@ -170,6 +172,9 @@ func (ch *channel) route() {
 	}
 	returns := in.mandatory && !isReply(m)
 	queues, err := ch.Route(&in.outlet, e, &ch.traffic, returns)
+	if len(queues) == 0 && ch.restoresTo != "" {
+		err = exceptionf(wire091.NotFound, "queue '%s' has been deleted", ch.restoresTo)
+	}
 	if err != nil {
 		ch.check(wire091.BasicPublish, err)
 		return

@@ -94,6 +94,9 @@ func (ch *channel) bind(method wire091.Method, args *wire091.Reader) error {
 	if err != nil {
 		return err
 	}
+	if method == wire091.QueueBind && spec.Source == RestoreExchange {
+		return ch.startRestoring(spec.Destination, noWait)
+	}
 	command, ok := meta.Command(meta.Bind{BindingSpec: spec}), method+1
 	switch method {
 	case wire091.ExchangeUnbind:
