@@ -150,36 +150,20 @@ func (o *options) newClient() (client cli.Client, err error) {
 }
 
 func (o *options) tlsConfig() (*tls.Config, error) {
-	roots, err := x509.SystemCertPool()
+	config, err := cli.TLS(o.caFile, o.certFile, o.keyFile)
 	if err != nil {
 		return nil, err
 	}
-	if o.caFile != "" {
-		pem, err := os.ReadFile(o.caFile)
-		if err != nil {
-			return nil, err
-		}
-		if !roots.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", o.caFile)
-		}
-	}
-	config := &tls.Config{RootCAs: roots, InsecureSkipVerify: o.insecure || o.anyHostname}
+	config.InsecureSkipVerify = o.insecure || o.anyHostname
 	if o.anyHostname && !o.insecure {
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			chain := x509.NewCertPool()
 			for _, certificate := range state.PeerCertificates[1:] {
 				chain.AddCert(certificate)
 			}
-			_, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: chain})
+			_, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: config.RootCAs, Intermediates: chain})
 			return err
 		}
-	}
-	if o.certFile != "" || o.keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(o.certFile, cmp.Or(o.keyFile, o.certFile))
-		if err != nil {
-			return nil, err
-		}
-		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -128,7 +127,7 @@ func (c *call) requireUser() error {
 var errDown = errors.New("no broker answers")
 
 func (c *call) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	conn, err := dialSocket(ctx, c.dir)
+	conn, err := cli.DialSocket(ctx, c.dir)
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return nil, fmt.Errorf("%w; run this as root or as the broker's user", err)
@@ -136,20 +135,6 @@ func (c *call) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 		return nil, fmt.Errorf("%w (%w); start it, or name its directory with --data-dir or $LEPUS_DATA_DIR", errDown, err)
 	}
 	return conn, err
-}
-
-// dialSocket goes by the directory's descriptor, since a socket's address is shorter than a path may be.
-func dialSocket(ctx context.Context, dataDir string) (net.Conn, error) {
-	dir, err := os.Open(dataDir)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/ctl.sock", dir.Fd()))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Join(dataDir, "ctl.sock"), errors.Unwrap(err))
-	}
-	return conn, nil
 }
 
 // connect learns the broker's name, and checks that it is the one meant.
