@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ const (
 	queueTypeArgument  = "x-queue-type"
 	deadLetterArgument = "x-dead-letter-exchange"
 	ackTimeoutArgument = "x-consumer-timeout"
+	filterSizeArgument = "x-stream-filter-size-bytes"
 
 	defaultDeliveryLimit = 20
 	largestSegmentBytes  = 3_000_000_000
@@ -91,6 +93,17 @@ var queueArguments = []queueArgument{
 	{ackTimeoutArgument, anyKind, smallerWins, milliseconds(1), func(b *Behaviour, v field.Value) { b.AckTimeout = time.Duration(number(v)) * time.Millisecond }},
 }
 
+// IdleArguments returns those of a queue's arguments that are named as if for the broker, and have no meaning.
+func IdleArguments(args field.Table) (idle []string) {
+	for name := range args.All() {
+		isIt := func(a queueArgument) bool { return a.name == string(name) }
+		if bytes.HasPrefix(name, []byte("x-")) && string(name) != filterSizeArgument && !slices.ContainsFunc(queueArguments, isIt) {
+			idle = append(idle, string(name))
+		}
+	}
+	return idle
+}
+
 var queueType = oneOf(unsupported("type"), kindNames...)
 
 // withQueueType spells out the type of a queue that has the default one.
@@ -132,7 +145,7 @@ func checkQueue(c *DeclareQueue, of string) (queue.Kind, error) {
 		}
 	}
 	// A filter's size means nothing here, since filters are exact, but it must be one that RabbitMQ takes.
-	filterSize, hasFilterSize := c.Args.Get("x-stream-filter-size-bytes")
+	filterSize, hasFilterSize := c.Args.Get(filterSizeArgument)
 	segmentSize, _ := c.Args.Get("x-stream-max-segment-size-bytes")
 	switch {
 	case misplaced != "":

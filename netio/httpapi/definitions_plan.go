@@ -22,6 +22,8 @@ type plan struct {
 	commands     []meta.Command
 	remarks      map[string]*remark // by message
 	usualHashing string
+	// findings is set if the plan is only for review, in which it goes on after a fault.
+	findings *[]Finding
 
 	// The rest is of the object that is being read.
 	hashing string // of a password hash that names none
@@ -165,7 +167,7 @@ func (p *plan) addSection(s section, list json.RawMessage) error {
 		add = each((*plan).skip)
 	}
 	for p.at.list = list; objects.More(); p.at.index++ {
-		if err := add(p, objects); err != nil {
+		if err := add(p, objects); err != nil && !p.find(true, err.Error()) {
 			return err
 		}
 	}
@@ -178,6 +180,9 @@ func (p *plan) skip(*json.RawMessage) error {
 }
 
 func (p *plan) try(command meta.Command) error {
+	if p.findings != nil {
+		p.review(command)
+	}
 	p.commands = append(p.commands, command)
 	_, err := p.stage.Apply(command)
 	return err
@@ -185,6 +190,9 @@ func (p *plan) try(command meta.Command) error {
 
 // remark notes that the current object will not do all that it says.
 func (p *plan) remark(message string) {
+	if p.find(false, message) {
+		return
+	}
 	if p.remarks[message] == nil {
 		p.remarks[message] = &remark{first: p.at.String()}
 	}

@@ -37,6 +37,7 @@ var routes = []route{
 	{"POST /api/definitions", administrators, (*call).importDefinitions},
 	{"GET /api/definitions/{vhost}", administrators, (*call).exportDefinitions},
 	{"POST /api/definitions/{vhost}", administrators, (*call).importDefinitions},
+	{"POST /api/review-definitions", administrators, (*call).reviewDefinitions},
 
 	{"GET /api/connections", managers, (*call).listConnections},
 	{"GET /api/connections/username/{user}", managers, (*call).listUserConnections},
