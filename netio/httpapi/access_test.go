@@ -77,7 +77,7 @@ var accessTable = map[string]struct {
 	"GET /metrics/{view...}":        {grant: grant{"oas", "oas", "oas"}},
 	"GET /api/definitions":          {grant: audited},
 	"POST /api/definitions":         {"", `{"users":[{"name":"{user}","password":"new","tags":"administrator"}]}`, administered},
-	"POST /api/review-definitions":  {"", `{"queues":[{"vhost":"{vhost}","name":"new"}]}`, audited},
+	"POST /api/review-definitions":  {"", `{"exchanges":[{"vhost":"{vhost}","name":"x","type":"headers"}]}`, audited},
 	"GET /api/definitions/{vhost}":  {grant: audited},
 	"POST /api/definitions/{vhost}": {"", `{"queues":[{"name":"new","durable":true,"auto_delete":false}]}`, administered},
 
