@@ -67,6 +67,8 @@ func start(config Config, adjust func(*store.Options)) (*Broker, error) {
 	if err := b.start(config.DataDir); err != nil {
 		if closeErr := b.Close(); closeErr != nil && !errors.Is(err, closeErr) {
 			err = errors.Join(err, closeErr)
+		} else if errors.Is(err, errStopped) && config.Context != nil && config.Context.Err() != nil {
+			err = config.Context.Err()
 		}
 		return nil, err
 	}

@@ -12,7 +12,8 @@ import (
 )
 
 type completionCommand struct {
-	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+	Shell    string   `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+	Programs []string `arg:"" optional:"" help:"The names to complete (default: lepus and RabbitMQ's programs)."`
 }
 
 // Help is what kong shows below the summary.
@@ -21,7 +22,10 @@ func (*completionCommand) Help() string {
 }
 
 func (c *completionCommand) Run() error {
-	_, err := fmt.Print(cli.CompletionScript(c.Shell, append(linkNames(), "lepus")...))
+	if len(c.Programs) == 0 {
+		c.Programs = append(linkNames(), "lepus")
+	}
+	_, err := fmt.Print(cli.CompletionScript(c.Shell, c.Programs...))
 	return err
 }
 

@@ -21,6 +21,7 @@ type commands struct {
 	Salvage    salvageCommand    `cmd:"" help:"Check a data directory, and leave out what is damaged."`
 	Link       linkCommand       `cmd:"" help:"Make links to lepus under the names of RabbitMQ's programs."`
 	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
 func main() {
@@ -47,6 +48,9 @@ func main() {
 	name, args := unlink(os.Args[0], os.Args[1:])
 	if len(args) == 0 || args[0] == "help" {
 		name, args = unlink(name, append(args[min(1, len(args)):], "--help"))
+	}
+	if args[0] == "--version" {
+		args[0] = "version"
 	}
 	if t := toolFor(args[0]); t != nil {
 		stop() // A tool has nothing to finish, and may be waiting for input.

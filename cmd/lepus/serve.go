@@ -6,16 +6,17 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/lepusmq/lepus"
 )
 
 // brokerFlags say how a broker is configured.
 type brokerFlags struct {
-	Config  string   `placeholder:"FILE" help:"Read this rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/rabbitmq)."`
+	Config  string   `placeholder:"FILE" help:"Read this rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/lepus if it exists, or else in /etc/rabbitmq)."`
 	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, a temporary one (default: $$LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
 	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over files and variables. Repeat for more."`
 }
@@ -44,15 +45,32 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer signal.Stop(hangups)
 	config.Context = ctx
 	broker, err := lepus.Start(config)
-	if err != nil {
+	if errors.Is(err, context.Canceled) {
+		return nil // it was asked to stop while it waited for its cluster
+	} else if err != nil {
 		return err
 	}
+	broker.Logger().Info("ready", "version", version())
+	tellSystemd(broker, daemon.SdNotifyReady)
+	reloadUntilStopped(ctx, broker, hangups)
+	tellSystemd(broker, daemon.SdNotifyStopping)
+	return broker.Close()
+}
+
+// tellSystemd does nothing outside a service of Type=notify.
+func tellSystemd(broker *lepus.Broker, state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		broker.Logger().Warn("systemd was not notified", "state", state, "cause", err)
+	}
+}
+
+func reloadUntilStopped(ctx context.Context, broker *lepus.Broker, hangups <-chan os.Signal) {
 	for {
 		select {
 		case <-ctx.Done():
-			return broker.Close()
+			return
 		case <-broker.Done():
-			return broker.Close()
+			return
 		case <-hangups:
 			if err := broker.Reload(); err != nil {
 				broker.Logger().Error("certificates were not reloaded, and the old ones stay in use", "cause", err)
@@ -77,22 +95,6 @@ func (c *brokerFlags) config() (config lepus.Config, err error) {
 		config.DataDir = *c.DataDir
 		return config, nil
 	}
-	config.DataDir, err = defaultDataDir(os.Geteuid())
+	config.DataDir, err = brokerDir()
 	return config, err
-}
-
-// defaultDataDir follows the filesystem hierarchy standard for root, and for
-// other users the XDG base directory rules, which ignore a relative path.
-func defaultDataDir(uid int) (string, error) {
-	if uid == 0 {
-		return "/var/lib/lepus", nil
-	}
-	if data := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(data) {
-		return filepath.Join(data, "lepus"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", errors.New("$HOME is not set, so there is no default data directory; give --data-dir")
-	}
-	return filepath.Join(home, ".local", "share", "lepus"), nil
 }

@@ -47,6 +47,11 @@ func serveProcess(t *testing.T, dir string, args ...string) *exec.Cmd {
 // It returns a function that reads on, up to a line with the given text.
 func awaitListener(t *testing.T, process *exec.Cmd) (await func(text string) (line string)) {
 	t.Helper()
+	return awaitLog(t, process, "address=amqp.sock")
+}
+
+func awaitLog(t *testing.T, process *exec.Cmd, first string) (await func(text string) (line string)) {
+	t.Helper()
 	stderr, err := process.StderrPipe()
 	if err != nil {
 		t.Fatal(err)
@@ -66,7 +71,7 @@ func awaitListener(t *testing.T, process *exec.Cmd) (await func(text string) (li
 		t.Fatalf("the log ended without %q:\n%s", text, log)
 		return ""
 	}
-	await("address=amqp.sock")
+	await(first)
 	return await
 }
 
@@ -156,11 +161,85 @@ func TestDefaultDataDirectorySuitsTheUser(t *testing.T) {
 		{1000, "/h", "/x", "/x/lepus"},
 		{1000, "/h", "relative", "/h/.local/share/lepus"},
 		{1000, "", "", ""},
+		{999, "/var/lib/lepus", "/x", "/var/lib/lepus"},
 	} {
 		t.Setenv("HOME", c.home)
 		t.Setenv("XDG_DATA_HOME", c.xdg)
 		if got, err := defaultDataDir(c.uid); got != c.want || (err != nil) != (c.want == "") {
 			t.Errorf("%+v: got %q, %v", c, got, err)
 		}
+	}
+}
+
+func TestVariablesNameTheDataDirectoryInOrder(t *testing.T) {
+	variables := [][2]string{{"RABBITMQ_MNESIA_BASE", "/a/lepus"}, {"RABBITMQ_MNESIA_DIR", "/b/lepus"}, {"LEPUS_DATA_DIR", "/c"}}
+	for _, v := range variables {
+		t.Setenv(v[0], "")
+	}
+	for _, v := range variables {
+		t.Setenv(v[0], v[1][:2])
+		if got, err := brokerDir(); got != v[1] || err != nil {
+			t.Errorf("with %s: got %q, %v", v[0], got, err)
+		}
+	}
+}
+
+func TestSystemdIsToldOfReadinessAndOfTheStop(t *testing.T) {
+	t.Chdir(t.TempDir())
+	systemd, err := net.ListenPacket("unixgram", "notify")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer systemd.Close()
+	expect := func(want string) {
+		t.Helper()
+		state := make([]byte, 64)
+		_ = systemd.SetDeadline(time.Now().Add(time.Minute))
+		if n, _, err := systemd.ReadFrom(state); string(state[:n]) != want {
+			t.Fatalf("got %q, %v; want %s", state[:n], err, want)
+		}
+	}
+	process := serveProcess(t, ".")
+	process.Env = append(process.Env, "NOTIFY_SOCKET=notify")
+	if err := process.Start(); err != nil {
+		t.Fatal(err)
+	}
+	expect("READY=1")
+	for _, path := range []string{"amqp.sock", "data/ctl.sock"} {
+		conn, err := net.Dial("unix", path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		conn.Close()
+	}
+	if err := process.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	expect("STOPPING=1")
+	if err := process.Wait(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAStopWhileWaitingForTheClusterIsNoFailure(t *testing.T) {
+	// The other node's port is taken, by one that hangs up.
+	other, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer other.Close()
+	go func() {
+		for conn, err := other.Accept(); err == nil; conn, err = other.Accept() {
+			conn.Close()
+		}
+	}()
+	process := serveProcess(t, t.TempDir(), "--set", "cluster.listen=127.0.0.1:0", "--set", "cluster_formation.classic_config.nodes.1=a@"+other.Addr().String())
+	process.Env = append(process.Env, "RABBITMQ_ERLANG_COOKIE=secret")
+	awaitLog(t, process, "waiting for the cluster")
+	if err := process.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	if err := process.Wait(); err != nil {
+		t.Error(err)
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/alecthomas/kong"
-
 	"github.com/lepusmq/lepus/netio/cli"
 	"github.com/lepusmq/lepus/netio/cli/admin"
 	"github.com/lepusmq/lepus/netio/cli/ctl"
@@ -45,23 +43,6 @@ func linkNames() []string {
 		names = append(names, t.links...)
 	}
 	return names
-}
-
-const dataDirVariable = "LEPUS_DATA_DIR"
-
-// dataDirFromEnvironment makes the broker run where the tools look for it.
-func dataDirFromEnvironment(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-	if dir := os.Getenv(dataDirVariable); flag.Name == "data-dir" && dir != "" {
-		return dir, nil
-	}
-	return nil, nil
-}
-
-func brokerDir() (string, error) {
-	if dir := os.Getenv(dataDirVariable); dir != "" {
-		return dir, nil
-	}
-	return defaultDataDir(os.Geteuid())
 }
 
 // unlink returns the command as the user knows it, and the arguments that lepus takes for it.
