@@ -30,8 +30,8 @@ type Config struct {
 	// less what log.console.level or log.default.level rules out if one is set.
 	Logger *slog.Logger
 	// Standalone makes the broker configure itself as a RabbitMQ server would:
-	// it reads the RABBITMQ_* variables and the files in /etc/rabbitmq, or
-	// those beside File, and opens the management port unasked.
+	// it reads the RABBITMQ_* variables and the files in /etc/lepus or
+	// /etc/rabbitmq, or those beside File, and opens the management port unasked.
 	Standalone bool
 	// Context, if it ends, cuts short a start that waits for a cluster to form.
 	Context context.Context
@@ -78,6 +78,9 @@ func checkDefinitions(s tuning.Settings) error {
 
 func (c Config) settings() (tuning.Settings, error) {
 	var from sources
+	for _, key := range slices.Sorted(maps.Keys(c.Settings)) {
+		from.overrides = append(from.overrides, tuning.Assignment{Key: key, Value: c.Settings[key], Origin: "settings"})
+	}
 	var err error
 	if c.Standalone {
 		err = from.readHost(c.File)
@@ -87,11 +90,7 @@ func (c Config) settings() (tuning.Settings, error) {
 	if err != nil {
 		return tuning.Settings{}, err
 	}
-	var overrides []tuning.Assignment
-	for _, key := range slices.Sorted(maps.Keys(c.Settings)) {
-		overrides = append(overrides, tuning.Assignment{Key: key, Value: c.Settings[key], Origin: "settings"})
-	}
-	s, err := tuning.Parse(from.defaults, from.files, from.environment, overrides)
+	s, err := tuning.Parse(from.defaults, from.files, from.environment, from.overrides)
 	s.Notices, s.PluginsFile = append(from.notices, s.Notices...), from.pluginsFile
 	return s, err
 }

@@ -16,9 +16,25 @@ import (
 
 // sources is what has been read, in layers of rising precedence.
 type sources struct {
-	defaults, files, environment []tuning.Assignment
-	notices                      []tuning.Notice
-	pluginsFile                  string
+	defaults, files, environment, overrides []tuning.Assignment
+
+	variables   map[string]string // by their names without RABBITMQ_
+	notices     []tuning.Notice
+	pluginsFile string
+}
+
+// value returns the last that has been given for a key, or nothing.
+func (s *sources) value(key string) (value string) {
+	for _, a := range slices.Concat(s.files, s.environment, s.overrides) {
+		if strings.EqualFold(a.Key, key) {
+			value = a.Value
+		}
+	}
+	return value
+}
+
+func (s *sources) note(origin, key, reason string) {
+	s.notices = append(s.notices, tuning.Notice{Origin: origin, Key: key, Reason: reason})
 }
 
 func (s *sources) warn(origin, key, reason string) {

@@ -26,6 +26,7 @@ func onHost(t *testing.T, contents map[string]string) {
 	root := t.TempDir()
 	t.Setenv("SYS_PREFIX", root)
 	dir := filepath.Join(root, "etc", "rabbitmq")
+	t.Setenv("HOME", dir)
 	if err := os.MkdirAll(filepath.Join(dir, "conf.d"), 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -86,6 +87,7 @@ func TestFaultsOnTheHostNameTheirPlaceButNoValue(t *testing.T) {
 		`"ssl_options.verify_fun" is a security setting`:   {"advanced.config": "[{rabbit, [{ssl_options, [{verify_fun, {m, hunter2}}]}]}]."},
 		"line 1: expected at least one of auth_backends":   {"advanced.config": "[{rabbit, [{auth_backends, []}]}]."},
 		"enabled_plugins: line 1: expected a list":         {"enabled_plugins": "hunter2."},
+		"rabbitmq-env.conf: line 2: expected NAME=value":   {"rabbitmq-env.conf": "A=1\nNODENAME=$(hunter2)"},
 		"absent does not exist":                            {"RABBITMQ_CONFIG_FILE": "DIR/absent"},
 		"RABBITMQ_SSL_VERIFY is retired; set ssl_options.": {"RABBITMQ_SSL_VERIFY": "hunter2"},
 	} {

@@ -37,8 +37,14 @@ func WithDependencies(plugins []string) []string {
 	return slices.Compact(all)
 }
 
-// ConfigDir returns where RabbitMQ has its configuration, unless it is told otherwise.
-func ConfigDir() string { return os.Getenv("SYS_PREFIX") + "/etc/rabbitmq" }
+// ConfigDir returns /etc/lepus if it exists, and otherwise where RabbitMQ has its configuration.
+func ConfigDir() string {
+	etc := os.Getenv("SYS_PREFIX") + "/etc/"
+	if _, err := os.Stat(etc + "lepus"); err == nil {
+		return etc + "lepus"
+	}
+	return etc + "rabbitmq"
+}
 
 // PluginsFile returns the path of the enabled_plugins file for a configuration in a directory.
 func PluginsFile(dir string) string {

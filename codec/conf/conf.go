@@ -1,5 +1,5 @@
-// Package conf parses the syntax of rabbitmq.conf. It gives keys no meaning,
-// does no I/O and keeps no state.
+// Package conf parses the syntax of rabbitmq.conf and rabbitmq-env.conf. It gives
+// keys no meaning, does no I/O and keeps no state.
 //
 // Any value may be a password, so errors quote keys but never a value or a
 // line that could not be understood.
@@ -46,39 +46,45 @@ var keyPattern = regexp.MustCompile(`^(?:[\w-]|\\\.)+(?:\.(?:[\w-]|\\\.)+)*$`)
 // NAME in the file or, if there is none, for lookup(NAME), which is taken
 // literally. The error is ErrTooLarge or an *Error.
 func Parse(text []byte, lookup func(name string) (string, bool)) ([]Entry, error) {
-	if len(text) > MaxSize {
-		return nil, ErrTooLarge
+	entries, err := parseLines(text, parseSetting)
+	if err == nil {
+		err = replaceReferences(entries, lookup)
 	}
-	var entries []Entry
-	number := 0
-	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {
-		number++
-		key, value, err := parseLine(strings.Trim(string(line), blanks+"\r\n"))
-		if err != nil {
-			return nil, &Error{number, err}
-		}
-		if key != "" {
-			entries = append(entries, Entry{key, value, number})
-		}
-	}
-	if err := replaceReferences(entries, lookup); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return entries, nil
 }
 
-// parseLine takes a trimmed line. The key is empty if the line sets nothing.
-func parseLine(line string) (key, value string, err error) {
-	switch {
-	case strings.Contains(line, "\r"):
-		// Checked before comments, one of which could hide the whole file.
-		return "", "", errors.New("a carriage return stands inside the line; save the file with LF or CRLF line ends")
-	case line == "" || line[0] == '#' && !strings.Contains(line, "\x00"):
-		return "", "", nil
-	case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
-		return "", "", errors.New("not UTF-8 text; save the file as UTF-8")
+// parseLines gives parse each line that is neither blank nor a comment, trimmed.
+func parseLines(text []byte, parse func(line string) (key, value string, err error)) (entries []Entry, err error) {
+	if len(text) > MaxSize {
+		return nil, ErrTooLarge
 	}
+	number := 0
+	for raw := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {
+		number++
+		entry := Entry{Line: number}
+		switch line := strings.Trim(string(raw), blanks+"\r\n"); {
+		case strings.Contains(line, "\r"):
+			// Checked before comments, one of which could hide the whole file.
+			err = errors.New("a carriage return stands inside the line; save the file with LF or CRLF line ends")
+		case line == "" || line[0] == '#' && !strings.Contains(line, "\x00"):
+			continue
+		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
+			err = errors.New("not UTF-8 text; save the file as UTF-8")
+		default:
+			entry.Key, entry.Value, err = parse(line)
+		}
+		if err != nil {
+			return nil, &Error{number, err}
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
 
+func parseSetting(line string) (key, value string, err error) {
 	key, rest, assigns := strings.Cut(line, "=")
 	key = strings.TrimRight(key, blanks)
 	switch {
