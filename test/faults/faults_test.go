@@ -6,47 +6,14 @@
 package faults
 
 import (
-	"errors"
-	"log"
-	"os"
-	"os/exec"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/lepusmq/lepus/test/rig"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = time.Minute
-
-// TestMain starts again in namespaces of its own, where it is root, has no way out, and takes all its children with it.
-func TestMain(m *testing.M) {
-	if os.Getpid() == 1 {
-		os.Exit(m.Run())
-	}
-	inside := exec.Command("unshare", append([]string{"--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"}, os.Args...)...)
-	inside.Stdout, inside.Stderr, inside.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	inside.Env = append(os.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin")
-	if err := inside.Run(); errors.As(err, new(*exec.ExitError)) {
-		os.Exit(1)
-	} else if err != nil {
-		log.Fatal(err)
-	}
-}
-
-func check(t *testing.T, err error) {
-	if t.Helper(); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+func TestMain(m *testing.M) { rig.Main(m) }
 
 // A fault befalls the node that leads a queue. It returns what undoes it.
 type fault struct {
@@ -64,15 +31,15 @@ func faults(c *cluster) []fault {
 		}
 	}
 	kill := func(victim *node) func() {
-		victim.end(syscall.SIGKILL)
-		return victim.start
+		victim.End(syscall.SIGKILL)
+		return victim.Start
 	}
 	return []fault{
 		{"SIGKILL", true, kill},
 		{"SIGKILL of the next leader", true, kill},
 		{"SIGSTOP", false, func(victim *node) func() {
-			victim.freeze()
-			return func() { victim.signal(syscall.SIGCONT) }
+			victim.Freeze()
+			return func() { victim.Signal(syscall.SIGCONT) }
 		}},
 		{"a partition", false, part(true, true)},
 		{"a partition of what it sends", false, part(true, false)},
@@ -92,8 +59,8 @@ func TestNothingConfirmedIsLost(t *testing.T) {
 			c.leader(q.name)
 		}
 		l.suffer(fault{"a restart", true, func(victim *node) func() {
-			victim.end(syscall.SIGTERM)
-			return victim.start
+			victim.End(syscall.SIGTERM)
+			return victim.Start
 		}}, victim)
 	}
 	l.finish()

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/lepusmq/lepus/test/rig"
 )
 
 // Each node has a publisher and a consumer of each queue.
@@ -61,19 +63,17 @@ type load struct {
 
 func startLoad(t *testing.T, c *cluster) *load {
 	l := &load{t: t, cluster: c, firstConfirm: map[place]time.Time{}, firstDelivery: map[place]time.Time{}, unseen: map[id]string{}, seen: map[id]bool{}}
-	if !c.nodes[0].ask(http.MethodPut, "policies/%2F/ha", `{"pattern":"^mirrored$","definition":{"ha-mode":"all"}}`, nil) {
-		t.Fatal("the policy was refused")
-	}
+	rig.Check(t, c.nodes[0].Ask(http.MethodPut, "policies/%2F/ha", `{"pattern":"^mirrored$","definition":{"ha-mode":"all"}}`, nil))
 	consuming, stop := context.WithCancel(context.Background())
 	publishing, stopPublishers := context.WithCancel(consuming)
 	l.stop, l.stopPublishers = stop, stopPublishers
 	t.Cleanup(func() { stop(); l.publishers.Wait(); l.consumers.Wait() })
 	for i, q := range queues {
 		conn, ch, err := c.nodes[i].dial()
-		check(t, err)
+		rig.Check(t, err)
 		_, err = ch.QueueDeclare(q.name, true, false, false, false, q.args)
-		check(t, err)
-		check(t, conn.Close())
+		rig.Check(t, err)
+		rig.Check(t, conn.Close())
 		for _, n := range c.nodes {
 			var offset int64
 			l.publishers.Go(func() {
@@ -91,7 +91,7 @@ func startLoad(t *testing.T, c *cluster) *load {
 }
 
 func (n *node) dial() (*amqp.Connection, *amqp.Channel, error) {
-	conn, err := amqp.DialConfig("amqp://guest:guest@"+n.host, amqp.Config{Heartbeat: patience})
+	conn, err := amqp.DialConfig("amqp://guest:guest@"+n.Host, amqp.Config{Heartbeat: rig.Patience})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -132,7 +132,7 @@ func (l *load) publish(ctx context.Context, ch *amqp.Channel, n *node, queue str
 			delete(eras, c.DeliveryTag)
 			lastAnswer = time.Now()
 		case <-ticker.C:
-			if time.Since(lastAnswer) > patience {
+			if time.Since(lastAnswer) > rig.Patience {
 				l.t.Errorf("%d publishes to %s on %s are neither confirmed nor nacked", len(eras), queue, n.name)
 				return nil
 			}
@@ -234,7 +234,7 @@ func (l *load) awaitService(n *node, era int64) (last time.Time) {
 	l.t.Helper()
 	for _, q := range queues {
 		for what, times := range map[string]map[place]time.Time{" confirms to ": l.firstConfirm, " delivers from ": l.firstDelivery} {
-			eventually(l.t, n.name+what+q.name, func() bool {
+			rig.Eventually(l.t, n.name+what+q.name, func() bool {
 				l.mu.Lock()
 				defer l.mu.Unlock()
 				at, known := times[place{n, q.name, era}]
@@ -272,7 +272,7 @@ func (l *load) finish() {
 		}
 		l.t.Logf("%d confirmed, %d nacked, %d delivered again; lost: %v", l.confirmed, l.nacked, l.duplicate, lost)
 	}()
-	eventually(l.t, "all that was confirmed is delivered", func() bool {
+	rig.Eventually(l.t, "all that was confirmed is delivered", func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		return len(l.unseen) == 0
