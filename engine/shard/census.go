@@ -130,6 +130,8 @@ type Census struct {
 	Retired []map[Source]Traffic
 	// Throughputs has one for each shard. Unlike that of connections, it does not move with them.
 	Throughputs []Throughput
+	// MessageBytes is, for each shard, the memory of the messages that it has made and anything still holds.
+	MessageBytes []int
 	// Opened counts the connections that there have ever been.
 	Opened uint64
 	// ChannelsOpened does the same for channels.
@@ -148,6 +150,7 @@ func (g *Group) Census() (census Census, err error) {
 		// A channel that closes between the two looks is missed once, and never counted twice.
 		if err := g.Do(id, func() {
 			sessions, census.Throughputs = slices.Clone(s.connections), append(census.Throughputs, s.throughput)
+			census.MessageBytes = append(census.MessageBytes, s.heap.Used())
 			for v, families := range s.retired {
 				for family, t := range families {
 					retired[Source{v.Name, family}] = *t

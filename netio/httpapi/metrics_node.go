@@ -233,6 +233,8 @@ var coreMetrics = &metricTable[numberedCore]{
 			func(c numberedCore) float64 { return float64(c.queues) }},
 		{"lepus_core_messages", "", "Messages in the core's queues.",
 			func(c numberedCore) float64 { return float64(c.ready + c.unacknowledged) }},
+		{"lepus_core_message_bytes", "", "Memory of the messages that the core has received, wherever they are.",
+			func(c numberedCore) float64 { return float64(c.messageBytes) }},
 		{"lepus_core_messages_received_total", "", "Messages from the core's publishers.",
 			func(c numberedCore) float64 { return float64(c.throughput.Received) }},
 		{"lepus_core_messages_delivered_total", "", "Messages handed to the core's clients.",

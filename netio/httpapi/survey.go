@@ -57,8 +57,9 @@ func (t *totals) add(other *totals) {
 type coreInfo struct {
 	totals
 	// cpuTime is what the core's thread has used.
-	cpuTime    time.Duration
-	throughput shard.Throughput
+	cpuTime      time.Duration
+	throughput   shard.Throughput
+	messageBytes int
 }
 
 // inspect returns the queues of some virtual hosts, in order, with their figures.
@@ -138,6 +139,7 @@ func (s *Server) surveyClients(vhosts []*meta.VHost, of scope) (_ *survey, err e
 			return nil, err
 		}
 		now.cores[core].cpuTime, now.cores[core].throughput = time.Duration(used.Nano()), now.Throughputs[core]
+		now.cores[core].messageBytes = now.MessageBytes[core]
 	}
 	return now, nil
 }
