@@ -13,7 +13,7 @@ golangci_version = v2.15.0
 golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
 typescript_version = 7.1.2
 
-.PHONY: build run cluster test race lint browser faults compat bench install
+.PHONY: build run cluster test race lint browser faults soak compat bench install
 
 build:
 	go build -pgo=auto -trimpath -o bin/lepus ./cmd/lepus
@@ -36,13 +36,13 @@ race:
 	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -count=1 ./test
 
 lint:
-	go vet -tags browser,faults ./...
+	go vet -tags browser,faults,soak ./...
 	GOARCH=arm64 go build ./...
 	unformatted="$$(gofmt -l .)" && test -z "$$unformatted" || { gofmt -d .; exit 1; }
 	go mod tidy -diff
 	test -x "$(golangci_dir)/golangci-lint" || GOBIN="$(golangci_dir)" \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(golangci_version)
-	"$(golangci_dir)/golangci-lint" run --build-tags browser,faults
+	"$(golangci_dir)/golangci-lint" run --build-tags browser,faults,soak
 
 # The web console's checks, which need Node.js and Chromium.
 browser:
@@ -52,6 +52,10 @@ browser:
 # Three processes in network namespaces, killed, frozen and parted under load. Needs iproute2.
 faults: build
 	go test -tags faults -count=1 -v ./test/faults $(ARGS)
+
+# One process at its limits, and then for half an hour under faults: ARGS="-duration 5m -seed 2". Needs iproute2.
+soak: build
+	go test -tags soak -count=1 -v -timeout 0 ./test/soak $(ARGS)
 
 compat: build
 	test/compat/run $(ARGS)
