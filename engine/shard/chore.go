@@ -110,7 +110,7 @@ func (s *Shard) doChores() {
 			continue
 		}
 		for q := range se.chores.paused {
-			se.order(q, opUnpause)
+			se.tellAnywhere(q.Shard, &command{op: opUnpause, queue: q})
 		}
 		se.chores = nil
 		se.stopWaiting()
@@ -130,15 +130,7 @@ func (se *Session) pauseForChore(q *meta.Queue) {
 			c.paused = map[*meta.Queue]struct{}{}
 		}
 		c.paused[q] = struct{}{}
-		se.order(q, opPause)
-	}
-}
-
-func (se *Session) order(q *meta.Queue, verb op) {
-	if c := (command{op: verb, queue: q}); q.Shard == se.shard.id {
-		se.shard.handle(&c)
-	} else {
-		se.tell(q.Shard, &c)
+		se.tellAnywhere(q.Shard, &command{op: opPause, queue: q})
 	}
 }
 

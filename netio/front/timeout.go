@@ -40,12 +40,6 @@ func (u *Unacked) Due(from *shard.Consumer) int64 {
 	return due
 }
 
-// Await is [Unacked.Add] for a new delivery, whose ack timeout starts now.
-func (u *Unacked) Await(r Receipt) {
-	r.Due = u.Due(r.From)
-	u.Add(r)
-}
-
 func (u *Unacked) checkOverdue(takeBack func(map[*shard.Consumer]bool)) {
 	c := u.client
 	// The acknowledgements of a client that the broker holds back may be waiting in its socket.
