@@ -24,13 +24,13 @@ func (p *Publish) Read(v Version, flags byte, body []byte) (payloadAt int, err e
 		return 0, errQoS
 	}
 	r := reader{rest: body}
-	if p.Topic, p.ID = r.binary(), 0; len(p.Topic) > 0 && !IsTopic(p.Topic) {
-		return 0, errTopic
-	}
-	if p.QoS > 0 {
+	if p.Topic, p.ID = r.binary(), 0; p.QoS > 0 {
 		p.ID = r.id()
 	}
-	p.Properties = r.properties(v, inPublish)
+	// The topic is checked last, and so once, however many pieces the packet comes in.
+	if p.Properties = r.properties(v, inPublish); r.err == nil && len(p.Topic) > 0 && !IsTopic(p.Topic) {
+		return 0, errTopic
+	}
 	return len(body) - len(r.rest), r.err
 }
 

@@ -116,6 +116,29 @@ func (h *Head) Parse(b []byte, v Version) (size int, err error) {
 	}
 }
 
+// A Partial is how much of a frame has come and has been found to be too little. It
+// spares a frame that comes in many pieces from being parsed again for each.
+type Partial struct{ seen, limit int32 }
+
+// Note says that b is too little. It has a head of that size or, with zero, no whole one.
+func (p *Partial) Note(b []byte, headSize int) {
+	*p = Partial{int32(len(b)), int32(headSize + MaxHeadBytes)}
+}
+
+// Awaits reports whether b, which starts as it did when it was noted, is sure to be too little still. If not, it is forgotten.
+func (p *Partial) Awaits(b []byte) bool {
+	if p.seen == 0 {
+		return false
+	}
+	news, inHead := b[max(p.seen-2, 0):], p.limit == MaxHeadBytes
+	if len(b) >= int(p.limit) || bytes.IndexByte(news, 0) >= 0 || inHead && (bytes.Contains(news, []byte("\n\n")) || bytes.Contains(news, []byte("\n\r\n"))) {
+		*p = Partial{}
+		return false
+	}
+	p.seen = int32(len(b))
+	return true
+}
+
 var errEarlyEnd = Errorf(Malformed, "a frame ends before the blank line that follows its headers")
 
 func unfinished(b []byte) error {

@@ -136,3 +136,22 @@ func FuzzSend(f *testing.F) {
 		}
 	})
 }
+
+func TestHeadThatComesByteByByteIsParsedTwice(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n"} {
+		frame := []byte("SEND" + end + strings.Repeat("name:value"+end, 200) + end)
+		var h Head
+		var partial Partial
+		parses, size := 0, 0
+		for n := 1; n <= len(frame); n++ {
+			if !partial.Awaits(frame[:n]) {
+				parses++
+				size, _ = h.Parse(frame[:n], V12)
+				partial.Note(frame[:n], size)
+			}
+		}
+		if parses != 2 || size != len(frame) {
+			t.Errorf("%d parses found %d of %d bytes", parses, size, len(frame))
+		}
+	}
+}

@@ -167,7 +167,6 @@ func (c *Conn) read() {
 		c.loop.input = make([]byte, len(unused)+readBytes)
 	}
 	buffer := c.loop.input
-	copy(buffer, unused)
 	n, errno := c.receive(buffer[len(unused):])
 	c.readBytes += n
 	switch {
@@ -176,7 +175,13 @@ func (c *Conn) read() {
 		c.finish(os.NewSyscallError("read", errno))
 	case n == 0:
 		c.hangUp()
-	case !c.closing:
+	case c.closing:
+	case n < len(unused)/16 && n <= cap(c.kept)-len(c.kept):
+		// Or a frame that comes byte by byte would be copied whole for each.
+		c.kept = append(c.kept, buffer[len(unused):][:n]...)
+		c.feedKept()
+	default:
+		copy(buffer, unused)
 		c.keep(c.feed(buffer[:len(unused)+n]))
 	}
 }
@@ -222,12 +227,15 @@ func (c *Conn) resume() {
 	if c.resuming = false; c.closed || c.closing {
 		return
 	}
+	if c.feedKept(); !c.paused {
+		c.watchActive()
+	}
+}
+
+func (c *Conn) feedKept() {
 	rest := c.feed(c.kept[c.taken:])
 	if c.taken = len(c.kept) - len(rest); len(rest) == 0 {
 		c.keep(nil)
-	}
-	if !c.paused {
-		c.watchActive()
 	}
 }
 
