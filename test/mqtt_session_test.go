@@ -366,3 +366,29 @@ func TestMQTTSessionsAreLimited(t *testing.T) {
 	h.device("first").leave()
 	h.device("second", kept)
 }
+
+func TestMQTTMessageThatAwaitsTheWindowExpiresAndIsNoDuplicate(t *testing.T) {
+	t.Parallel()
+	h := openLepusHub(t)
+	narrow := func(p *mqttConnect) { p.Properties.ReceiveMaximum = new(uint16(1)) }
+	d, publisher := h.device("d", kept, narrow).subscribe("t", 2), h.anyDevice()
+	publisher.publish("t", 2, "first")
+	first := d.delivery()
+	// Its message leaves the queue, which hands over the next, and its identifier still fills the window.
+	d.send(&packets.Pubrec{PacketID: first.PacketID})
+	expectPacket[*packets.Pubrel](d)
+	publisher.publishMessage(mqttPublish{Topic: "t", QoS: 1, Payload: []byte("brief"), Properties: &mqttProperties{MessageExpiry: new(uint32(0))}})
+	publisher.publish("t", 2, "second")
+	publisher.publish("t", 1, "third")
+	d.send(&packets.Pubcomp{PacketID: first.PacketID})
+	second := d.delivery()
+	equal(t, "after the one that has expired", string(second.Payload), "second")
+	d.send(&packets.Pubrec{PacketID: second.PacketID})
+	expectPacket[*packets.Pubrel](d)
+	d.leave()
+
+	d = h.device("d", kept, narrow)
+	d.send(&packets.Pubcomp{PacketID: expectPacket[*packets.Pubrel](d).PacketID})
+	third := d.take()
+	equal(t, "what was never sent", fmt.Sprint(string(third.Payload), " ", third.Duplicate), "third false")
+}

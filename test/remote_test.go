@@ -432,3 +432,13 @@ func publishWhileRebalancing(t *testing.T) error {
 	}
 	return nil
 }
+
+func TestMQTTSessionsOfANodeThatIsDownEndAllTheSame(t *testing.T) {
+	sites := startSites(t, 3)
+	hubAt := func(i int) *hub { return &hub{operator: sites[i].operator()} }
+	watcher := hubAt(1).anyDevice().subscribe("wills", 1)
+	hubAt(0).device("d", keptFor(2), withWill("wills", 2))
+	sites[0].Stop()
+	watcher.expect("wills gone")
+	equal(t, "present", hubAt(2).device("d", kept).connack.SessionPresent, false)
+}

@@ -51,7 +51,7 @@ type document struct{ kind, vhost, name, part string }
 var documentKinds = map[string]func([]byte) (Command, error){
 	"vhost": decode[VHostSpec], "user": decode[PutUser], "permission": decode[Permission],
 	"topic permission": decode[TopicPermission], "policy": decode[Policy], "parameter": decode[Parameter], "seeded": decode[Seeded],
-	"client": decode[Client], "member": decode[Member], "placement": decode[placed],
+	"client": decode[Client], "linger": decode[Linger], "member": decode[Member], "placement": decode[placed],
 }
 
 func decode[C Command](text []byte) (Command, error) {

@@ -9,6 +9,8 @@ type Client struct {
 	ID    string `json:"id"`
 	// Queues are those that it holds, which need not exist. One is deleted when its last holder lets go.
 	Queues []string `json:"queues"`
+	// Marks are those of the messages that it may publish again.
+	Marks []uint64 `json:"marks,omitempty"`
 	// State is its protocol's own.
 	State json.RawMessage `json:"state"`
 	// Most is how many clients the virtual host may have, if this is a new one.
@@ -39,7 +41,7 @@ func (c Client) apply(s *State) error {
 	for _, name := range c.Queues {
 		v.holders[name]++
 	}
-	if old != nil {
+	if v.marks.count(c.Marks, 1); old != nil {
 		s.letGo(v, old)
 	}
 	v.clients.Set(c.ID, &c)
@@ -48,6 +50,7 @@ func (c Client) apply(s *State) error {
 }
 
 func (s *State) letGo(v *VHost, c *Client) {
+	v.marks.count(c.Marks, -1)
 	for _, name := range c.Queues {
 		if v.holders[name]--; v.holders[name] > 0 {
 			continue

@@ -41,7 +41,7 @@ var commandNames = map[string]Command{
 	"topic permission": TopicPermission{}, "clear topic permissions": ClearTopicPermissions{},
 	"policy": Policy{}, "delete policy": DeletePolicy{}, "parameter": Parameter{}, "delete parameter": DeleteParameter{},
 	"exchange": DeclareExchange{}, "delete exchange": DeleteExchange{}, "queue": DeclareQueue{}, "delete queue": DeleteQueue{},
-	"bind": Bind{}, "unbind": Unbind{}, "retain": Retain{}, "client": Client{}, "delete client": DeleteClient{},
+	"bind": Bind{}, "unbind": Unbind{}, "retain": Retain{}, "client": Client{}, "linger": Linger{}, "delete client": DeleteClient{},
 	"member": Member{}, "forget": Forget{}, "sweep": Sweep{}, "place": Place{},
 }
 

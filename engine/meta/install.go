@@ -66,6 +66,8 @@ func (s *State) undo(record []byte) error {
 		return DeleteParameter{c.VHost, c.Component, c.Name}.apply(s)
 	case Client:
 		return DeleteClient{c.VHost, c.ID}.apply(s)
+	case Linger:
+		c.undo(s)
 	case Retain:
 		return Retain{VHost: c.VHost, Retained: Retained{Topic: c.Topic}}.apply(s)
 	case Member:

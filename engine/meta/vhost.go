@@ -22,6 +22,7 @@ type VHost struct {
 	clients  route.Map[*Client]
 	holders  map[string]int // how many clients hold each queue
 	retained retainedSet
+	marks    markSet
 }
 
 // A VHostSpec is what can be said of a virtual host. As a command, it makes one or changes it.

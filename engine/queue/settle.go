@@ -35,6 +35,8 @@ const (
 	Accepted
 	// Rejected means that the consumer refuses the message for good.
 	Rejected
+	// Lapsed means that the message has expired before it could be sent.
+	Lapsed
 	// Requeued puts the message back in its old place.
 	Requeued
 	// Unsent puts back a message that never reached the client. That is not counted as a return.
@@ -107,6 +109,8 @@ func (q *Queue) Settle(c *Consumer, slot uint32, outcome Outcome) {
 		l.end(&e)
 	case outcome == Rejected:
 		q.kill(l, &e, WasRejected)
+	case outcome == Lapsed:
+		q.kill(l, &e, Expired)
 	default:
 		q.requeue(l, &e, outcome)
 	}

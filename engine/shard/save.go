@@ -1,6 +1,9 @@
 package shard
 
-import "github.com/lepusmq/lepus/engine/meta"
+import (
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/meta"
+)
 
 // Issue is [Session.Change] for a client that does not wait for the disk, or waits with
 // [Shard.WhenSaved]. It calls then even if the session has closed.
@@ -42,6 +45,26 @@ func (s *Shard) WhenSaved(then func(error)) {
 // WhenSettled calls then when what the consumer has settled is durable, even if its session has closed.
 func (c *Consumer) WhenSettled(then func(error)) {
 	c.session.ask(opSync, c.queue, &request{consumer: c, always: func(r *request) { then(r.err) }})
+}
+
+// PublishAndWait has the session wait until the queues have taken or refused a message. It calls then in a later turn, even if the session has closed.
+func (se *Session) PublishAndWait(m message.Ref, queues []*meta.Queue, then func()) {
+	p := se.NewPublisher()
+	se.waits++
+	p.Confirm(func() {
+		se.shard.Post(func() {
+			then()
+			se.stopWaiting()
+		})
+	})
+	p.Publish(m, queues)
+	se.shard.takeIn()
+}
+
+// IsConfirmed reports whether the queues have answered for every publish that wants an answer.
+func (se *Session) IsConfirmed() bool {
+	se.shard.takeIn()
+	return se.unconfirmed == 0
 }
 
 // Alarmed reports whether publishers are blocked.

@@ -134,9 +134,13 @@ func (ch *channel) refuse(cause wire091.Method, e *exception) {
 	if e.code != wire091.NotFound || cause != wire091.QueueDeclare && cause != wire091.ExchangeDeclare {
 		ch.Warn("closing a channel", e)
 	}
-	ch.sendConfirms()
-	ch.release()
-	ch.sendClose(ch.number, wire091.ChannelClose, e, cause)
+	ch.WhenAnswered(func() bool { return !ch.confirms || ch.publisher.Pending() == 0 }, front.AnswerTime, func() {
+		if !ch.closing {
+			ch.sendConfirms()
+			ch.release()
+			ch.sendClose(ch.number, wire091.ChannelClose, e, cause)
+		}
+	})
 }
 
 // release lets go of all that the channel holds. Nothing is sent on it afterwards but close and close-ok.

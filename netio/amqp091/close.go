@@ -66,10 +66,17 @@ func (c *connection) fail(cause wire091.Method, err error) {
 	if err == nil || errors.Is(err, front.ErrAsking) || c.phase >= awaitingCloseOK {
 		return
 	}
-	e := asException(err)
+	c.WhenConfirmed(front.AnswerTime, func() { c.closeFor(cause, asException(err)) })
+}
+
+func (c *connection) closeFor(cause wire091.Method, e *exception) {
+	if c.phase >= awaitingCloseOK {
+		return
+	}
 	if e.code != wire091.ConnectionForced {
 		c.Warn("closing a connection", e)
 	}
+	c.Flushing() // the last confirms
 	c.leave(func() {})
 	c.sendClose(0, c.dialect.close, e, cause)
 	c.phase = awaitingCloseOK
@@ -78,8 +85,10 @@ func (c *connection) fail(cause wire091.Method, err error) {
 
 // abort fails a connection whose input can no longer be cut into frames.
 func (c *connection) abort(err error) {
-	c.fail(0, err)
-	c.finish()
+	c.WhenConfirmed(front.AnswerTime, func() {
+		c.closeFor(0, asException(err))
+		c.finish()
+	})
 }
 
 func (c *connection) finish() {
@@ -123,8 +132,9 @@ func (c *connection) Stopping() {
 	if c.phase == awaitingProtocol {
 		c.finish()
 	}
-	c.Flushing() // the last confirms
-	c.fail(0, exceptionf(wire091.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
+	c.WhenConfirmed(front.StoppingTime, func() {
+		c.closeFor(0, &exception{wire091.ConnectionForced, "broker forced connection closure with reason 'shutdown'"})
+	})
 }
 
 // readClose checks the arguments of a client's connection.close or channel.close.

@@ -72,7 +72,9 @@ func (c *connection) sendEnding(channel uint16, performative wire10.Descriptor, 
 }
 
 // fail closes the connection because of an error.
-func (c *connection) fail(err error) {
+func (c *connection) fail(err error) { c.WhenConfirmed(front.AnswerTime, func() { c.closeFor(err) }) }
+
+func (c *connection) closeFor(err error) {
 	if c.phase >= awaitingClose {
 		return
 	}
@@ -95,8 +97,10 @@ func (c *connection) fail(err error) {
 
 // abort fails a connection whose input can no longer be cut into frames.
 func (c *connection) abort(err error) {
-	c.fail(err)
-	c.finish()
+	c.WhenConfirmed(front.AnswerTime, func() {
+		c.closeFor(err)
+		c.finish()
+	})
 }
 
 func (c *connection) finish() {
@@ -131,11 +135,11 @@ func (c *connection) leave(then func()) {
 // Drop implements [front.Connection].
 func (c *connection) Drop(cause error) {
 	if errors.Is(cause, front.ErrSilent) {
-		c.abort(failf(ofConnection, wire10.ResourceLimitExceeded, "no frame received from client within idle timeout threshold"))
+		c.closeFor(failf(ofConnection, wire10.ResourceLimitExceeded, "no frame received from client within idle timeout threshold"))
 	} else {
 		c.Warn("dropping a connection", cause)
-		c.finish()
 	}
+	c.finish()
 	c.Conn.CloseAfter(time.Second)
 }
 
@@ -145,7 +149,11 @@ func (c *connection) Dismiss(reason string) {
 }
 
 // Stopping implements [loop.Handler].
-func (c *connection) Stopping() { c.Dismiss("broker forced connection closure with reason 'shutdown'") }
+func (c *connection) Stopping() {
+	c.WhenConfirmed(front.StoppingTime, func() {
+		c.closeFor(failf(ofConnection, wire10.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
+	})
+}
 
 // Closed implements [loop.Handler].
 func (c *connection) Closed(cause error) {

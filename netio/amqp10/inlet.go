@@ -185,14 +185,18 @@ func (s *session) transfer(f *wire10.Frame) error {
 		case asFailure(err).scope != ofLink:
 			return err
 		default:
-			l.endTurn() // the outcomes of what came before
-			l.fail(err)
+			l.failOnceAnswered(err)
 		}
 	}
 	if s.windowLeft = max(s.windowLeft, 1) - 1; s.alarmed || s.windowLeft <= incomingWindow/2 {
 		s.adjustWindow()
 	}
 	return nil
+}
+
+func (l *inlet) failOnceAnswered(err error) {
+	l.endTurn()
+	l.WhenAnswered(func() bool { return l.unconfirmed.Len() == 0 }, front.AnswerTime, func() { l.fail(err) })
 }
 
 func (l *inlet) transfer(t *wire10.Transfer, payload []byte) error {

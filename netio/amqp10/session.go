@@ -77,9 +77,11 @@ func (s *session) check(err error) error {
 		return err
 	}
 	s.Warn("ending a session", f)
-	s.endTurn()
-	s.release()
-	s.sendEnding(s.channel, wire10.EndFrame, &f.told)
+	s.WhenConfirmed(front.AnswerTime, func() {
+		s.endTurn()
+		s.release()
+		s.sendEnding(s.channel, wire10.EndFrame, &f.told)
+	})
 	return nil
 }
 

@@ -77,6 +77,7 @@ type Client struct {
 	verdict     *verdict
 	permits     permits
 	pulse       pulse
+	ending      *ending
 	openedAt    int64
 	channels    int
 	unreadBytes int
@@ -103,8 +104,10 @@ func (c *Client) Hear() {
 // MustPause reports whether the connection may act on no more input for now.
 func (c *Client) MustPause() bool { return c.IsOwedAnswer() || c.mustRead() }
 
-// IsOwedAnswer reports whether the engine or a back end holds the client back.
-func (c *Client) IsOwedAnswer() bool { return c.Session != nil && c.Session.Waiting() || c.IsAsking() }
+// IsOwedAnswer reports whether the engine, a back end or an ending holds the client back.
+func (c *Client) IsOwedAnswer() bool {
+	return c.Session != nil && c.Session.Waiting() || c.IsAsking() || c.IsEnding()
+}
 
 // mustRead reports whether the client is held back until it has read its answers.
 func (c *Client) mustRead() bool { return c.unreadBytes > unreadReplyBytes && !c.Conn.Gone() }
@@ -155,6 +158,7 @@ func (c *Client) CloseChannel() {
 // and may do so more than once.
 func (c *Client) Leave(then func()) {
 	c.left = true
+	c.dropEnding()
 	c.Shard.Stop(&c.pulse.listening)
 	if c.Shard.Stop(&c.pulse.beating); c.IsAsking() {
 		c.permits.asking()
@@ -250,7 +254,7 @@ func (c *Client) Warn(what string, cause error) {
 }
 
 // Depart is a part of [shard.Traveller].
-func (c *Client) Depart() bool { return !c.IsAsking() && c.Conn.Depart() }
+func (c *Client) Depart() bool { return !c.IsAsking() && !c.IsEnding() && c.Conn.Depart() }
 
 // Arrive is a part of [shard.Traveller].
 func (c *Client) Arrive(s *shard.Shard) {

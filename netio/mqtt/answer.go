@@ -1,8 +1,6 @@
 package mqtt
 
 import (
-	"slices"
-
 	"github.com/lepusmq/lepus/codec/mqtt"
 	"github.com/lepusmq/lepus/engine/ring"
 )
@@ -63,24 +61,19 @@ func (c *connection) takeConfirms() {
 		if a.kind != mqtt.TypePubRec {
 			continue
 		}
-		// A record that named the identifier before its message was safe could make the client's next try count as a repeat.
-		if all.undecided--; a.published && !all.taken {
+		all.undecided--
+		refused := a.reason.Failed()
+		if refused && a.published {
 			c.received.remove(a.id)
-		} else if !a.reason.Failed() {
-			a.round = max(a.round, c.remember())
+		}
+		// A client that cannot be told of a refusal repeats the message, which other queues may have taken.
+		if _, unsure := c.unsure[a.id]; unsure && (!refused || c.version == mqtt.V5) {
+			delete(c.unsure, a.id)
+			if c.saving.changed = true; refused {
+				a.round = c.remember() // the identifier is free for another message
+			}
 		}
 	}
-}
-
-// confirmedIDs returns the identifiers that await release, less those whose messages the queues have yet to take.
-func (c *connection) confirmedIDs() []uint16 {
-	all, ids := &c.answers, slices.Clone(c.received)
-	for i := all.decided; i < all.owed.Len(); i++ {
-		if a := all.owed.At(i); a.kind == mqtt.TypePubRec && a.published {
-			ids.remove(a.id)
-		}
-	}
-	return ids
 }
 
 var errRefused = mqtt.Errorf(mqtt.ImplementationSpecific, "a queue has refused a message, which this version of MQTT has no way to say")
@@ -111,9 +104,10 @@ func (c *connection) sendAnswers() {
 // release answers a PUBREL, once no crash could make a new message with that identifier count as a repeat.
 func (c *connection) release(id uint16) {
 	a := answer{kind: mqtt.TypePubComp, id: id, reason: mqtt.PacketIDNotFound}
-	if c.received.remove(id) {
+	if _, unsure := c.unsure[id]; c.received.remove(id) || unsure {
 		a.reason = mqtt.Success
 	}
+	delete(c.unsure, id)
 	a.round = c.remember()
 	c.answer(a)
 }

@@ -60,6 +60,13 @@ func (c *connection) fail(err error) {
 	c.finish()
 }
 
+// failOnceAnswered is fail after the answers that the client is owed.
+func (c *connection) failOnceAnswered(err error, patience time.Duration) {
+	if !errors.Is(err, front.ErrAsking) && c.phase != finished {
+		c.WhenAnswered(func() bool { return c.answers.owed.Len() == 0 }, patience, func() { c.fail(err) })
+	}
+}
+
 // refusal returns the CONNACK for a reason, if there is one. The version is zero if it is not known.
 func refusal(v mqtt.Version, reason mqtt.Reason) []byte {
 	switch reason {
@@ -116,20 +123,26 @@ func (c *connection) finish() {
 	}
 	c.stopPublishing()
 	c.stopSending()
-	c.executeWill()
 	c.Session.Retire(&c.traffic)
 	c.leftAt, c.saving.changed = c.Shard.Now(), true
 	c.windUp()
 }
 
-// windUp writes the record, and does so again when the outcome of a publish or a delivery of QoS 2 is known.
+// windUp publishes what is held and then the will, and writes the record. It writes that
+// again when the outcome of a publish or a delivery of QoS 2 is known.
 func (c *connection) windUp() {
 	if c.Session == nil {
 		return
 	}
+	if len(c.publishing.held) > 0 {
+		c.save()
+		return
+	}
 	c.takeConfirms()
-	switch {
+	switch c.executeWill(); {
 	case !c.opened || !c.recorded:
+	case c.will != nil && c.willIsOut:
+		return
 	case c.expiry == 0:
 		c.Session.Issue(meta.DeleteClient{VHost: c.VHost(), ID: c.ClientID}, c.afterLastChange)
 	default:
@@ -182,12 +195,12 @@ func (c *connection) Drop(cause error) {
 
 // Dismiss implements [shard.Connection].
 func (c *connection) Dismiss(reason string) {
-	c.fail(mqtt.Errorf(mqtt.AdministrativeAction, "%s", reason))
+	c.failOnceAnswered(mqtt.Errorf(mqtt.AdministrativeAction, "%s", reason), front.AnswerTime)
 }
 
 // Stopping implements [loop.Handler].
 func (c *connection) Stopping() {
-	c.fail(mqtt.Errorf(mqtt.ServerShuttingDown, "the broker is stopping"))
+	c.failOnceAnswered(mqtt.Errorf(mqtt.ServerShuttingDown, "the broker is stopping"), front.StoppingTime)
 }
 
 // Closed implements [loop.Handler].

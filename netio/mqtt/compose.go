@@ -2,7 +2,6 @@ package mqtt
 
 import (
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -43,8 +42,8 @@ func (st *station) compose(native *convert.MQTTMessage, topic []byte, payloadSiz
 	if native.Topic = nil; len(key) < len(st.key) || !mqtt.IsPlain(topic) {
 		native.Topic = topic
 	}
-	if native.QoS == 2 {
-		native.Nonce = rand.Uint64() | 1
+	if native.QoS == 2 && native.Nonce == 0 {
+		native.Nonce = newNonce()
 	}
 	last := &st.composed
 	last.route = append(append(append(append(last.route[:0], byte(len(st.exchange))), st.exchange...), byte(len(key))), key...)

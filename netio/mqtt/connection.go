@@ -77,14 +77,14 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 			}
 		}
 		if used += n; err != nil {
-			c.fail(err)
+			c.failOnceAnswered(err, front.AnswerTime)
 		}
 	}
 	return len(b), false
 }
 
 func (c *connection) mustPause() bool {
-	return c.MustPause() || c.awaitingSeat || c.answers.isFull() || c.saving.isBehind()
+	return c.MustPause() || c.awaitingSeat || c.answers.isFull() || c.saving.isBehind() || len(c.steps) > 0 && len(c.publishing.held) > 0
 }
 
 // then adds steps to those of the packet in hand.

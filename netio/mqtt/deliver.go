@@ -25,6 +25,8 @@ type sending struct {
 	waiting, admitted ring.Deque[parcel]
 	// done has the deliveries that are to be settled when their queue is not at work.
 	done []parcel
+	// had has, with the rounds of their flights, the nonces of the messages that may yet be repeated.
+	had map[uint64]uint64
 	resumption
 }
 
@@ -35,6 +37,8 @@ type parcel struct {
 	round   uint64
 	id      uint16
 	qos     uint8
+	again   bool // an earlier connection may have sent it, with that identifier
+	waited  bool
 	outcome queue.Outcome
 }
 
@@ -60,7 +64,7 @@ func (s *source) Deliver(deliveries []queue.Delivery) {
 				c.write(&sh, d)
 			}
 		case out.waiting.Len() > 0 || !c.admit(&sh, &parcel{Delivery: *d, from: s}):
-			out.waiting.Push(parcel{Delivery: *d, from: s})
+			out.waiting.Push(parcel{Delivery: *d, from: s, waited: true})
 		}
 	}
 }
@@ -125,9 +129,9 @@ func (c *connection) write(sh *shipment, d *queue.Delivery) bool {
 	if out.mostAliases > 0 && size+aliasBytes <= out.mostPacketBytes {
 		c.alias(sh)
 	}
-	if sh.Dup = sh.QoS > 0 && d.Flags&queue.Redelivered != 0; sh.QoS == 0 {
+	if sh.QoS == 0 {
 		c.traffic.DeliveredNoAck++
-	} else if c.traffic.Delivered++; sh.Dup {
+	} else if c.traffic.Delivered++; d.Flags&queue.Redelivered != 0 {
 		c.traffic.Redelivered++
 	}
 	b := c.Conn.Buffer(size + aliasBytes - len(body) + min(len(body), front.SharedBodyBytes))
@@ -165,8 +169,8 @@ func (c *connection) admit(sh *shipment, p *parcel) bool {
 	out := &c.sending
 	p.from.prepare(sh, &p.Delivery)
 	f := c.resumedFlight(sh, p)
-	if f == nil && !sh.wanted {
-		c.finishParcel(p, queue.Sent)
+	if outcome, dropped := c.screen(sh, p); f == nil && dropped {
+		c.finishParcel(p, outcome)
 		c.noteReturn(p)
 		return true
 	}
@@ -176,12 +180,15 @@ func (c *connection) admit(sh *shipment, p *parcel) bool {
 	switch {
 	case f != nil:
 		delete(out.returning, f.nonce)
-		f.stage = awaitingRec
+		f.stage, p.again = awaitingRec, true
 	case sh.QoS == 1:
-		f = out.flights.add(out.formerID(p), awaitingAck)
+		former := out.formerID(p)
+		f = out.flights.add(former, awaitingAck)
+		p.again = f.id == former
 	case sh.QoS == 2:
 		f = out.flights.add(0, awaitingRec)
-		f.nonce, p.round = sh.native.Nonce, c.remember()
+		f.nonce = sh.native.Nonce
+		p.round = c.noteHad(f, p.from)
 	}
 	if p.qos = sh.QoS; f != nil {
 		f.from, f.slot, p.id = p.from, p.Slot, f.id
@@ -195,9 +202,17 @@ func (c *connection) admit(sh *shipment, p *parcel) bool {
 	return true
 }
 
+// screen finds out whether a message is not to be sent after all.
+func (c *connection) screen(sh *shipment, p *parcel) (outcome queue.Outcome, dropped bool) {
+	if p.waited && sh.native.Expires && sh.native.Deadline() <= c.Shard.Now()/int64(time.Millisecond) {
+		return queue.Lapsed, true
+	}
+	return queue.Sent, !sh.wanted || c.isRepeat(sh)
+}
+
 // ship writes a delivery that has been admitted.
 func (c *connection) ship(sh *shipment, p *parcel) {
-	if sh.ID = p.id; sh.QoS != p.qos { // its subscription has changed meanwhile
+	if sh.ID, sh.Dup = p.id, p.again; sh.QoS != p.qos { // its subscription has changed meanwhile
 		sh.QoS, sh.from = p.qos, nil
 	}
 	switch written := c.write(sh, &p.Delivery); {
@@ -301,9 +316,15 @@ func (c *connection) stopSending() {
 		c.finishParcel(new(out.waiting.Pop()), queue.Unsent)
 	}
 	for out.admitted.Len() > 0 {
-		if p := out.admitted.Pop(); p.qos == 0 {
-			c.finishParcel(&p, queue.Unsent)
+		p := out.admitted.Pop()
+		if p.again {
+			continue
 		}
+		if f := out.flights.find(p.id); f != nil {
+			delete(out.had, f.nonce&^repeatBit)
+			out.flights.remove(f)
+		}
+		c.finishParcel(&p, queue.Unsent)
 	}
 	for _, f := range out.flights.inOrder() {
 		if f.stage == awaitingAck || f.stage == awaitingRec {

@@ -22,7 +22,7 @@ const (
 type flight struct {
 	from    *source
 	nonce   uint64 // of its message, at QoS 2
-	round   uint64 // of saving, by which its message is durably settled
+	round   uint64 // of saving, by which its message is durable in its queue or, from awaitingComp on, durably settled
 	serial  uint64
 	slot    uint32
 	id      uint16

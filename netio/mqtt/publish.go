@@ -18,11 +18,13 @@ type publishing struct {
 	outlet           front.Outlet
 	plain, confirmed *shard.Publisher
 	aliases          [][]byte // the topic of each, from 1
+	held             []heldMessage
 
 	// The rest is of the PUBLISH in hand, whose payload goes straight into the message as it comes.
 	message          message.Ref
 	unfilled         []byte
 	verdict          mqtt.Reason // a failure, if it is not to be published
+	nonce            uint64
 	id               uint16
 	qos              uint8
 	retain, ownTopic bool
@@ -102,6 +104,9 @@ func (c *connection) begin(p *mqtt.Publish, payloadSize int) error {
 	if len(p.Topic) == 0 {
 		return mqtt.Errorf(mqtt.ProtocolError, "a PUBLISH has neither a topic nor an alias that stands for one")
 	}
+	if p.QoS == 2 {
+		native.Nonce = c.nonceFor(p.ID)
+	}
 	m, err := c.compose(&native, p.Topic, payloadSize)
 	if err != nil {
 		return err
@@ -118,6 +123,7 @@ func (c *connection) begin(p *mqtt.Publish, payloadSize int) error {
 		c.Warn("an MQTT publish is refused", err)
 		in.verdict = mqtt.NotAuthorized
 	}
+	in.nonce = native.Nonce
 	in.message, in.unfilled, in.id, in.qos, in.retain, in.ownTopic = m, m.Body(), p.ID, p.QoS, p.Retain, native.Topic != nil
 	return nil
 }
@@ -178,13 +184,14 @@ func (c *connection) withhold(m message.Ref, a answer) {
 func (c *connection) retainAndDispatch(m message.Ref, a answer) {
 	qos := c.publishing.qos
 	c.retain(c.Session, m, qos == 0, func(err error) {
-		if meta.Refused(err, meta.Exhausted) && (qos == 0 || c.version == mqtt.V5) {
+		fatal := err != nil && (!meta.Refused(err, meta.Exhausted) || qos > 0 && c.version < mqtt.V5)
+		if fatal {
+			c.failOnceAnswered(err, front.AnswerTime)
+		} else if err != nil {
 			c.Warn("an MQTT message cannot be retained", err)
-		} else {
-			c.fail(err)
 		}
 		switch {
-		case c.phase == finished:
+		case fatal || c.phase == finished:
 			c.Shard.Release(m)
 		case err != nil && qos > 0:
 			a.reason = mqtt.QuotaExceeded
@@ -201,17 +208,18 @@ func (c *connection) dispatch(m message.Ref, a answer, queues []*meta.Queue) {
 	in := &c.publishing
 	in.outlet.Count(len(queues) > 0, &c.traffic, in.qos > 0)
 	if in.qos == 0 {
-		c.unconfirmed().Publish(m, queues)
+		c.publishAfter(0, c.unconfirmed(), m, queues)
 		return
 	}
 	if len(queues) == 0 {
 		a.reason = mqtt.NoMatchingSubscribers
 	}
+	var round uint64
 	if a.published = true; in.qos == 2 {
-		c.received.add(a.id)
+		round = c.intend(a.id, in.nonce)
 	}
 	c.answer(a)
-	c.confirming().Publish(m, queues)
+	c.publishAfter(round, c.confirming(), m, queues)
 }
 
 func (c *connection) unconfirmed() *shard.Publisher {

@@ -33,6 +33,7 @@ func (c *connection) unfinished() (all []sent) {
 		switch {
 		case f.stage == awaitingComp && f.round <= c.saving.synced:
 			all = append(all, sent{ID: f.id, Released: true})
+		case f.stage == awaitingRec && f.round > c.saving.synced: // a crash could still take its message from the queue
 		case f.stage != awaitingAck || !f.from.isShared:
 			all = append(all, sent{ID: f.id, Nonce: f.nonce})
 		}

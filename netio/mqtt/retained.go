@@ -108,7 +108,7 @@ func (c *connection) replayStep(r *replay) error {
 	for _, retained := range c.found {
 		var native convert.MQTTMessage
 		c.in.ToMQTT(&native, retained.Properties)
-		if native.QoS, native.Replayed = min(native.QoS, r.sub.QoS), true; r.sub.ID != 0 {
+		if native.QoS, native.Replayed, native.Nonce = min(native.QoS, r.sub.QoS), true, 0; r.sub.ID != 0 {
 			c.passed = append(c.passed[:0], native.Properties...).WithNumber(mqtt.SubscriptionID, r.sub.ID)
 			native.Properties = c.passed
 		}

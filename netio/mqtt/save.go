@@ -2,19 +2,19 @@ package mqtt
 
 import "github.com/lepusmq/lepus/engine/meta"
 
-// mostUnsavedBytes of retained messages pause their publisher until the disk has caught up.
+// mostUnsavedBytes of retained and held messages pause their publisher until the disk has caught up.
 const mostUnsavedBytes = 1 << 20
 
 // saving makes a session durable in numbered rounds, one at a time, each of which
 // serves all that waits for it. A round syncs the queue's log if a delivery of QoS 2 has
-// been settled, writes the record if that has changed, and syncs the catalog.
+// started or been settled, writes the record if that has changed, and syncs the catalog.
 type saving struct {
 	started, synced, done uint64 // the last round that has got that far
 	wanted                bool
 	changed               bool // since the record was written
 	failed                bool
-	settled               *source // what has been settled there awaits the next round
-	unsavedBytes          int     // of retained messages, since the last round started
+	settled               *source // its queue's log must be synced in the next round
+	unsavedBytes          int     // since the last round started
 }
 
 func (s *saving) isBehind() bool { return s.unsavedBytes > mostUnsavedBytes }
@@ -80,6 +80,7 @@ func (c *connection) afterCatalog(err error) {
 	if c.saving.failed = c.saving.failed || err != nil; !c.saving.failed {
 		c.saving.done = c.saving.started
 	}
+	c.releaseHeld()
 	c.fail(err)
 	c.wake()
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lepusmq/lepus/codec/mqtt"
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
@@ -20,11 +21,14 @@ const never = math.MaxUint32
 
 // A session is what may outlast a connection, beside its queues and their bindings.
 type session struct {
-	seat       clientKey // empty until it has joined the line for that
-	expiry     uint32    // in seconds
-	leftAt     int64     // zero while it is connected
-	will       *will
-	received   idSet // the client's publishes of QoS 2 that it has yet to release
+	seat     clientKey // empty until it has joined the line for that
+	expiry   uint32    // in seconds
+	leftAt   int64     // zero while it is connected
+	will     *will
+	received idSet // the client's publishes of QoS 2 that it has yet to release
+	// unsure has the nonces of the publishes of QoS 2 that the queues may or may not have. One from an earlier connection is not in received.
+	unsure     map[uint16]uint64
+	willIsOut  bool // it has been published, and stays until that is durable
 	cleanStart bool
 	opened     bool // the session is this connection's
 	present    bool // it was there before this connection
@@ -36,11 +40,15 @@ type session struct {
 type record struct {
 	Expiry uint32 `json:"expiry"`
 	// Left is when its connection ended, in Unix nanoseconds, or zero if that has not.
-	Left     int64    `json:"left,omitempty"`
-	Will     *will    `json:"will,omitempty"`
-	Shared   []shared `json:"shared,omitempty"`
-	Received []uint16 `json:"received,omitempty"`
-	Sent     []sent   `json:"sent,omitempty"`
+	Left int64 `json:"left,omitempty"`
+	// Node is the one that had that connection, in a cluster.
+	Node     link.NodeID       `json:"node,omitempty"`
+	Will     *will             `json:"will,omitempty"`
+	Shared   []shared          `json:"shared,omitempty"`
+	Received []uint16          `json:"received,omitempty"`
+	Unsure   map[uint16]uint64 `json:"unsure,omitempty"`
+	Sent     []sent            `json:"sent,omitempty"`
+	Had      []uint64          `json:"had,omitempty"`
 
 	queues []string
 }
@@ -68,7 +76,11 @@ func readRecord(v *meta.VHost, id string) (*record, error) {
 // command returns the one that writes the record.
 func (r *record) command(key clientKey, mostSessions int) meta.Client {
 	state, _ := json.Marshal(r) // it has only numbers, text and bytes
-	return meta.Client{VHost: key.vhost, ID: key.id, Queues: r.queues, State: state, Most: mostSessions}
+	marks := slices.Collect(maps.Values(r.Unsure))
+	if r.Will != nil && r.Will.Nonce != 0 {
+		marks = append(marks, r.Will.Nonce)
+	}
+	return meta.Client{VHost: key.vhost, ID: key.id, Queues: r.queues, Marks: marks, State: state, Most: mostSessions}
 }
 
 // issue applies commands in order, up to the first that fails. The session waits meanwhile.
@@ -112,18 +124,22 @@ func (st *station) review(se *shard.Session, key clientKey, end bool, then func(
 	if changed {
 		r.Left = now // the broker has crashed under its connection
 	}
-	if r.Will != nil && (end || r.due() <= now) {
-		st.publishWill(se, r.Will)
-		r.Will, changed = nil, true
+	conclude := func() {
+		switch done := func(_ meta.Effects, err error) { then(r, err) }; {
+		case end || r.Will == nil && r.due() <= now:
+			r = nil
+			se.Issue(meta.DeleteClient{VHost: key.vhost, ID: key.id}, done)
+		case changed:
+			se.Issue(r.command(key, st.mostSessions), done)
+		default:
+			then(r, nil)
+		}
 	}
-	switch done := func(_ meta.Effects, err error) { then(r, err) }; {
-	case end || r.due() <= now:
-		r = nil
-		se.Issue(meta.DeleteClient{VHost: key.vhost, ID: key.id}, done)
-	case changed:
-		se.Issue(r.command(key, st.mostSessions), done)
-	default:
-		then(r, nil)
+	if w := r.Will; w != nil && (end || r.due() <= now) {
+		r.Will, changed = nil, true
+		st.repeatWill(se, w, conclude)
+	} else {
+		conclude()
 	}
 }
 
@@ -178,6 +194,9 @@ func (c *connection) claimSession() error {
 		return nil
 	}
 	commands := []meta.Command{c.record()}
+	if len(c.unsure) > 0 {
+		commands = append(commands, c.linger(c.VHost(), slices.Collect(maps.Values(c.unsure))...))
+	}
 	// A group's queue may have been deleted, or its lease may have run out.
 	for _, s := range c.sources {
 		for _, sub := range s.subscriptions {
@@ -216,7 +235,13 @@ func (c *connection) resumeRecord(r *record) {
 		}
 	}
 	if c.present {
-		c.received, c.sending.resumed = r.Received, r.Sent
+		c.received, c.unsure, c.sending.resumed = r.Received, r.Unsure, r.Sent
+		if len(r.Had) > 0 {
+			c.sending.had = map[uint64]uint64{}
+		}
+		for _, nonce := range r.Had {
+			c.sending.had[nonce] = 0
+		}
 	}
 	for _, s := range r.Shared {
 		sub := newSubscription(mqtt.Subscription{Filter: s.Filter, Options: mqtt.Options{QoS: s.QoS, ID: s.ID, RetainAsPublished: s.RetainAsPublished}})
@@ -240,9 +265,10 @@ func (c *connection) resumeQueue(q *meta.Queue) {
 
 // record returns the command that brings the session's record up to date, which the caller must issue.
 func (c *connection) record() meta.Command {
-	r := record{Expiry: c.expiry, Left: c.leftAt, Will: c.will}
+	r := record{Expiry: c.expiry, Left: c.leftAt, Node: c.engine.State.Self, Will: c.will}
 	if c.durable {
-		r.Received, r.Sent = c.confirmedIDs(), c.unfinished()
+		r.Received = slices.DeleteFunc(slices.Clone(c.received), func(id uint16) bool { return c.unsure[id] != 0 })
+		r.Unsure, r.Sent, r.Had = c.unsure, c.unfinished(), c.hadForRecord()
 	}
 	r.queues = slices.Sorted(maps.Keys(c.sources))
 	for _, name := range r.queues {

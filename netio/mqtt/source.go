@@ -160,11 +160,8 @@ func (s *source) consume() (err error) {
 }
 
 func (s *source) spec() shard.ConsumerSpec {
-	spec := shard.ConsumerSpec{Queue: s.name, NoAck: s.qos == 0, Prefetch: int(s.qos) * s.c.options.Prefetch}
-	if s.isShared {
-		spec.Prefetch = s.c.sending.window // or messages would wait here that another member could take
-	}
-	return spec
+	// What the client has no room for stays in the queue, under its limits and for the others of a group.
+	return shard.ConsumerSpec{Queue: s.name, NoAck: s.qos == 0, Prefetch: int(s.qos) * s.c.sending.window}
 }
 
 // Ended implements [shard.Receiver]. The client learns, by connecting again, that it must subscribe again.

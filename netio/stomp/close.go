@@ -4,10 +4,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/stomp"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 // refusalNames are those of AMQP's reply codes, which RabbitMQ passes on.
@@ -64,24 +66,29 @@ func (c *connection) refuse(err error, receipt []byte) {
 func (c *connection) fail(err error, receipt []byte) {
 	if c.phase != finished {
 		c.Warn("closing a connection", err)
-		c.end(asError(err), receipt)
+		c.end(asError(err), slices.Clone(receipt), front.AnswerTime)
 	}
 }
 
-func (c *connection) end(e *stomp.Error, receipt []byte) {
-	if c.phase != finished {
-		c.sendReceipts()
-		c.leave(func() {})
-		c.sendError(e, receipt)
-		c.Conn.Close()
-	}
+func (c *connection) end(e *stomp.Error, receipt []byte, patience time.Duration) {
+	c.WhenAnswered(func() bool { return c.publishing.receipts.Len() == 0 }, patience, func() {
+		if c.phase != finished {
+			c.leave(func() {})
+			c.sendError(e, receipt)
+			c.Conn.Close()
+		}
+	})
 }
 
 // Dismiss implements [shard.Connection].
-func (c *connection) Dismiss(reason string) { c.end(coded("connection_forced", reason), nil) }
+func (c *connection) Dismiss(reason string) {
+	c.end(coded("connection_forced", reason), nil, front.AnswerTime)
+}
 
 // Stopping implements [loop.Handler].
-func (c *connection) Stopping() { c.Dismiss("broker forced connection closure with reason 'shutdown'") }
+func (c *connection) Stopping() {
+	c.end(coded("connection_forced", "broker forced connection closure with reason 'shutdown'"), nil, front.StoppingTime)
+}
 
 // Drop implements [front.Connection].
 func (c *connection) Drop(cause error) {

@@ -63,6 +63,7 @@ type connection struct {
 	heartbeat time.Duration
 	traffic   shard.Traffic
 
+	partial    stomp.Partial
 	incoming   incoming
 	queues     queues
 	publishing publishing
@@ -103,7 +104,7 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 			complete = !c.incoming.open
 		}
 		if !complete && c.phase != finished {
-			return used, false
+			return used, c.IsEnding()
 		}
 	}
 	return len(b), false
@@ -112,10 +113,14 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 // frame acts on the frame that b starts with, and returns how much it used: the head of
 // a SEND, the whole of any other frame, or nothing if that must be given again.
 func (c *connection) frame(b []byte) (size int, complete bool) {
+	if c.partial.Awaits(b) {
+		return 0, false
+	}
 	if c.isRepeat(b) {
 		return c.conclude(len(c.incoming.head), c.admit(), nil), true
 	}
 	size, err := c.head.Parse(b, c.version)
+	headSize := size
 	isSend := string(c.head.Command) == "SEND"
 	if err == nil && size > 0 && !isSend {
 		size, err = skipBody(b, size)
@@ -124,6 +129,7 @@ func (c *connection) frame(b []byte) (size int, complete bool) {
 		c.fail(err, nil)
 		return 0, false
 	} else if size == 0 {
+		c.partial.Note(b, headSize)
 		return 0, false
 	}
 	switch {
