@@ -1,6 +1,7 @@
 package lepus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/bridge"
 	"github.com/lepusmq/lepus/netio/certs"
 	"github.com/lepusmq/lepus/netio/httpapi"
 	"github.com/lepusmq/lepus/tuning"
@@ -92,5 +94,5 @@ func (c Config) settings() (tuning.Settings, error) {
 	}
 	s, err := tuning.Parse(from.defaults, from.files, from.environment, from.overrides)
 	s.Notices, s.PluginsFile = append(from.notices, s.Notices...), from.pluginsFile
-	return s, err
+	return s, cmp.Or(err, bridge.CheckStatic(s))
 }

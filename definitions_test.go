@@ -79,7 +79,7 @@ const shop = `{
 "policies": [{"vhost":"shop","name":"ttl","pattern":"^(?!amq\\.)","apply-to":"queues","priority":2,"definition":{"message-ttl":5}}],
 "parameters": [
   {"vhost":"shop","component":"federation-upstream-set","name":"all","value":[{"upstream":"a"}]},
-  {"vhost":"shop","component":"shovel","name":"s","value":{"src-uri":"amqp://u:secret@","dest-uri":"amqp://"}},
+  {"vhost":"shop","component":"shovel","name":"s","value":{"src-uri":"amqp://u:secret@","src-queue":"paid","dest-uri":"amqp://"}},
   {"vhost":"shop","component":"vhost-limits","name":"limits","value":{"max-queues":2}},
   {"vhost":"shop","component":"operator_policy","name":"cap","value":{"pattern":"","apply-to":"queues","priority":0,"definition":{"max-length":7}}}],
 "global_parameters": [{"name":"cluster_name","value":"shop"}],

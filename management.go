@@ -41,7 +41,7 @@ type management struct {
 func (b *Broker) manage(cpus []int) (err error) {
 	m := &b.management
 	if m.api, err = httpapi.New(httpapi.Options{
-		Engine: b.engine, Replicas: b.replicas(), Access: b.access, Host: host{b}, Settings: b.settings, Log: b.log,
+		Engine: b.engine, Replicas: b.replicas(), Links: b.startLinks(), Access: b.access, Host: host{b}, Settings: b.settings, Log: b.log,
 		CPUs: cpus, TotalMemory: b.limits.TotalMemory, DataDir: filepath.Clean(b.dir.Path("")),
 	}); err != nil {
 		return err

@@ -41,7 +41,7 @@ var families = []family{
 		quorum_cluster_size stream.replication.{address_family,port_range.min,port_range.max}
 		prevent_startup_if_node_was_reset management.restrictions.quorum_queue_replica_operations.disabled`, ""},
 	{lacking, "lepus does not have this protocol or plugin", `
-		{amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.{topology,defaults}.*
+		{amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.defaults.*
 		stream.{listeners,num_acceptors,tcp_listen_options,initial_credits,credits_required_for_unblocking,frame_max,heartbeat}.*
 		stream.advertised_{host,port,tls_host,tls_port}`, ""},
 	{lacking, "lepus has one store for retained messages, and syncs it before it acknowledges one", `mqtt.retained_message_store{,_dets_sync_interval}`,

@@ -239,7 +239,6 @@ func TestKeysWithoutEffectGetOneNoticeEach(t *testing.T) {
 		"channel_max_per_node=1":                 true,
 		"stream.listeners.tcp.1=5552":            true,
 		"enabled_plugins.rabbitmq_top=true":      true,
-		"shovel.static.a=[]":                     true,
 	} {
 		key, _, _ := strings.Cut(text, "=")
 		s, err := parse(text)

@@ -11,6 +11,8 @@ import (
 var builtIn = []string{
 	"rabbitmq_auth_backend_cache", "rabbitmq_auth_backend_http", "rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
+	"rabbitmq_federation", "rabbitmq_federation_common", "rabbitmq_federation_management", "rabbitmq_federation_prometheus",
+	"rabbitmq_exchange_federation", "rabbitmq_queue_federation", "rabbitmq_shovel", "rabbitmq_shovel_management", "rabbitmq_shovel_prometheus",
 	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_prometheus", "rabbitmq_web_dispatch",
 }
 
@@ -65,7 +67,6 @@ func (d *draft) staticShovel() form {
 			d.StaticShovels = map[string]string{}
 		}
 		d.StaticShovels[name] = value
-		d.warn(d.origins["shovel.static"], "shovel.static."+name, "static shovels do not run, so this one moves no messages")
 		return nil
 	}}
 }

@@ -92,7 +92,9 @@ type Settings struct {
 	}
 	Plugins       []string
 	PluginsFile   string            // where they are listed, whether it exists or not; empty if no file is read
-	StaticShovels map[string]string // by name, as Erlang terms; they hold passwords and do not run
+	StaticShovels map[string]string // by name, as Erlang terms; they hold passwords
+	// ShovelsPredeclared is the default of src-predeclared and dest-predeclared.
+	ShovelsPredeclared bool
 
 	Log     Log
 	Notices []Notice // what was configured and has no effect, for the log
@@ -214,7 +216,9 @@ func (d *draft) brokerRows() []setting {
 		{key: "enabled_plugins.NAME", form: membership(&d.Plugins),
 			meaning: "Whether the plugin NAME is enabled, as in the `enabled_plugins` file."},
 		{key: "shovel.static.NAME", form: d.staticShovel(),
-			meaning: "A static shovel from `advanced.config`. It is kept, and does not run."},
+			meaning: "A static shovel from `advanced.config`. See [shovels](shovels.md#static-shovels)."},
+		{key: "shovel.topology.predeclared", preset: "false", form: boolean(&d.ShovelsPredeclared),
+			meaning: "Whether a shovel waits for its queues, unless it says otherwise, in place of declaring them."},
 	}
 }
 

@@ -120,6 +120,7 @@ func (c Bind) apply(s *State) error {
 	}
 	source.bindings[key] = b
 	destination.inbound.Push(b)
+	b.announce(true)
 	if destination.inbound.Len() > 1 {
 		destination.manyWays.Store(true)
 	}
@@ -155,6 +156,7 @@ func (b *binding) isDurable() bool {
 func (s *State) removeBinding(b *binding) {
 	s.forgetBinding(b)
 	b.source.table.Remove(b.Binding)
+	b.announce(false)
 	delete(b.source.bindings, bindingKey{b.Target, b.Key, string(b.Args)})
 	if b.source.AutoDelete && len(b.source.bindings) == 0 && !s.restoring {
 		s.removeExchange(b.source)

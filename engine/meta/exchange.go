@@ -42,7 +42,9 @@ type Exchange struct {
 	routing                  string // the kind of its table
 	governed                 atomic.Pointer[governed]
 	hashHeader, hashProperty string
-	delay                    *Queue // where a delay exchange's messages wait
+	delay                    *Queue      // where a delay exchange's messages wait
+	downstream               *Downstream // of an exchange of [UpstreamKind]
+	watchers                 []*bindingWatcher
 	deleted                  atomic.Bool
 	bindings                 map[bindingKey]*binding // those that it is the source of
 
@@ -133,6 +135,8 @@ func (c DeclareExchange) apply(s *State) error {
 	routing := c.Kind
 	if c.Kind == delayedKind {
 		routing = stringArgument(c.Args, delayedTypeArgument)
+	} else if c.Kind == UpstreamKind {
+		routing = "fanout"
 	}
 	table, known := route.New[*node](routing)
 	if !known && c.Kind != delayedKind {
@@ -163,6 +167,11 @@ func (c DeclareExchange) apply(s *State) error {
 		}
 	}
 	x := s.newExchange(v, c.ExchangeSpec, routing, table)
+	if c.Kind == UpstreamKind {
+		if x.downstream, err = downstreamOf(c.Args); err != nil {
+			return err
+		}
+	}
 	if x.key = s.newKey(); s.keeps(c.Durable) {
 		s.keep(x.key, c)
 	}
@@ -174,6 +183,7 @@ func (c DeclareExchange) apply(s *State) error {
 		s.settle(x.delay)
 	}
 	v.exchanges.Set(c.Name, x)
+	s.relinkIf(x.Governance())
 	return nil
 }
 
@@ -220,6 +230,8 @@ func (x *Exchange) checkEquivalent(spec ExchangeSpec) error {
 	c.argument(alternateArgument, spec.Args, x.Args)
 	if x.Kind == delayedKind {
 		c.argument(delayedTypeArgument, spec.Args, x.Args)
+	} else if x.Kind == UpstreamKind {
+		c.argument(MaxHopsArgument, spec.Args, x.Args)
 	}
 	return c.err
 }
@@ -265,6 +277,7 @@ func (c DeleteExchange) apply(s *State) error {
 func (s *State) removeExchange(x *Exchange) {
 	x.deleted.Store(true)
 	x.vhost.exchanges.Delete(x.Name)
+	s.relinkIf(x.Governance())
 	for _, b := range x.bindings {
 		s.forgetBinding(b)
 	}

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/lepusmq/lepus/engine/route"
 )
@@ -13,13 +14,24 @@ type Parameter struct {
 	Component string          `json:"component"`
 	Name      string          `json:"name"`
 	Value     json.RawMessage `json:"value"`
+	By        Declarer        `json:"by,omitzero"`
+}
+
+// A Declarer is the user who has set a parameter. With no name, it is whoever holds the data directory.
+type Declarer struct {
+	Name string `json:"name"`
+	// External says that a back end elsewhere has the user's permissions. Tags are those that one gave.
+	External bool     `json:"external,omitzero"`
+	Tags     []string `json:"tags,omitzero"`
 }
 
 // Parameters returns those of the virtual host, in order of component and name.
 func (v *VHost) Parameters() []*Parameter { return sortedValues(&v.parameters) }
 
 // GlobalParameters returns those of no virtual host, in order of name.
-func (s *State) GlobalParameters() []*Parameter { return sortedValues(&s.parameters) }
+func (s *State) GlobalParameters() []*Parameter {
+	return slices.DeleteFunc(sortedValues(&s.parameters), func(p *Parameter) bool { return p.Component == bookmarkComponent })
+}
 
 // GlobalParameter returns the one of that name, or nil.
 func (s *State) GlobalParameter(name string) *Parameter {
@@ -67,7 +79,9 @@ func (c Parameter) apply(s *State) error {
 		return err
 	}
 	parameters.Set(parameterKey(c.Component, c.Name), &c)
-	s.put(document{"parameter", c.VHost, c.Component, c.Name}, c)
+	if s.put(document{"parameter", c.VHost, c.Component, c.Name}, c); c.Component != bookmarkComponent {
+		s.relink()
+	}
 	return nil
 }
 
@@ -84,5 +98,6 @@ func (c DeleteParameter) apply(s *State) error {
 	}
 	parameters.Delete(parameterKey(c.Component, c.Name))
 	s.remove(document{"parameter", c.VHost, c.Component, c.Name})
+	s.relink()
 	return nil
 }

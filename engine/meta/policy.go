@@ -25,9 +25,10 @@ type Policy struct {
 	Priority   int64                      `json:"priority"`
 	Definition map[string]json.RawMessage `json:"definition"`
 
-	pattern pattern
-	args    field.Table // the definition, as arguments
-	kinds   kinds       // the queue types that it applies to
+	pattern   pattern
+	args      field.Table // the definition, as arguments
+	upstreams *Upstreams
+	kinds     kinds // the queue types that it applies to
 }
 
 // Exchanges are one more kind, beside the types of queue.
@@ -55,7 +56,7 @@ var keptKeys = map[string]kinds{
 	"ha-mode": classic, "ha-params": classic, "ha-sync-mode": classic, "ha-sync-batch-size": classic,
 	"ha-promote-on-shutdown": classic, "ha-promote-on-failure": classic,
 	"target-group-size": quorum, "stream-filter-size-bytes": anyKind,
-	"federation-upstream": anyKind, "federation-upstream-set": anyKind,
+	UpstreamKey: anyKind, UpstreamSetKey: anyKind, UpstreamPatternKey: anyKind,
 }
 
 // policyArgument returns the argument that a key of a policy stands for.
@@ -70,7 +71,7 @@ func policyArgument(key string) (queueArgument, bool) {
 	return queueArguments[i], true
 }
 
-func (c *Policy) readDefinition() error {
+func (c *Policy) readDefinition() (err error) {
 	if len(c.Definition) == 0 {
 		return Errorf(PreconditionFailed, "no policy provided")
 	}
@@ -91,7 +92,8 @@ func (c *Policy) readDefinition() error {
 		// A policy with a key that a queue's type lacks passes that queue by.
 		c.args, c.kinds = c.args.With(argument.name, v), c.kinds&(argument.kinds|exchanges)
 	}
-	return nil
+	c.upstreams, err = upstreamsOf(c.Definition)
+	return err
 }
 
 // valueOf returns a JSON integer or string as a field, and anything else as void.
@@ -215,6 +217,7 @@ func (s *State) setPolicies(v *VHost, policies []*Policy, old *Policy, matched m
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 	})
 	v.policies.Store(&policies)
+	defer s.relink()
 	s.misplaced = true
 	for _, x := range v.exchanges.All() {
 		if affects(x.Name, x.Governance()) {

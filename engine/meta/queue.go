@@ -181,6 +181,7 @@ func (c DeclareQueue) apply(s *State) error {
 	if v.queues.Set(q.Name, q); counted {
 		s.Churn.Created.Add(1)
 	}
+	s.relinkIf(governance)
 	return nil
 }
 
@@ -274,6 +275,7 @@ func (s *State) removeQueue(q *Queue) {
 		delete(s.replies, q.vhost)
 	}
 	s.forgetQueue(q)
+	s.relinkIf(q.Behaviour().Governance)
 	if s.unbindAll(&q.node); s.keeps(q.Durable) {
 		s.drop(q.key)
 	}

@@ -73,6 +73,9 @@ func (r *Router) visit(x *Exchange, e *Envelope) {
 		r.reach(&x.delay.node)
 		return
 	}
+	if x.downstream != nil && !x.downstream.Admits(e.Headers) {
+		return
+	}
 	key := e.Keys[0]
 	if len(x.hashHeader)+len(x.hashProperty) > 0 {
 		key = r.hashed(x, e)

@@ -43,6 +43,7 @@ type State struct {
 	vhosts        route.Map[*VHost]
 	users         route.Map[*User]
 	clerk         clerk
+	linksChanged  chan struct{}
 
 	mu                    sync.Mutex // held while a command runs; guards what follows, and all bindings
 	lastNode              uint64
@@ -67,7 +68,7 @@ type State struct {
 func New(shards int) *State {
 	return &State{
 		queuesOn: make([]int, shards), replies: map[*VHost]int{}, documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{},
-		keyed: keyedQueues{queues: map[uint64]*Queue{}}, loads: map[link.NodeID]load{}, promised: map[link.NodeID]int{},
+		keyed: keyedQueues{queues: map[uint64]*Queue{}}, loads: map[link.NodeID]load{}, promised: map[link.NodeID]int{}, linksChanged: make(chan struct{}, 1),
 	}
 }
 

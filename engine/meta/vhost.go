@@ -172,5 +172,6 @@ func (c DeleteVHost) apply(s *State) error {
 	}
 	s.dropAllRetained(v)
 	s.effects.DeletedVHost = v
+	s.relink()
 	return nil
 }

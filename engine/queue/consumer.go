@@ -63,6 +63,9 @@ func (c *Consumer) room() int {
 // Consumers returns the number of consumers.
 func (q *Queue) Consumers() int { return len(q.consumers) }
 
+// Hungry reports whether the queue is empty, and a consumer whose priority is not negative has room.
+func (q *Queue) Hungry() bool { return q.Len() == 0 && q.first != nil && q.first.Priority >= 0 }
+
 // Subscribe adds a consumer, whose turn comes last. Its deliveries start in [Core.Run].
 func (q *Queue) Subscribe(c *Consumer) error {
 	if c.Exclusive && q.SingleActiveConsumer || len(q.consumers) > 0 && (c.Exclusive || q.consumers[0].Exclusive) {

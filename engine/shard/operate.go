@@ -55,6 +55,17 @@ func (g *Group) askQueue(q *meta.Queue, ask func(*Session, func(Status, error)))
 	return answer, nil
 }
 
+// Hungry returns, in their order, whether queues that this node serves are [queue.Queue.Hungry].
+func (g *Group) Hungry(queues []*meta.Queue) ([]bool, error) {
+	hungry := make([]bool, len(queues))
+	for id, positions := range byShard(queues) {
+		if err := inChunks(g, id, positions, askedAtOnce, func(i int) { hungry[i] = queues[i].Contents.Hungry() }); err != nil {
+			return nil, err
+		}
+	}
+	return hungry, nil
+}
+
 // A Publication is a message that a protocol has checked.
 type Publication struct {
 	// Route is as for [message.Heap.New].

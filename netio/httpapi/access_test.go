@@ -189,7 +189,7 @@ var accessTable = map[string]struct {
 	"GET /api/parameters/{component}":                    {grant: grant{"pas", "pas", "as"}},
 	"GET /api/parameters/{component}/{vhost}":            {grant: policyRead},
 	"GET /api/parameters/{component}/{vhost}/{name}":     {"p", "", policyRead},
-	"PUT /api/parameters/{component}/{vhost}/{name}":     {"p", `{"value":{"uri":"amqp:///new"}}`, policyWrite},
+	"PUT /api/parameters/{component}/{vhost}/{name}":     {"p", `{"value":{"uri":"amqp://","max-hops":2}}`, policyWrite},
 	"DELETE /api/parameters/{component}/{vhost}/{name}":  {"p", "", policyWrite},
 	"PUT /api/parameters/vhost-limits/{vhost}/{name}":    {"limits", `{"value":{"max-queues":99}}`, administered},
 	"DELETE /api/parameters/vhost-limits/{vhost}/{name}": {"limits", "", administered},

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -137,7 +138,7 @@ func (p *plan) addTopicPermission(d *permissionDefinition) error {
 
 func (p *plan) addGlobalParameter(d *meta.Parameter) error {
 	d.VHost, d.Component = "", ""
-	return cmp.Or(need("value", d.Value != nil), checkParameter(*d), p.try(*d))
+	return cmp.Or(need("value", d.Value != nil), checkParameter(context.Background(), *d, nil), p.try(*d))
 }
 
 func (p *plan) addParameter(d *meta.Parameter) (err error) {
@@ -161,8 +162,8 @@ func (p *plan) addParameter(d *meta.Parameter) (err error) {
 		spec.Limits = limits.value
 		return cmp.Or(err, p.try(spec))
 	default:
-		p.remark("shovel and federation parameters are stored, and do not run")
-		return cmp.Or(checkParameter(*d), p.try(*d))
+		d.By = meta.Declarer{} // only an administrator imports, who can set any permission in the same file
+		return cmp.Or(checkParameter(context.Background(), *d, nil), p.try(*d))
 	}
 }
 

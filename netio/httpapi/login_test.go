@@ -99,7 +99,7 @@ func TestSecretsNeverReachTheLog(t *testing.T) {
 	var log bytes.Buffer
 	c := startLogging(t, &log)
 	c.ok(`PUT /api/users/u {"password":"hush1","tags":"management"}`, "GET /api/auth/hash_password/hush2",
-		`PUT /api/parameters/federation-upstream/%2F/p {"value":{"uri":"amqp://u:hush3@localhost"}}`)
+		`PUT /api/parameters/federation-upstream/%2F/p {"value":{"uri":"amqp://u:hush3@127.0.0.1:1"}}`)
 	c.as("u\nforged", "hush4").want("GET /api/whoami", 401, "")
 	token := c.logIn("u", "hush1").header.Get("Cookie")
 	must(t, c.broker.Close())

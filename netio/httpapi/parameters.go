@@ -2,21 +2,19 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/bridge"
 )
 
 const (
 	// The limits of a virtual host can also be reached as this parameter.
 	limitsComponent, limitsParameter = "vhost-limits", "limits"
 )
-
-// components has, for each that a parameter may belong to, the keys that its value must have.
-var components = map[string][]string{
-	"shovel": {"src-uri", "dest-uri"}, "federation-upstream": {"uri"}, "federation-upstream-set": nil, "federation": nil,
-}
 
 func quoted(value any) json.RawMessage {
 	encoded, _ := json.Marshal(value) // given only strings and limits
@@ -84,31 +82,21 @@ func (c *call) getParameter() (any, error) {
 	return nil, errNotFound
 }
 
-func checkParameter(p meta.Parameter) error {
-	required, known := components[p.Component]
-	if p.VHost != "" && !known {
-		return meta.Errorf(meta.PreconditionFailed, "component %s not found", p.Component)
+// checkParameter takes no user where the virtual hosts that a link names may be yet to come.
+func checkParameter(ctx context.Context, p meta.Parameter, user *access.Principal) error {
+	if p.VHost != "" {
+		return bridge.Check(ctx, p, user)
 	}
-	if name := ""; p.VHost == "" && p.Name == meta.ClusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "") {
+	if name := ""; p.Name == meta.ClusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "") {
 		return meta.Errorf(meta.PreconditionFailed, "the name of a cluster must be a string that is not empty")
-	}
-	var value map[string]any
-	_ = json.Unmarshal(p.Value, &value) // what is no object has no keys
-	for _, key := range required {
-		if value[key] == nil {
-			return meta.Errorf(meta.PreconditionFailed, "Key \"%s\" not found in %s", key, p.Name)
-		}
 	}
 	return nil
 }
 
 func (c *call) setParameter(p meta.Parameter) error {
-	err := checkParameter(p)
-	if err == nil {
+	err := checkParameter(c.ctx, p, c.user)
+	if p.By = c.user.Declarer(); err == nil {
 		err = c.Engine.Change(p)
-	}
-	if err == nil && p.VHost != "" {
-		c.Log.Warn("the parameter is stored, but shovels and federation do not run", "component", p.Component, "vhost", p.VHost, "name", p.Name)
 	}
 	return invalid(err)
 }

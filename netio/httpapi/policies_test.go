@@ -93,7 +93,7 @@ func TestPoliciesPageOutAndExpireQueuesThatExist(t *testing.T) {
 func TestParametersAreStored(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	const value = `{"src-uri":"amqp://","dest-uri":["amqp:///v"],"src-queue":"q"}`
+	const value = `{"src-uri":"amqp://","dest-uri":["amqp:///%2F"],"src-queue":"q"}`
 	c.want(`PUT /api/parameters/shovel/%2F/s {"value":`+value+"}", 201, "")
 	c.want("GET /api/parameters/shovel", 200, `[{"vhost":"/","component":"shovel","name":"s","value":`+value+"}]")
 	c.want("GET /api/parameters/federation-upstream", 200, "[]")

@@ -20,6 +20,7 @@ import (
 	"github.com/lepusmq/lepus/engine/cluster/quorum"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/bridge"
 	"github.com/lepusmq/lepus/tuning"
 )
 
@@ -63,6 +64,7 @@ type Host interface {
 type Options struct {
 	Engine   *shard.Group
 	Replicas *quorum.Replicas // nil on a single node
+	Links    *bridge.Manager
 	Access   *access.Authority
 	Host     Host
 	Settings tuning.Settings

@@ -1,14 +1,11 @@
 package httpapi
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -22,72 +19,14 @@ type table field.Table
 
 // UnmarshalJSON also takes [], which is how Erlang and PHP write an empty object.
 func (t *table) UnmarshalJSON(text []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var decoded any
-	if err := decoder.Decode(&decoded); err != nil {
-		return err
-	}
-	v, err := toField(decoded, 1)
+	v, err := field.FromJSON(text)
 	if err != nil {
-		return err
-	}
-	if v.Kind != field.KindTable && v.Kind != field.KindVoid && (v.Kind != field.KindArray || len(v.Data) > 0) {
+		return badRequest("%s", err)
+	} else if !v.IsObject() {
 		return badRequest("arguments and headers must be an object")
 	}
 	*t = table(v.Table())
 	return nil
-}
-
-func toField(decoded any, depth int) (field.Value, error) {
-	switch v := decoded.(type) {
-	case bool:
-		return field.Bool(v), nil
-	case string:
-		return field.String(v), nil
-	case json.Number:
-		return toNumber(v)
-	case nil:
-		return field.Value{Kind: field.KindVoid}, nil
-	}
-	if depth > field.MaxDepth {
-		return field.Value{}, badRequest("%s", field.ErrTooDeep)
-	}
-	if elements, ok := decoded.([]any); ok {
-		array := field.Array()
-		for _, element := range elements {
-			v, err := toField(element, depth+1)
-			if err != nil {
-				return v, err
-			}
-			array = array.Append(v)
-		}
-		return array, nil
-	}
-	var t field.Table
-	entries := decoded.(map[string]any)
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		v, err := toField(entries[name], depth+1)
-		if err == nil {
-			err = checkShort("the name of an argument or a header", name)
-		}
-		if err != nil {
-			return v, err
-		}
-		t = t.With(name, v)
-	}
-	return field.Nested(t), nil
-}
-
-func toNumber(number json.Number) (field.Value, error) {
-	if n, err := number.Int64(); err == nil {
-		return field.Int(n), nil
-	}
-	f, err := number.Float64()
-	if err != nil {
-		return field.Value{}, badRequest("a number is out of range")
-	}
-	return field.Value{Kind: field.KindFloat64, Data: binary.BigEndian.AppendUint64(nil, math.Float64bits(f))}, nil
 }
 
 // MarshalJSON implements [json.Marshaler].

@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -72,6 +73,7 @@ type Group struct {
 	ticker *time.Ticker
 	peers  map[link.NodeID]*peer
 	leads  bool
+	tenure atomic.Pointer[tenure]
 	proposals
 	duties   int // the leader's own proposals that are under way
 	caughtUp chan struct{}
@@ -214,6 +216,7 @@ func (g *Group) advance() error {
 		if ready.SoftState != nil {
 			g.leads, g.unsent = ready.RaftState == raft.StateLeader, 0
 			g.fresh = g.leads
+			g.tenure.Store(&tenure{link.NodeID(ready.Lead), time.Now()})
 		}
 		// A leader may write beside its followers, since it counts itself only after Advance.
 		early := g.leads && ready.SoftState == nil && ready.GetTerm() <= g.log.term

@@ -1,0 +1,252 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+const (
+	// boundFromArgument lists the links that a binding has crossed, the last first.
+	boundFromArgument = "x-bound-from"
+	// checkTime is how often a link looks whether what it has upstream is still there.
+	checkTime = 30 * time.Second
+)
+
+// suffixes end the names of a link's funnels.
+var suffixes = []string{"A", "B", "C"}
+
+// A federatedExchange is the task of getting what an upstream exchange routes to the bindings of one here.
+//
+//	upstream exchange ── a copy of each binding ──→ funnel ──→ queue ══ link ══→ exchange
+//
+// The funnel, of type x-federation-upstream, stops what may not cross. AMQP cannot list bindings, so
+// each connection fills a new funnel, and only then deletes the old one. The names are RabbitMQ's.
+type federatedExchange struct {
+	*upstream
+	state      *meta.State
+	exchange   *meta.Exchange
+	theirs     string // the upstream exchange
+	downstream meta.Downstream
+
+	link          *link
+	source        broker
+	queue, suffix string
+	isStale       bool // the queue has other arguments than it should, and messages
+	hops          [2]field.Value
+	editor        editor
+	ownName       []byte
+	bindings      *watch
+}
+
+func (u *upstream) federateExchange(state *meta.State, x *meta.Exchange, cluster string) *definition {
+	f := &federatedExchange{
+		upstream: u, state: state, exchange: x, theirs: cmp.Or(u.exchange, x.Name), ownName: []byte(x.Name),
+		downstream: meta.Downstream{Cluster: cluster, VHost: x.VHost().Name, MaxHops: u.maxHops},
+	}
+	d := &definition{course: u.course, clear: f.clear, asset: asset{u.course.from.endpoints, f.theirs + "\x00" + cluster}}
+	d.task, d.from.Exchange, d.to.Exchange = f, f.theirs, x.Name
+	return d
+}
+
+func (f *federatedExchange) queueAt(b broker) string {
+	name := fmt.Sprintf("federation: %s -> %s", f.theirs, f.downstream.Cluster)
+	if f.downstream.VHost != b.state().endpoint.vhost {
+		name += ":" + f.downstream.VHost + ":" + f.exchange.Name
+	} else if f.theirs != f.exchange.Name {
+		name += ":" + f.exchange.Name
+	}
+	return shortened(name)
+}
+
+func (f *federatedExchange) funnel() string { return f.queue + " " + f.suffix }
+
+func (f *federatedExchange) prepare(l *link, source end) (err error) {
+	b := source.(broker)
+	f.link, f.source, f.queue = l, b, f.queueAt(b)
+	for i, redelivered := range []bool{false, true} {
+		f.hops[i] = field.Nested(hop(b, FederatedExchange, f.theirs).With("redelivered", field.Bool(redelivered)).
+			With("cluster-name", field.String(b.clusterName())).With("vhost", field.String(b.state().endpoint.vhost)))
+	}
+	if err = b.findExchange(f.theirs); meta.Refused(err, meta.NotFound) {
+		spec := f.exchange.ExchangeSpec
+		spec.Name = f.theirs
+		err = b.change(meta.DeclareExchange{ExchangeSpec: spec})
+	}
+	if err == nil {
+		err = f.declareQueue()
+	}
+	if err == nil {
+		err = f.replaceFunnel()
+	}
+	return err
+}
+
+// declareQueue replaces one of other arguments, but not before it is empty.
+func (f *federatedExchange) declareQueue() error {
+	spec := meta.QueueSpec{Name: f.queue, Durable: true, Args: f.queueArgs}
+	_, refusal := f.source.declareQueue(spec)
+	if f.isStale = false; !meta.Refused(refusal, meta.PreconditionFailed) {
+		return refusal
+	}
+	status, err := f.source.inspectQueue(f.queue)
+	if err != nil {
+		return refusal
+	} else if f.isStale = status.Messages > 0; f.isStale {
+		return nil
+	} else if err = f.source.deleteQueue(f.queue); err == nil {
+		_, err = f.source.declareQueue(spec)
+	}
+	return err
+}
+
+func (f *federatedExchange) replaceFunnel() error {
+	// If all exist, changes were cut short, and the last is the least likely to be whole.
+	for _, f.suffix = range suffixes {
+		if err := f.source.findExchange(f.funnel()); meta.Refused(err, meta.NotFound) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	spec := meta.ExchangeSpec{Name: f.funnel(), Kind: meta.UpstreamKind, Durable: true, AutoDelete: true, Internal: true}
+	spec.Args = spec.Args.With(meta.MaxHopsArgument, field.Int(f.maxHops)).With(meta.DownstreamNameArgument, field.String(f.downstream.Cluster)).
+		With(meta.DownstreamVHostArgument, field.String(f.downstream.VHost)).With(purposeArgument, field.String("federation"))
+	err := f.source.change(meta.DeleteExchange{Name: spec.Name}, meta.DeclareExchange{ExchangeSpec: spec})
+	if meta.Refused(err, meta.PreconditionFailed) { // a RabbitMQ without the plugin; the messages are then stopped here
+		spec.Kind = "fanout"
+		err = f.source.change(meta.DeclareExchange{ExchangeSpec: spec})
+	}
+	if err == nil {
+		err = f.source.change(meta.Bind{BindingSpec: meta.BindingSpec{Source: spec.Name, Destination: f.queue}})
+	}
+	if err != nil {
+		return err
+	}
+	f.bindings = newWatch()
+	context.AfterFunc(f.source.state(), f.state.WatchBindings(f.exchange, f.bindings.note))
+	if err := f.propagate(); err != nil {
+		return err
+	}
+	return deleteFunnels(f.source, f.queue, f.suffix)
+}
+
+func deleteFunnels(b broker, queue, but string) error {
+	var commands []meta.Command
+	for _, suffix := range suffixes {
+		if suffix != but {
+			commands = append(commands, meta.DeleteExchange{Name: queue + " " + suffix})
+		}
+	}
+	return b.change(commands...)
+}
+
+// propagate brings the funnel's bindings into line. It binds first, so that nothing is missed in between.
+func (f *federatedExchange) propagate() error {
+	var binds, unbinds []meta.Command
+	gained, lost := f.bindings.take()
+	for _, b := range gained {
+		if spec, crosses := f.copyOf(b); crosses {
+			binds = append(binds, meta.Bind{BindingSpec: spec})
+		}
+	}
+	for _, b := range lost {
+		if spec, crosses := f.copyOf(b); crosses {
+			unbinds = append(unbinds, meta.Unbind{BindingSpec: spec})
+		}
+	}
+	return f.source.change(append(binds, unbinds...)...)
+}
+
+// copyOf returns a binding's upstream copy, unless it has no hops left or has come from there.
+func (f *federatedExchange) copyOf(b binding) (spec meta.BindingSpec, crosses bool) {
+	args, hops := field.Table(b.args), f.maxHops
+	way, _ := args.Get(boundFromArgument)
+	for last := range way.Elements() {
+		v, _ := last.Table().Get("hops")
+		left, _ := v.Int()
+		hops = min(hops, left-1)
+		break
+	}
+	if hops <= 0 || meta.HasVisited(way, f.source.clusterName(), f.source.state().endpoint.vhost) {
+		return spec, false
+	}
+	entry := field.Table{}.With("cluster-name", field.String(f.downstream.Cluster)).With("vhost", field.String(f.downstream.VHost)).
+		With("exchange", field.String(f.downstream.VHost+":"+f.exchange.Name+" "+f.suffix)).
+		With("hops", field.Value{Kind: field.KindInt16, Data: binary.BigEndian.AppendUint16(nil, uint16(hops))})
+	e := editor{headers: args}
+	e.prepend(boundFromArgument, field.Nested(entry))
+	return meta.BindingSpec{Source: f.theirs, Destination: f.funnel(), ToExchange: true, Key: b.key, Args: e.headers}, true
+}
+
+func (f *federatedExchange) aim(destination end) error {
+	return destination.beginSending(sending{confirms: f.course.acks == onConfirm})
+}
+
+func (f *federatedExchange) start() error {
+	return f.source.subscribe(subscription{queue: f.queue, tag: f.consumerTag, prefetch: f.prefetch, noAck: f.course.acks == noAck})
+}
+
+func (f *federatedExchange) tend() (err error) {
+	check := time.NewTicker(checkTime)
+	defer check.Stop()
+	for err == nil {
+		select {
+		case <-f.bindings.bell:
+			err = f.propagate()
+		case <-check.C:
+			err = f.check()
+		case <-f.source.state().Done():
+			return nil
+		}
+	}
+	return err
+}
+
+func (f *federatedExchange) check() error {
+	if err := cmp.Or(f.source.findExchange(f.theirs), f.source.findExchange(f.funnel())); err != nil || !f.isStale {
+		return err
+	}
+	status, err := f.source.inspectQueue(f.queue)
+	if err == nil && status.Messages == 0 && f.link.pending.Load() == 0 {
+		return errAgain
+	}
+	return err
+}
+
+func (f *federatedExchange) address(m *Message, b *batch) bool {
+	e := &f.editor
+	if e.open(m); !f.downstream.Admits(e.headers) {
+		return false
+	}
+	if !f.trustsUserID {
+		e.dropUserID()
+	}
+	hop := f.hops[0]
+	if m.Redelivered {
+		hop = f.hops[1]
+	}
+	e.prepend(meta.ReceivedFromHeader, hop)
+	e.save(m, b)
+	m.Exchange = f.ownName
+	return true
+}
+
+func (*federatedExchange) settling(*Message) {}
+
+func (f *federatedExchange) clear(open func(use func(broker) error) error, replaced bool) error {
+	if f.keepsResources {
+		return nil
+	}
+	return open(func(b broker) error {
+		if err := deleteFunnels(b, f.queueAt(b), ""); err != nil {
+			return err
+		}
+		return deleteOwnQueue(b, f.queueAt(b), replaced)
+	})
+}

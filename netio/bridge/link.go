@@ -1,0 +1,255 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// graceTime is how long a link that is to stop waits for its confirms, which spares duplicates.
+	graceTime = time.Second
+	// promptDelay is the wait after a connection that had served for a while, and the least after any.
+	promptDelay = 100 * time.Millisecond
+	// endless is a count of messages to move that is never reached.
+	endless = -1
+)
+
+// A task is what sets a shovel and the two kinds of federation link apart. One goroutine
+// calls its methods, but for tend.
+type task interface {
+	// prepare declares what it needs at a source that has just been opened.
+	prepare(l *link, source end) error
+	// aim does so at a destination, and has it begin sending.
+	aim(destination end) error
+	// start subscribes, once there is a destination.
+	start() error
+	// tend runs from then until the source ends. Its error ends the source.
+	tend() error
+	// address gives a message its exchange, key and properties, in the batch's
+	// memory, and reports whether it is to cross.
+	address(m *Message, b *batch) bool
+	// settling is told of the last message that the source is about to forget.
+	settling(last *Message)
+}
+
+// A side is the ways to a link's source or destination.
+type side struct {
+	Side
+	role      string
+	endpoints []*endpoint
+}
+
+// A course is what a link does.
+type course struct {
+	from, to side
+	acks     ackMode
+	// delay is the wait between tries. With none, it tries once.
+	delay time.Duration
+	task  task
+}
+
+// A link keeps a course going: it connects, forwards, and connects again.
+type link struct {
+	course
+	open func(l *line, s *side) (end, error)
+	log  *slog.Logger
+
+	moved func(total int64) // if set, is told how many have been settled
+
+	settled int64
+	left    int64 // how many it has yet to move, or endless
+
+	forwarded, pending, remaining atomic.Int64
+	target                        atomic.Pointer[line]
+	refusing                      atomic.Bool
+
+	mu     sync.Mutex
+	status Status
+}
+
+// errAgain ends a connection that is to be made again at once, with nothing amiss.
+var errAgain = errors.New("it is starting again")
+
+// run returns nil if it is stopped, errFinished, or why the only try failed.
+func (l *link) run(stop context.Context) error {
+	life, kill := context.WithCancel(context.WithoutCancel(stop))
+	defer kill()
+	defer context.AfterFunc(stop, func() { sleep(life, graceTime); kill() })()
+	return l.retry(stop, stop, func() error { return l.serveSource(stop, life) })
+}
+
+// retry tries until the link stops or finishes, or within has ended.
+func (l *link) retry(stop, within context.Context, try func() error) error {
+	for {
+		started, before := time.Now(), l.forwarded.Load()
+		err := try()
+		switch {
+		case errors.Is(err, errFinished):
+			return errFinished
+		case stop.Err() != nil:
+			return nil
+		case within.Err() != nil:
+			return context.Cause(within)
+		case errors.Is(err, errAgain):
+			continue
+		}
+		if l.delay == 0 {
+			return err
+		}
+		l.noteFailure(err)
+		delay := max(l.delay, promptDelay)
+		if l.forwarded.Load() > before && time.Since(started) > l.delay {
+			delay = promptDelay
+		}
+		select {
+		case <-time.After(delay):
+		case <-stop.Done():
+			return nil
+		case <-within.Done():
+			return context.Cause(within)
+		}
+	}
+}
+
+// connect returns the first end that opens and gets ready, of those that the side's URIs give in any order.
+func (l *link) connect(stop, life context.Context, s *side, ready func(end) error) (e end, err error) {
+	for _, i := range rand.Perm(len(s.endpoints)) {
+		line := newLine(life, s.role, s.endpoints[i])
+		settled := context.AfterFunc(stop, func() { line.fail(stop.Err()) })
+		if e, err = l.open(line, s); err == nil {
+			if err = ready(e); err != nil {
+				e.close()
+			}
+		}
+		if settled(); err == nil {
+			l.noteEndpoint(s, line.endpoint)
+			return e, nil
+		}
+		line.fail(err)
+		if err = line.blame(err); errors.Is(err, errFinished) || errors.Is(err, errAgain) {
+			break
+		}
+	}
+	return nil, err
+}
+
+// serveSource is the life of one connection to the source.
+func (l *link) serveSource(stop, life context.Context) error {
+	source, err := l.connect(stop, life, &l.from, func(e end) error { return l.task.prepare(l, e) })
+	if err != nil {
+		return err
+	}
+	var tending sync.WaitGroup
+	defer tending.Wait()
+	defer source.close()
+	defer l.pending.Store(0)
+	f, from := &forwarder{link: l, source: source, wanted: l.left}, source.state()
+	if l.remaining.Store(l.left); l.left == 0 {
+		return errFinished
+	} else if l.left == endless {
+		f.wanted = math.MaxInt64
+	}
+	start := sync.OnceFunc(func() {
+		if err := l.task.start(); err != nil {
+			from.fail(err)
+		} else {
+			tending.Go(func() {
+				if err := l.task.tend(); err != nil {
+					from.fail(err)
+				}
+			})
+		}
+	})
+	err = l.retry(stop, from, func() error {
+		destination, err := l.connect(stop, life, &l.to, l.task.aim)
+		if err != nil {
+			return err
+		}
+		defer destination.close()
+		if start(); from.Err() == nil {
+			l.noteRunning(destination.state())
+			if f.pump(stop, destination); l.left == 0 {
+				return errFinished
+			}
+		}
+		return destination.state().fault()
+	})
+	if from.Err() != nil && !errors.Is(err, errFinished) {
+		return from.fault()
+	}
+	return err
+}
+
+func (l *link) noteEndpoint(s *side, at *endpoint) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s == &l.from {
+		l.status.From.URI = at.shown
+	} else {
+		l.status.To.URI = at.shown
+	}
+}
+
+func (l *link) noteRunning(destination *line) {
+	l.target.Store(destination)
+	l.refusing.Store(false)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// One that keeps failing at its first message has said so once.
+	if time.Since(l.status.FailedAt) > time.Minute || l.status.Failures <= 1 {
+		l.log.Info("a link is running", "from", l.status.From.URI, "to", l.status.To.URI)
+	}
+	l.status.State, l.status.Since = Running, time.Now()
+}
+
+func (l *link) noteFailure(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.status.State, l.status.Since = Failed, time.Now()
+	l.noteError(err)
+}
+
+func (l *link) noteEnd(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.status.State, l.status.Since = Ended, time.Now(); errors.Is(err, errFinished) {
+		l.log.Info("a shovel has moved all that it was to move", "messages", l.settled)
+	} else {
+		l.noteError(err)
+	}
+}
+
+// noteError logs the same error at most once in a minute. The caller holds the lock.
+func (l *link) noteError(err error) {
+	s, text := &l.status, fmt.Sprintf("%.1000s", err)
+	if s.Failures++; text != s.Error || time.Since(s.FailedAt) > time.Minute {
+		l.log.Warn("a link has failed", "error", text)
+		s.Error, s.FailedAt = text, time.Now()
+	}
+}
+
+func (l *link) noteRefusing(refusing bool) {
+	if l.refusing.Swap(refusing) != refusing && refusing {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.noteError(errRefusing)
+	}
+}
+
+func (l *link) report() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.status
+	s.Forwarded, s.Pending, s.Remaining = l.forwarded.Load(), l.pending.Load(), l.remaining.Load()
+	if to := l.target.Load(); s.State == Running && to != nil {
+		s.Blocked = to.blocked.Load() || l.refusing.Load()
+	}
+	return s
+}

@@ -1,0 +1,205 @@
+package bridge
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/meta"
+)
+
+const (
+	wayHeader  = "x-shovelled"
+	timeHeader = "x-shovelled-timestamp"
+	// purposeArgument marks a queue or an exchange as a link's own, which no policy federates.
+	purposeArgument = "x-internal-purpose"
+	// tapLease is how long a tap outlives the last connection of its shovel.
+	tapLease = 24 * time.Hour
+	// idleTime is how often a shovel that is to empty a queue looks whether others have done so.
+	idleTime = 500 * time.Millisecond
+)
+
+// A shovel is the task of moving messages from a queue or an exchange to another.
+type shovel struct {
+	*course
+	kind                 Kind
+	cluster, vhost, name string
+
+	sourceNeeds, destinationNeeds []declaration
+	fromExchange                  bool
+	queueArgs, consumerArgs       field.Table
+	prefetch                      int
+	deleteAfter                   int64 // or endless, or queueLength
+
+	exchange, key     []byte // nil where a message keeps its own
+	imposed           wire091.Properties
+	imposes           []wire091.Property
+	addsWay, addsTime bool
+	way               field.Table // the end of what it adds to wayHeader
+
+	link      *link
+	source    end
+	queue     string
+	counted   bool // the link knows how many to move
+	consumers int  // that the queue then had
+	hop       field.Value
+	editor    editor
+	bookmark  bookmark
+}
+
+// tap returns the name of the queue that takes a source exchange's messages. RabbitMQ uses
+// an exclusive one, which loses what it has whenever the connection breaks.
+func (s *shovel) tap() string {
+	return shortened(fmt.Sprintf("shovel: %s -> %s:%s:%s", s.from.Exchange, s.cluster, s.vhost, s.name), s.from.Key, string(s.queueArgs))
+}
+
+func (s *shovel) hasTap() bool { return s.fromExchange && s.acks == onConfirm }
+
+func (s *shovel) asset(d *definition) asset {
+	a := asset{at: d.from.endpoints, name: s.from.Queue}
+	if s.hasTap() {
+		a.name = s.tap()
+	}
+	s.bookmark.name = idOf(string(s.kind), s.vhost, s.name, a.name)
+	return a
+}
+
+func (s *shovel) prepare(l *link, source end) (err error) {
+	s.link, s.source, s.queue = l, source, s.from.Queue
+	b := source.(broker)
+	if s.fromExchange {
+		err = s.openTap(b)
+	} else {
+		var last string
+		last, err = declareAll(b, s.sourceNeeds)
+		s.queue = cmp.Or(s.queue, last)
+	}
+	if err != nil || s.counted {
+		return err
+	}
+	if l.left = s.deleteAfter; l.left == queueLength {
+		status, err := b.inspectQueue(s.queue)
+		if err != nil {
+			return err
+		}
+		l.left, s.consumers = int64(status.Messages), status.Consumers
+	}
+	s.counted = true
+	return nil
+}
+
+func (s *shovel) openTap(b broker) (err error) {
+	if s.hasTap() {
+		args := s.queueArgs.AppendWithout(nil, purposeArgument).With(purposeArgument, field.String("shovel"))
+		if _, given := args.Get("x-expires"); !given {
+			args = args.With("x-expires", field.Int(tapLease.Milliseconds()))
+		}
+		s.queue, err = b.declareQueue(meta.QueueSpec{Name: s.tap(), Durable: true, Args: args})
+	}
+	// A user that was set up for RabbitMQ's shovel may be allowed no other name.
+	if refused := meta.Refused(err, meta.AccessRefused); refused || !s.hasTap() {
+		if refused {
+			s.link.log.Warn("the shovel may not declare a durable queue, so a broken connection will lose messages", "queue", s.tap())
+		}
+		s.queue, err = b.declareQueue(meta.QueueSpec{Owner: meta.Operator})
+	}
+	if err != nil {
+		return err
+	}
+	return b.change(meta.Bind{BindingSpec: meta.BindingSpec{Source: s.from.Exchange, Destination: s.queue, Key: s.from.Key}})
+}
+
+func (s *shovel) aim(destination end) error {
+	b := destination.(broker)
+	if _, err := declareAll(b, s.destinationNeeds); err != nil {
+		return err
+	}
+	hop := field.Table{}.With("shovelled-by", field.String(s.cluster)).With("shovel-type", field.String(string(s.kind))).With("shovel-name", field.String(s.name))
+	if s.kind == DynamicShovel {
+		hop = hop.With("shovel-vhost", field.String(s.vhost))
+	}
+	hop = hop.With("src-uri", field.String(s.source.state().endpoint.shown)).With("dest-uri", field.String(b.state().endpoint.shown))
+	s.hop = field.Nested(append(hop, s.way...))
+	return b.beginSending(sending{confirms: s.acks == onConfirm, mandatory: s.to.Queue != ""})
+}
+
+func (s *shovel) start() error {
+	prefetch := s.prefetch
+	if left := s.link.left; left > 0 && left < int64(cmp.Or(prefetch, 1<<16)) {
+		prefetch = int(left)
+	}
+	return s.bookmark.subscribe(s.source, subscription{queue: s.queue, prefetch: prefetch, noAck: s.acks == noAck, args: s.consumerArgs})
+}
+
+// tend finishes a shovel that was to empty a queue, if its messages have gone some other way. A
+// consumer more than it knows of may be its own last connection, which still has some.
+func (s *shovel) tend() error {
+	seen, quiet := int64(0), 0
+	for s.deleteAfter == queueLength && sleep(s.source.state(), idleTime) {
+		if forwarded := s.link.forwarded.Load(); forwarded != seen || s.link.pending.Load() > 0 {
+			seen, quiet = forwarded, 0
+			continue
+		}
+		status, err := s.source.(broker).inspectQueue(s.queue)
+		if quiet++; err != nil {
+			return err
+		} else if status.Messages > 0 || status.Consumers > s.consumers+1 {
+			quiet = 0
+		} else if quiet > 1 {
+			return errFinished
+		}
+	}
+	return nil
+}
+
+func (s *shovel) address(m *Message, b *batch) bool {
+	if s.bookmark.arrived(m); s.exchange != nil {
+		m.Exchange = s.exchange
+	}
+	if s.key != nil {
+		m.Key = s.key
+	}
+	if len(s.imposes) == 0 && !s.addsWay && !s.addsTime {
+		return true
+	}
+	e := &s.editor
+	e.open(m)
+	for _, property := range s.imposes {
+		value, _ := s.imposed.Get(property)
+		e.set(property, value)
+	}
+	if s.addsWay {
+		e.prepend(wayHeader, s.hop)
+	}
+	if s.addsTime {
+		e.setHeader(timeHeader, field.Int(time.Now().Unix()))
+	}
+	e.save(m, b)
+	return true
+}
+
+func (s *shovel) settling(last *Message) { s.bookmark.settling(last) }
+
+// clear removes a tap, and a bookmark.
+func (s *shovel) clear(open func(use func(broker) error) error, replaced bool) error {
+	if s.bookmark.remove(); !s.hasTap() {
+		return nil
+	}
+	return open(func(b broker) error { return deleteOwnQueue(b, s.tap(), replaced) })
+}
+
+// deleteOwnQueue spares the messages of a link that was only changed.
+func deleteOwnQueue(b broker, name string, replaced bool) error {
+	status, err := b.inspectQueue(name)
+	switch {
+	case meta.Refused(err, meta.NotFound):
+		return nil
+	case err != nil:
+		return err
+	case replaced && status.Messages > 0:
+		return fmt.Errorf("queue '%s' has %d messages", name, status.Messages)
+	}
+	return b.deleteQueue(name)
+}
