@@ -253,7 +253,7 @@ func TestDefinitionsAtBootTakeThePlaceOfGuest(t *testing.T) {
 	must(t, started(t, config).Close())
 	log, err := os.ReadFile(logPath)
 	must(t, err)
-	if bytes.Count(log, []byte("do not run")) != 1 || bytes.Contains(log, []byte("secret")) {
+	if !bytes.Contains(log, []byte("definitions imported")) || bytes.Contains(log, []byte("secret")) {
 		t.Errorf("the log is %s", log)
 	}
 

@@ -152,7 +152,7 @@ func anyCommand(r *rand.Rand) Command {
 		Permission{VHost: vhost, User: other, Read: pick("a", "b")}, ClearPermission{vhost, other},
 		TopicPermission{VHost: vhost, User: other, Exchange: "amq.topic", Read: pick("a", "b")}, ClearTopicPermissions{vhost, other, ""},
 		policyOf(vhost, other, pick("a", "^(?!b)"), pick(`{"max-length":1}`, `{"ha-mode":"all"}`, `{"ha-mode":"exactly","ha-params":2}`)), DeletePolicy{VHost: vhost, Name: other},
-		Parameter{VHost: pick("", Component: vhost), Name: "c", Value: other, []byte(pick("1", "2"))}, DeleteParameter{pick("", vhost), "c", other},
+		Parameter{pick("", vhost), "c", other, []byte(pick("1", "2")), Declarer{Name: other}}, DeleteParameter{pick("", vhost), "c", other},
 		DeclareExchange{VHost: vhost, ExchangeSpec: ExchangeSpec{name, pick("topic", delayedKind), flip(), flip(), false, arguments(delayedTypeArgument, "direct")}},
 		DeleteExchange{VHost: vhost, Name: name}, DeleteQueue{VHost: vhost, Name: name},
 		DeclareQueue{VHost: vhost, QueueSpec: QueueSpec{Name: name, Durable: flip()}, Near: 2},

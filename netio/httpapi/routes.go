@@ -39,6 +39,11 @@ var routes = []route{
 	{"POST /api/definitions/{vhost}", administrators, (*call).importDefinitions},
 	{"POST /api/review-definitions", administrators, (*call).reviewDefinitions},
 
+	{"GET /api/shovels", monitors, (*call).listShovels},
+	{"GET /api/shovels/{vhost}", monitors, (*call).listShovels},
+	{"GET /api/federation-links", monitors, (*call).listFederationLinks},
+	{"GET /api/federation-links/{vhost}", monitors, (*call).listFederationLinks},
+
 	{"GET /api/connections", managers, (*call).listConnections},
 	{"GET /api/connections/username/{user}", managers, (*call).listUserConnections},
 	{"DELETE /api/connections/username/{user}", managers, (*call).closeUserConnections},
