@@ -242,9 +242,7 @@ func (f *forwarder) settle() error {
 			return err
 		}
 	}
-	if f.link.settled += int64(n); f.moved != nil {
-		f.moved(f.link.settled)
-	}
+	f.link.settled += int64(n)
 	if f.left > 0 {
 		f.left -= int64(n)
 		f.remaining.Store(f.left)

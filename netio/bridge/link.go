@@ -61,8 +61,6 @@ type link struct {
 	open func(l *line, s *side) (end, error)
 	log  *slog.Logger
 
-	moved func(total int64) // if set, is told how many have been settled
-
 	settled int64
 	left    int64 // how many it has yet to move, or endless
 

@@ -58,8 +58,8 @@ func (r *remote) listen() error {
 		case kind == wire091.FrameHeartbeat:
 		case kind != wire091.FrameMethod:
 			return errMalformed
-		case method == wire091.BasicDeliver:
-			err = r.readDelivery(&args)
+		case method == wire091.BasicDeliver || method == wire091.BasicGetOK:
+			err = r.readDelivery(method, &args)
 		default:
 			r.handOver()
 			err = r.hear(method, &args)
@@ -84,14 +84,19 @@ func (r *remote) handOver() {
 	}
 }
 
-func (r *remote) readDelivery(args *wire091.Reader) error {
+func (r *remote) readDelivery(method wire091.Method, args *wire091.Reader) error {
 	if r.arriving == nil {
 		r.arriving = newBatch()
 	}
 	b := r.arriving
-	args.ShortStr() // the consumer's tag
+	if method == wire091.BasicDeliver {
+		args.ShortStr() // the consumer's tag
+	}
 	args.LongLong() // the delivery's, which counts from 1
 	m := Message{Redelivered: args.Bits().Has(0), Exchange: b.keep(args.ShortStr()), Key: b.keep(args.ShortStr())}
+	if method == wire091.BasicGetOK {
+		args.Long() // how many are left
+	}
 	if args.Done() != nil {
 		return errMalformed
 	}
@@ -138,6 +143,7 @@ func (r *remote) hear(method wire091.Method, args *wire091.Reader) error {
 		r.answer(answer{args.LongLong(), args.Bits().Has(0), method == wire091.BasicAck})
 	case wire091.ConnectionBlocked, wire091.ConnectionUnblocked:
 		r.blocked.Store(method == wire091.ConnectionBlocked)
+	case wire091.BasicGetEmpty:
 	case wire091.BasicReturn: // which precedes its confirm
 		return errNoQueue
 	case wire091.BasicCancel:

@@ -120,12 +120,23 @@ func appendCommand(b []byte, c meta.Command, noWait bool) []byte {
 	panic(fmt.Sprintf("bridge: a link has no use for %T", c))
 }
 
+// limit sets the prefetch of the consumers to come, and commits the channel to their messages.
+func (r *remote) limit(prefetch int) error {
+	_, err := r.call(wire091.Begin(nil, channel, wire091.BasicQos).Long(0).Short(uint16(prefetch)).Bit(false).End())
+	r.committed.Store(true)
+	return err
+}
+
+// pull asks for that many messages, with no consumer. Those that the queue has arrive as deliveries do.
+func (r *remote) pull(queue string, count int) error {
+	return r.write(slices.Repeat(begin(nil, wire091.BasicGet).ShortStr(queue).Bit(false).End(), count))
+}
+
 func (r *remote) subscribe(s subscription) (err error) {
 	if !r.committed.Load() {
-		if _, err := r.call(wire091.Begin(nil, channel, wire091.BasicQos).Long(0).Short(uint16(s.prefetch)).Bit(false).End()); err != nil {
+		if err := r.limit(s.prefetch); err != nil {
 			return err
 		}
-		r.committed.Store(true)
 	}
 	r.subscription = s
 	frame := begin(nil, wire091.BasicConsume).ShortStr(s.queue).ShortStr(s.tag).Bits(false, s.noAck, false, s.noWait).Table(s.args).End()
