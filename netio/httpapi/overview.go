@@ -46,7 +46,7 @@ func (c *call) overview() (any, error) {
 		{"cluster_name", c.clusterName()}, {"node", c.Settings.NodeName}, {"cluster_size", max(1, len(c.state.Members()))}, {"cluster_tags", object{}}, {"node_tags", object{}},
 		{"rates_mode", "basic"}, {"disable_stats", false}, {"enable_queue_totals", false}, {"is_op_policy_updating_enabled", true},
 		{"sample_retention_policies", object{{"global", globalRetention.ages()}, {"basic", basicRetention.ages()}, {"detailed", []int{}}}},
-		{"exchange_types", exchangeTypes}, {"default_queue_type", c.Settings.DefaultQueueType},
+		{"exchange_types", exchangeTypes}, {"default_queue_type", c.Settings.DefaultQueueType}, {"max_message_size", c.Settings.MaxMessageSize},
 		{"message_stats", c.rates.show(nil, readTraffic(&sum.Traffic), subjects...)},
 		{"queue_totals", c.rates.show(nil, readLengths(sum.ready, sum.unacknowledged), subjects...)},
 		{"object_totals", object{
