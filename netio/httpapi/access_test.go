@@ -92,6 +92,11 @@ var accessTable = map[string]struct {
 	"POST /api/nodes/{node}/stop":             {grant: private},
 	"GET /debug/pprof/{profile...}":           {grant: administered},
 
+	"GET /api/shovels":                  {grant: grant{"oas", "oas", "as"}},
+	"GET /api/shovels/{vhost}":          {grant: grant{"oas", "oas", "as"}},
+	"GET /api/federation-links":         {grant: grant{"oas", "oas", "as"}},
+	"GET /api/federation-links/{vhost}": {grant: grant{"oas", "oas", "as"}},
+
 	"GET /api/connections":                    {grant: activity},
 	"GET /api/connections/username/{user}":    {grant: ownActivity},
 	"DELETE /api/connections/username/{user}": {grant: ownToClose},
@@ -189,7 +194,7 @@ var accessTable = map[string]struct {
 	"GET /api/parameters/{component}":                    {grant: grant{"pas", "pas", "as"}},
 	"GET /api/parameters/{component}/{vhost}":            {grant: policyRead},
 	"GET /api/parameters/{component}/{vhost}/{name}":     {"p", "", policyRead},
-	"PUT /api/parameters/{component}/{vhost}/{name}":     {"p", `{"value":{"uri":"amqp://","max-hops":2}}`, policyWrite},
+	"PUT /api/parameters/{component}/{vhost}/{name}":     {"p", `{"value":{"uri":"amqp://127.0.0.1:1","max-hops":2}}`, policyWrite},
 	"DELETE /api/parameters/{component}/{vhost}/{name}":  {"p", "", policyWrite},
 	"PUT /api/parameters/vhost-limits/{vhost}/{name}":    {"limits", `{"value":{"max-queues":99}}`, administered},
 	"DELETE /api/parameters/vhost-limits/{vhost}/{name}": {"limits", "", administered},
@@ -269,6 +274,10 @@ func TestNobodySeesOrChangesWhatIsNotTheirs(t *testing.T) {
 }
 
 func (w *world) check(pattern string, theirs bool, allowed, sees string) {
+	if strings.Contains(pattern, "/shovels") || strings.Contains(pattern, "/federation-links") {
+		w.addLinks()
+		defer w.restore()
+	}
 	writes, before := !strings.HasPrefix(pattern, "GET"), ""
 	if writes {
 		before = w.state()

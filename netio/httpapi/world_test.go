@@ -57,6 +57,15 @@ func (w *world) inBoth(lines ...string) {
 	}
 }
 
+// addLinks adds a shovel and a federation link to each virtual host. They fail, and so declare nothing.
+func (w *world) addLinks() {
+	w.inBoth(`PUT /api/parameters/shovel/V/s {"value":{"src-uri":"amqp://127.0.0.1:1","src-queue":"q","dest-uri":"amqp:///V"}}`,
+		`PUT /api/parameters/federation-upstream/V/down {"value":{"uri":"amqp://127.0.0.1:1"}}`,
+		`PUT /api/policies/V/federate {"pattern":"^x$","definition":{"federation-upstream":"down"}}`)
+	w.root.await("/api/shovels", `[{"vhost":"ours"},{"vhost":"secret"}]`)
+	w.root.await("/api/federation-links", `[{"vhost":"ours","status":"error"},{"vhost":"secret","status":"error"}]`)
+}
+
 func (w *world) restore() {
 	for _, vhost := range []string{"ours", "secret"} {
 		if w.root.do("DELETE /api/vhosts/"+vhost).StatusCode == http.StatusPreconditionFailed {
