@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/bridge"
 	"github.com/lepusmq/lepus/netio/certs"
 	"github.com/lepusmq/lepus/netio/httpapi"
@@ -73,8 +72,10 @@ func checkCertificates(s tuning.Settings) (faults error) {
 }
 
 func checkDefinitions(s tuning.Settings) error {
-	state := meta.New(1)
-	state.DefaultQueueType = s.DefaultQueueType
+	state, err := newState(1, &s)
+	if err != nil {
+		return err
+	}
 	return httpapi.CheckDefinitions(state, s.Definitions, s.PasswordHashing)
 }
 

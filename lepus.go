@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/netio/access"
@@ -194,11 +193,13 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time, ho
 			_ = files.Close() // the first error is the cause
 		}
 	}()
-	state := meta.New(shards)
+	state, err := newState(shards, &b.settings)
+	if err != nil {
+		return nil, err
+	}
 	if err := b.restore(state, files.Catalog, how); err != nil {
 		return nil, err
 	}
-	state.DefaultQueueType = b.settings.DefaultQueueType
 	engine, err = shard.NewGroup(shard.Options{
 		Shards: shards, State: state, Store: files, Dialect: convert.Dialect{}, Log: b.loopLog, Now: now.UnixNano(),
 		BudgetBytes: b.limits.MemoryBudget, WatermarkBytes: b.limits.MemoryWatermark, Handoff: b.settings.Handoff, Network: b.network(),

@@ -92,7 +92,7 @@ func (b *Broker) listenHTTP(addresses []tuning.HTTPListener, suffix string, hand
 		b.management.mu.Lock()
 		b.management.listeners = append(b.management.listeners, l)
 		b.management.mu.Unlock()
-		b.management.api.Serve(listener, handler)
+		b.management.api.Serve(listener, handler, address.HTTPTimeouts)
 		b.log.Info("listening", "protocol", l.Protocol, "address", l.Addr.String(), "tls", l.TLS)
 	}
 	return nil

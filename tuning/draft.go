@@ -32,21 +32,23 @@ type draft struct {
 	prometheusTCP, prometheusTLS                endpoint
 	oldIsTLS, managementByDefault               bool
 
-	plugs     []*plug
-	discovery string
+	revocationSources map[string]*revocationSource
+	plugs             []*plug
+	discovery         string
 
 	defaultLevel slog.Level
 	logDir       string
 }
 
 func newDraft() *draft {
-	return &draft{origins: map[string]string{}, mechanisms: map[string]string{}, backends: map[int]AuthBackend{}, plugs: newPlugs()}
+	return &draft{origins: map[string]string{}, mechanisms: map[string]string{}, backends: map[int]AuthBackend{}, plugs: newPlugs(),
+		revocationSources: map[string]*revocationSource{}}
 }
 
 func (d *draft) finish() error {
 	d.finishLog()
 	d.finishPlugins()
-	return errors.Join(d.finishListeners(), d.finishServices(), d.finishMechanisms(), d.finishBackends(), d.finishHTTP(), d.finishCluster())
+	return errors.Join(d.finishRevocation(), d.finishListeners(), d.finishServices(), d.finishMechanisms(), d.finishBackends(), d.finishHTTP(), d.finishCluster())
 }
 
 func (d *draft) given(key string) bool {

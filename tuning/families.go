@@ -10,7 +10,10 @@ const (
 // families classes the keys of RabbitMQ 4.2 that the table lacks, with those
 // that only advanced.config can spell. The first match counts.
 var families = []family{
+	{insecure, "name the versions under ssl_options", `erlang.ssl.protocol_version.*`, ""},
+	{irrelevant, "a WebSocket's connection has one request, which no empty line may precede", `web_{mqtt,stomp}.cowboy_opts.{max_keepalive,max_empty_lines}`, ""},
 	{irrelevant, "it concerns only Erlang", `
+		` + httpServers + `.inactivity_timeout
 		erlang.* distribution.listener.{interface,port_range.min,port_range.max} net_ticktime hipe_compile
 		sysmon_handler.* background_gc_{enabled,target_interval} socket_writer.gc_threshold writer_gc_threshold
 		num_acceptors.{tcp,ssl} num_{tcp,ssl}_acceptors num_conns_sups delegate_count management.delegate_count
@@ -39,7 +42,7 @@ var families = []family{
 		cluster_formation.* cluster_partition_handling.* cluster_nodes.* cluster_keepalive_interval
 		quorum_queue.continuous_membership_reconciliation.*
 		quorum_cluster_size stream.replication.{address_family,port_range.min,port_range.max}
-		prevent_startup_if_node_was_reset management.restrictions.quorum_queue_replica_operations.disabled`, ""},
+		prevent_startup_if_node_was_reset`, ""},
 	{lacking, "lepus does not have this protocol or plugin", `
 		{amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.defaults.*
 		stream.{listeners,num_acceptors,tcp_listen_options,initial_credits,credits_required_for_unblocking,frame_max,heartbeat}.*
@@ -50,27 +53,22 @@ var families = []family{
 	{insecure, "it does not mark messages with their publisher's client identifier", `mqtt.message_interceptors.*`, "false"},
 	{lacking, "it has an effect only with a back end that lepus does not have", `auth_ldap.* auth_oauth2.*`, ""},
 	{lacking, "all data is in the data directory", `{raft,stream}.data_dir`, ""},
-	{lacking, "lepus does not enforce this limit", `
-		channel_max_per_node ranch_connection_max vhost_max cluster_{exchange,queue}_limit {mqtt,web_mqtt,web_stomp}.max_connections
-		runtime_parameters.limits.NAME`, "infinity"},
-	{lacking, "lepus seeds no users, policies or limits; put them in a definitions file", `
-		default_users.NAME.{vhost_pattern,password,configure,read,write,tags.*} default_policies.operator.NAME.*
-		default_limits.vhosts.NAME.{pattern,max_connections,max_queues}`, ""},
+	{lacking, "lepus seeds only one user; put others in a definitions file", `default_users.NAME.{vhost_pattern,password,configure,read,write,tags.*}`, ""},
+	{lacking, "put it in an operator policy of a definitions file", `default_policies.operator.NAME.*`, ""},
 	{lacking, "lepus cannot turn this feature off", `
-		deprecated_features.permit.NAME stomp.trailing_lf queue_types.{classic,quorum,stream}.enabled {classic,quorum,stream}_queues_enabled
-		` + serverTLS + `.reuse_sessions`, "true"},
+		deprecated_features.permit.NAME stomp.trailing_lf ` + tcpOptions + `.send_timeout_close`, "true"},
 	{lacking, "lepus does not have this option", `
 		reverse_dns_lookups definitions.skip_if_unchanged management.disable_stats exchange_types.local_random.enabled
 		quorum{_queue.property_equivalence.,_}relaxed_checks_on_redeclaration
 		` + tcpOptions + `.{dontroute,linger.on} web_{mqtt,stomp}.ws_opts.compress`, "false"},
 	{lacking, "lepus does not have this option", `
 		product{.,_}{name,version} motd_file server_properties.* cluster_tags.* node_tags.* message_interceptors.*
-		default_consumer_prefetch.* definitions.tls.* auth_http.connection_timeout
-		web_{mqtt,stomp}.{cowboy_opts.*,ws_opts.idle_timeout,ssl.backlog}
-		` + tcpOptions + ` ` + tcpOptions + `.{priority,tos,send_timeout,send_timeout_close,linger,linger.timeout}
+		definitions.tls.* auth_http.connection_timeout
+		web_{mqtt,stomp}.{cowboy_opts.*,ssl.backlog}
+		` + tcpOptions + ` ` + tcpOptions + `.{priority,tos,linger,linger.timeout}
 		management.{rates_mode,sample_retention_policies.*,http_log_dir,require_auth_for_api_reference}
 		{management_agent,prometheus}.filter_aggregated_queue_metrics_pattern {management,prometheus}.ssl.backlog
-		` + httpServers + `.{compress,idle_timeout,inactivity_timeout,request_timeout,shutdown_timeout,max_keepalive}`, ""},
+		` + httpServers + `.{compress,shutdown_timeout,max_keepalive}`, ""},
 	{lacking, "pages of other origins cannot call the HTTP API", `management.cors.{allow_origins.*,max_age}`, "none"},
 	{lacking, "lepus logs only to standard error and to one file", `
 		log.{exchange,journald,syslog}.* log.console.stdio ` + logCategories + `.{file,rotation.*}`, "false stderr"},
@@ -82,8 +80,8 @@ var families = []family{
 		log.{console,file}.formatter.{time_format,level_format,single_line,plaintext.format,json.field_map,json.verbosity_map}`, ""},
 	{lacking, "the keys under it count all the same", `ssl_options management.listener.ssl_opts auth_http.ssl_options`, ""},
 
-	{insecure, "it does not check revocation lists", serverTLS + `.{crl_check,crl_sources.*,crl_cache.*}`, "false"},
-	{insecure, "give the certificate and a key that is not encrypted as PEM files", serverTLS + `.{password,cert,key.*,psk_identity}`, ""},
+	{insecure, "it checks revocation lists only under ssl_options", serverTLS + `.{crl_check,crl_sources.*,crl_cache.*}`, "false"},
+	{insecure, "give the certificate and the key as PEM files", serverTLS + `.{cert,key.*,psk_identity}`, ""},
 	{insecure, "crypto/tls has no such option", serverTLS + `.{verify_fun.*,partial_chain.*,eccs.*,signature_algs.*,sni_hosts.*}`, ""},
 	{insecure, "it has no SSL 3", `ssl_allow_poodle_attack`, "false"},
 	{insecure, "it has no trust store; name the authorities in ssl_options.cacertfile", `trust_store.*`, ""},
@@ -101,5 +99,7 @@ var families = []family{
 	{insecure, "the security headers and the login of the web UI are fixed", `
 		management.{csp.policy,hsts.policy,login_session_timeout} management.headers.{content_type_options,xss_protection,frame_options}`, ""},
 	{insecure, "administrators can always change operator policies", `management.restrictions.operator_policy_changes.disabled`, "false"},
+	{insecure, "administrators can always move replicas", `management.restrictions.quorum_queue_replica_operations.disabled`, "false"},
+	{insecure, "use queue_types.NAME.enabled", `{classic,quorum,stream}_queues_enabled`, "true"},
 	{insecure, "the metrics port has no login; scrape the management port, which has", `prometheus.authentication.enabled`, "false"},
 }

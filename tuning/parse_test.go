@@ -149,6 +149,13 @@ var accepted = map[string]func(*Settings){
 		s.Log = Log{LogOutput{true, false, slog.LevelDebug, true}, LogOutput{true, false, slog.LevelError, true}, "/d/f"}
 	},
 
+	"default_policies.operator.p.expires=1d2m3 default_consumer_prefetch={false,250}": func(s *Settings) {
+		s.Quotas = Quotas{Prefetch: 250, OperatorPolicies: map[string]*Provision{"p": {ApplyTo: "all", Values: map[string]int64{"expires": 86_520_003}}}}
+	},
+	`ssl_options.verify=verify_peer ssl_options.crl_check=peer ssl_options.crl_cache={ssl_crl_cache,{internal,[{http,70},{dir,"/d"}]}}`: func(s *Settings) {
+		s.TLS.Verify, s.TLS.Revocation = true, Revocation{"peer", []string{"/d"}, 70 * time.Millisecond}
+	},
+
 	"management.default_listener=true":                       func(s *Settings) { s.Management.Listeners = []HTTPListener{{Address: ":15672"}} },
 	"management.tcp.port=0 management.tcp.ip=::1":            func(s *Settings) { s.Management.Listeners = []HTTPListener{{Address: "[::1]:0"}} },
 	"management.tcp.port=1 management.listener.port=1":       func(s *Settings) { s.Management.Listeners = []HTTPListener{{Address: ":1"}} },
@@ -209,16 +216,17 @@ var refused = map[string]string{
 	"disk_free_limit.absolute=-1":             "500MB or 2GiB",
 	"total_memory_available_override_value=0": "1 or more bytes, such as 500MB or 2GiB",
 
-	"hearbeat=1":                 `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
-	"default_psas=x":             `did you mean "default_pass"?`,
-	"listener.tcp.default=1":     `did you mean "listeners.tcp.default"?`,
-	"loopback_user=none":         `did you mean "loopback_users"?`,
-	"listeners.unix=/a":          `did you mean "listeners.unix.NAME"?`,
-	"listeners.ssl.1=5671":       "TLS needs ssl_options.certfile",
-	"net_tickime=1":              `did you mean "net_ticktime"?`,
-	"ssl_options.crl_check=peer": "cannot honour: it does not check revocation lists",
-	"auth_backends.1=ldap":       "internal, http or cache",
-	"auth_backends.1=http":       "vhost_path and resource_path",
+	"hearbeat=1":                    `line 1: "hearbeat" is not a setting that lepus supports; did you mean "heartbeat"?`,
+	"default_psas=x":                `did you mean "default_pass"?`,
+	"listener.tcp.default=1":        `did you mean "listeners.tcp.default"?`,
+	"loopback_user=none":            `did you mean "loopback_users"?`,
+	"listeners.unix=/a":             `did you mean "listeners.unix.NAME"?`,
+	"listeners.ssl.1=5671":          "TLS needs ssl_options.certfile",
+	"net_tickime=1":                 `did you mean "net_ticktime"?`,
+	"ssl_options.crl_check=peer":    "it needs ssl_options.verify = verify_peer",
+	"management.ssl.crl_check=peer": "only under ssl_options",
+	"auth_backends.1=ldap":          "internal, http or cache",
+	"auth_backends.1=http":          "vhost_path and resource_path",
 	"auth_mechanisms.1=ANONYMOUS anonymous_login_user=none": "no way to log in is left",
 	"listeners.tcp.long.name=1":                             "that lepus supports",
 
@@ -235,8 +243,8 @@ func TestKeysWithoutEffectGetOneNoticeEach(t *testing.T) {
 		"net_ticktime=60":                        false,
 		"Raft.wal_max_entries=1":                 false,
 		"management.ssl.honor_cipher_order=true": false,
-		"ssl_options.crl_check=false":            false,
-		"channel_max_per_node=1":                 true,
+		"management.ssl.crl_check=false":         false,
+		"reverse_dns_lookups=true":               true,
 		"stream.listeners.tcp.1=5552":            true,
 		"enabled_plugins.rabbitmq_top=true":      true,
 	} {

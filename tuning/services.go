@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Service is a protocol that the loops serve, with its listeners.
@@ -16,6 +17,7 @@ type Service struct {
 	Listeners     []Listener
 	TLS           TLSOptions // complete if a listener has TLS
 	ProxyProtocol bool
+	MostSockets   int // 0 means no limit
 	TCP           TCPOptions
 	WebSocket     *WebSocket // nil unless the protocol is carried by one
 }
@@ -24,6 +26,7 @@ type Service struct {
 type TCPOptions struct {
 	Backlog, SendBuffer, ReceiveBuffer int // 0 leaves the choice to the kernel
 	NoDelay, KeepAlive                 bool
+	SendTimeout                        time.Duration // 0 means none
 }
 
 // WebSocket says how a protocol is carried by WebSocket.
@@ -36,6 +39,10 @@ type WebSocket struct {
 	MaxFrameBytes    int      // 0 leaves the limit to the protocol
 	Origins          []string // of the pages that may connect; none means all
 	HTTPAuth         bool     // the login is the one in the Authorization header
+
+	// These bound the request further, and the silence after it, unless they are zero.
+	MostHeaders, MostNameBytes, MostValueBytes, MostLineBytes int
+	RequestTimeout, IdleTimeout                               time.Duration
 }
 
 // ListenerName returns RabbitMQ's name for the protocol on one of the service's listeners.
@@ -81,7 +88,7 @@ func (s *Service) HasTLS() bool {
 
 // Services returns AMQP, and then the protocols that RabbitMQ has as plugins.
 func (s *Settings) Services() []Service {
-	amqp := Service{Protocol: "amqp", Enabled: true, Listeners: s.Listeners, TLS: s.TLS, ProxyProtocol: s.ProxyProtocol, TCP: s.TCP}
+	amqp := Service{Protocol: "amqp", Enabled: true, Listeners: s.Listeners, TLS: s.TLS, ProxyProtocol: s.ProxyProtocol, TCP: s.TCP, MostSockets: s.MostSockets}
 	return append([]Service{amqp}, s.Pluggable...)
 }
 
@@ -116,7 +123,9 @@ func (d *draft) serviceRows() (rows []setting) {
 			rows = append(rows, p.webRows()...)
 		}
 		rows = append(rows, setting{key: p.prefix() + ".proxy_protocol", preset: "false", form: boolean(&p.ProxyProtocol),
-			meaning: "Whether each connection of " + p.title + " must start with a PROXY header."})
+			meaning: "Whether each connection of " + p.title + " must start with a PROXY header."},
+			setting{key: p.prefix() + ".max_connections", preset: "infinity", form: integer(&p.MostSockets, 1, maxInt32).orZero("infinity"),
+				meaning: "The most sockets of " + p.title + ". Further ones are closed at once."})
 	}
 	return rows
 }
@@ -134,6 +143,10 @@ func (p *plug) socketRows() []setting {
 
 func (p *plug) webRows() []setting {
 	key, ws := p.prefix(), p.WebSocket
+	timeout := func(field *time.Duration) form { return duration(field, time.Millisecond, "milliseconds", 1, maxInt32) }
+	bound := func(name string, field *int, meaning string) setting {
+		return setting{key: key + ".cowboy_opts." + name, form: integer(field, 1, maxInt32), meaning: meaning}
+	}
 	rows := slices.Concat(
 		p.plain.rows(key+".tcp", p.port, p.title+", which is off until it is configured or the plugin is enabled"),
 		p.secure.rows(key+".ssl", p.tlsPort, "the same over TLS"),
@@ -145,6 +158,13 @@ func (p *plug) webRows() []setting {
 			{key: key + ".ws_path", preset: "/ws", form: urlPath(&ws.Path), meaning: "The path of the WebSocket."},
 			{key: key + ".ws_opts.max_frame_size", preset: "infinity", form: byteSize(&ws.MaxFrameBytes, 1, maxInt32).orZero("infinity"),
 				meaning: "The largest WebSocket message from a client. The protocol's own limits hold in any case."},
+			{key: key + ".ws_opts.idle_timeout", form: timeout(&ws.IdleTimeout), meaning: "How long a client may be silent, whatever its heartbeats allow."},
+			{key: key + ".cowboy_opts.idle_timeout", form: timeout(&ws.RequestTimeout), meaning: "How long its request may take, in place of `handshake_timeout`."},
+			{key: key + ".cowboy_opts.timeout", form: timeout(&ws.RequestTimeout), meaning: "The same."},
+			bound("max_headers", &ws.MostHeaders, "The most headers in that request."),
+			bound("max_header_name_length", &ws.MostNameBytes, "The most bytes in the name of one."),
+			bound("max_header_value_length", &ws.MostValueBytes, "The most bytes in its value."),
+			bound("max_request_line_length", &ws.MostLineBytes, "The most bytes in the first line."),
 			{key: key + ".allow_origins.NAME", form: origin(&ws.Origins), meaning: "An origin whose pages may connect. Without any, all may."},
 		})
 	if ws.TakesText {

@@ -26,6 +26,8 @@ type Settings struct {
 	TLSHandshakeTimeout time.Duration
 	ProxyProtocol       bool
 	ConnectionMax       int // 0 means no limit
+	MostSockets         int // of AMQP; 0 means no limit
+	Quotas              Quotas
 
 	Cores    int    // 0 leaves the number to PlanCores
 	Pin      string // "auto", "true" or "false"
@@ -135,7 +137,7 @@ const maxInt32 = 1<<31 - 1
 
 // table lists the settings, bound to the fields of d.
 func table(d *draft) []setting {
-	return slices.Concat(d.brokerRows(), d.TCP.rows(""), d.tlsRows(), d.accessRows(), d.httpRows(), d.serviceRows(), d.MQTT.rows(), d.STOMP.rows(), d.clusterRows(), d.logRows())
+	return slices.Concat(d.brokerRows(), d.Quotas.rows(), d.TCP.rows(""), d.tlsRows(), d.accessRows(), d.httpRows(), d.serviceRows(), d.MQTT.rows(), d.STOMP.rows(), d.clusterRows(), d.logRows())
 }
 
 func (d *draft) brokerRows() []setting {
@@ -153,6 +155,8 @@ func (d *draft) brokerRows() []setting {
 			meaning: "Whether each AMQP connection, unless through shared memory, must start with a PROXY header."},
 		{key: "connection_max", preset: "infinity", form: integer(&d.ConnectionMax, 1, maxInt32).orZero("infinity"),
 			meaning: "The most connections, of all protocols together."},
+		{key: "ranch_connection_max", preset: "infinity", form: integer(&d.MostSockets, 1, maxInt32).orZero("infinity"),
+			meaning: "The most sockets of AMQP, logged in or not. Further ones are closed at once."},
 
 		{key: "tuning.cores", preset: "auto", form: integer(&d.Cores, 1, MaxLoops).orZero("auto"),
 			meaning: "The number of loops."},
@@ -234,5 +238,7 @@ func (o *TCPOptions) rows(prefix string) []setting {
 			meaning: "Each connection's `TCP_NODELAY`."},
 		{key: prefix + "tcp_listen_options.keepalive", preset: "false", form: boolean(&o.KeepAlive),
 			meaning: "Each connection's `SO_KEEPALIVE`."},
+		{key: prefix + "tcp_listen_options.send_timeout", preset: "infinity", form: duration(&o.SendTimeout, time.Millisecond, "milliseconds", 1, maxInt32).orZero("infinity"),
+			meaning: "How long a client may take none of its output before it is closed: `TCP_USER_TIMEOUT`."},
 	}
 }

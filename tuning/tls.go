@@ -11,11 +11,14 @@ import (
 // TLSOptions configures the server's side of TLS. Its files are PEM.
 type TLSOptions struct {
 	CertFile, KeyFile, CACertFile string
-	Verify                        bool     // ask for a client's certificate, and check it against CACertFile
-	FailIfNoPeerCert              bool     // only with Verify
-	Depth                         int      // the most intermediate certificates in a client's chain
-	Versions                      []uint16 // ascending and without gaps; empty leaves them to crypto/tls
-	Ciphers                       []uint16 // for TLS 1.2 and below; empty leaves them to crypto/tls
+	Password                      string // of the key, if that is encrypted
+	NoResumption                  bool
+	Revocation                    Revocation // only with Verify
+	Verify                        bool       // ask for a client's certificate, and check it against CACertFile
+	FailIfNoPeerCert              bool       // only with Verify
+	Depth                         int        // the most intermediate certificates in a client's chain
+	Versions                      []uint16   // ascending and without gaps; empty leaves them to crypto/tls
+	Ciphers                       []uint16   // for TLS 1.2 and below; empty leaves them to crypto/tls
 
 	ciphers13 []uint16 // which crypto/tls does not let a server choose among
 }
@@ -26,14 +29,15 @@ func (d *draft) tlsRows() []setting {
 		{key: "listeners.ssl", form: none(), meaning: "Opens no TLS listener."},
 		{key: "ssl_handshake_timeout", preset: "5000", form: duration(&d.TLSHandshakeTimeout, time.Millisecond, "milliseconds", 1, maxInt32),
 			meaning: "How long a TLS handshake may take."},
-	}, d.TLS.rows("ssl_options")...)
+	}, append(d.TLS.rows("ssl_options"), d.revocationRows()...)...)
 }
 
 func (o *TLSOptions) rows(prefix string) []setting {
 	versions := []string{"tlsv1", "tlsv1.1", "tlsv1.2", "tlsv1.3"}
 	return []setting{
 		{key: prefix + ".certfile", form: filePath(&o.CertFile), meaning: "The server's certificate and its chain, as PEM."},
-		{key: prefix + ".keyfile", form: filePath(&o.KeyFile), meaning: "Its private key, not encrypted; by default, in the same file."},
+		{key: prefix + ".keyfile", form: filePath(&o.KeyFile), meaning: "Its private key; by default, in the same file."},
+		{key: prefix + ".password", form: password(&o.Password), meaning: "What that key is encrypted with."},
 		{key: prefix + ".cacertfile", form: filePath(&o.CACertFile), meaning: "The authorities that sign clients' certificates."},
 		{key: prefix + ".verify", preset: "verify_none",
 			form:    choice([]string{"verify_peer", "verify_none"}, func(_ string, i int) { o.Verify = i == 0 }),
@@ -42,6 +46,8 @@ func (o *TLSOptions) rows(prefix string) []setting {
 			meaning: "Whether a client must have a certificate; with `verify_peer`, true by default."},
 		{key: prefix + ".depth", preset: "10", form: integer(&o.Depth, 0, 255),
 			meaning: "The most intermediate certificates in a client's chain."},
+		{key: prefix + ".reuse_sessions", preset: "true", form: choice([]string{"true", "false"}, func(_ string, i int) { o.NoResumption = i == 1 }),
+			meaning: "Whether a client may resume a session."},
 		{key: prefix + ".versions.NAME",
 			form:    choice(versions, func(_ string, i int) { o.Versions = append(o.Versions, tls.VersionTLS10+uint16(i)) }),
 			meaning: "A version to allow. Without any: 1.2 and 1.3."},

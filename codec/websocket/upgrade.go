@@ -23,6 +23,8 @@ type Terms struct {
 	Subprotocols     []string // the best first
 	NeedsSubprotocol bool
 	Origins          []string // in lower case; none, or "*", admits all
+	// These are no limit if they are zero.
+	MostHeaders, MostNameBytes, MostValueBytes, MostLineBytes int
 }
 
 // A Request is what a client said when it opened its WebSocket.
@@ -45,6 +47,9 @@ func (t Terms) Upgrade(b []byte) (r Request, size int, response []byte, err erro
 		}
 		return r, 0, nil, nil
 	}
+	if status := t.checkSizes(b[:size]); status != 0 {
+		return r, 0, refusal(status), errors.New("its request is beyond the limits of cowboy_opts")
+	}
 	var out bytes.Buffer
 	var chosen string
 	_, err = ws.Upgrader{
@@ -65,6 +70,22 @@ func (t Terms) Upgrade(b []byte) (r Request, size int, response []byte, err erro
 		io.Writer
 	}{bytes.NewReader(b[:size]), &out})
 	return r, size, out.Bytes(), err
+}
+
+// checkSizes returns the status of a refusal, or zero.
+func (t Terms) checkSizes(request []byte) (status int) {
+	over := func(n, most int) bool { return most > 0 && n > most }
+	headers := -1
+	for line := range bytes.Lines(bytes.TrimSpace(request)) {
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		switch headers++; {
+		case headers == 0 && over(len(bytes.TrimSpace(line)), t.MostLineBytes):
+			return http.StatusRequestURITooLong
+		case headers > 0 && (over(headers, t.MostHeaders) || over(len(name), t.MostNameBytes) || over(len(bytes.TrimSpace(value)), t.MostValueBytes)):
+			return http.StatusRequestHeaderFieldsTooLarge
+		}
+	}
+	return 0
 }
 
 func requestSize(b []byte) (size int) {

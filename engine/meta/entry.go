@@ -108,6 +108,9 @@ func (s *State) promise(e *Entry, n int) {
 }
 
 func (s *State) prepare(e *Entry) (err error) {
+	if err = s.admit(e.Command); err != nil {
+		return err
+	}
 	switch c := e.Command.(type) {
 	case DeclareQueue:
 		v := s.VHost(c.VHost)

@@ -23,6 +23,8 @@ import (
 type State struct {
 	// DefaultQueueType is for virtual hosts that have none. It is set before any command.
 	DefaultQueueType string
+	// Quotas are set before any command, too.
+	Quotas Quotas
 	// Self is this node and Run counts its starts. They are zero on a single node, and set before [State.Restore].
 	Self link.NodeID
 	Run  uint64
@@ -101,6 +103,9 @@ type Effects struct {
 
 func (s *State) applyLocked(c Command) (Effects, error) {
 	s.changes, s.effects = nil, Effects{}
+	if err := s.admit(c); err != nil {
+		return Effects{}, err
+	}
 	err := c.apply(s)
 	if len(s.changes) > 0 && s.catalog != nil {
 		s.catalog.Write(s.changes)
@@ -123,7 +128,7 @@ func (s *State) initNode(n *node, q *Queue, x *Exchange) {
 // many commands can be tried before any is applied. It routes and stores nothing.
 func (s *State) Rehearsal() *State {
 	r := New(1)
-	r.rehearsing, r.DefaultQueueType = true, s.DefaultQueueType
+	r.rehearsing, r.DefaultQueueType, r.Quotas = true, s.DefaultQueueType, s.Quotas
 	for _, u := range s.Users() {
 		r.users.Set(u.Name, u)
 	}

@@ -50,6 +50,7 @@ func (g *Group) Do(id int, task func()) error {
 // In a cluster, some that follow it and are of its type may be applied too.
 func (g *Group) Change(commands ...meta.Command) (err error) {
 	durable := false
+	commands = g.State.Provide(commands)
 	var changed []*meta.Queue
 	var applied []meta.Effects
 	for i := 0; i < len(commands) && (err == nil || len(applied) > 0); i++ {

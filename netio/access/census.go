@@ -67,10 +67,10 @@ func (p *Principal) Disconnect(v *meta.VHost, channels int) {
 	c.add(node, -1)
 	c.add(vhost, -1)
 	c.add(user, -1)
-	c.add(counted{meta.MaxChannels, "", p.Name}, -int64(channels))
+	p.countChannels(-int64(channels))
 }
 
-// OpenChannel counts a channel, unless that would pass the user's limit.
+// OpenChannel counts a channel, unless that would pass the user's limit or the node's.
 func (p *Principal) OpenChannel() error {
 	c, channels := &p.authority.census, counted{meta.MaxChannels, "", p.Name}
 	c.mu.Lock()
@@ -78,8 +78,17 @@ func (p *Principal) OpenChannel() error {
 	if most, reached := p.limits().Reached(meta.MaxChannels, c.counts[channels]); reached {
 		return fmt.Errorf("number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", p.Name, most)
 	}
-	c.add(channels, 1)
+	if most, reached := meta.Limits(p.authority.settings.Quotas.Counts).Reached("channel_max_per_node", c.counts[counted{limit: meta.MaxChannels}]); reached {
+		return fmt.Errorf("number of channels opened on the node has reached the maximum allowed limit of (%d)", most)
+	}
+	p.countChannels(1)
 	return nil
+}
+
+// countChannels is for a caller that holds the lock.
+func (p *Principal) countChannels(n int64) {
+	p.authority.census.add(counted{meta.MaxChannels, "", p.Name}, n)
+	p.authority.census.add(counted{limit: meta.MaxChannels}, n)
 }
 
 // CloseChannel undoes [Principal.OpenChannel].
@@ -87,5 +96,5 @@ func (p *Principal) CloseChannel() {
 	c := &p.authority.census
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.add(counted{meta.MaxChannels, "", p.Name}, -1)
+	p.countChannels(-1)
 }

@@ -54,7 +54,7 @@ func (c *connection) openChannel(number uint16, method wire091.Method, args *wir
 	if err := c.OpenChannel(); err != nil {
 		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
-	ch := &channel{connection: c, number: number}
+	ch := &channel{connection: c, number: number, prefetch: c.Settings.Quotas.Prefetch}
 	ch.unacked.Start(&c.Client, ch.takeBack)
 	c.channels[number] = ch
 	w := c.begin(number, wire091.ChannelOpenOK)

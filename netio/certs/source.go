@@ -48,7 +48,7 @@ func (s *Source) Reload() error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	o := s.options
-	own, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
+	own, err := loadKeyPair(o)
 	if err != nil {
 		return fmt.Errorf("load the certificate %s with the key %s: %w", o.CertFile, o.KeyFile, err)
 	}
@@ -60,7 +60,7 @@ func (s *Source) Reload() error {
 		return fmt.Errorf("load the certificate %s: %w", o.CertFile, err)
 	}
 	// Small first records help a browser to draw early, and only cost a broker time.
-	config := &tls.Config{Certificates: []tls.Certificate{own}, DynamicRecordSizingDisabled: true}
+	config := &tls.Config{Certificates: []tls.Certificate{own}, DynamicRecordSizingDisabled: true, SessionTicketsDisabled: o.NoResumption}
 	if len(o.Versions) > 0 {
 		config.MinVersion, config.MaxVersion = slices.Min(o.Versions), slices.Max(o.Versions)
 	}
@@ -68,7 +68,12 @@ func (s *Source) Reload() error {
 		config.CipherSuites = o.Ciphers
 	}
 	if o.Verify {
-		config.ClientAuth, config.ClientCAs, config.VerifyConnection = tls.VerifyClientCertIfGiven, x509.NewCertPool(), s.checkDepth
+		lists, err := newRevocations(o.Revocation, authorities)
+		if err != nil {
+			return err
+		}
+		config.ClientAuth, config.ClientCAs = tls.VerifyClientCertIfGiven, x509.NewCertPool()
+		config.VerifyConnection = func(state tls.ConnectionState) error { return s.checkChains(state.VerifiedChains, lists) }
 		if o.FailIfNoPeerCert {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		}
@@ -126,11 +131,16 @@ func completeChain(own *tls.Certificate, authorities []*x509.Certificate) error 
 	return nil
 }
 
-// checkDepth counts what lies between the client's certificate and a trusted one.
-func (s *Source) checkDepth(state tls.ConnectionState) error {
+// checkChains runs for a session that is resumed too.
+func (s *Source) checkChains(chains [][]*x509.Certificate, lists *revocations) error {
 	short := func(chain []*x509.Certificate) bool { return len(chain)-2 <= s.options.Depth }
-	if len(state.PeerCertificates) > 0 && !slices.ContainsFunc(state.VerifiedChains, short) {
+	if len(chains) > 0 && !slices.ContainsFunc(chains, short) {
 		return fmt.Errorf("the client's chain has more than %d intermediate certificates", s.options.Depth)
+	}
+	for i := 0; i < len(chains) && lists.Check != ""; i++ {
+		if err := lists.check(chains[i]); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -24,8 +24,11 @@ type pulse struct {
 	writtenWhenHeard int
 }
 
-// ExpectInput has the client dropped when it has been silent that long. With zero it never is.
+// ExpectInput has the client dropped when it has been silent that long. With zero, only its listener has a say.
 func (c *Client) ExpectInput(patience time.Duration) {
+	if idle := c.Conn.IdleTimeout(); idle > 0 && (patience == 0 || idle < patience) {
+		patience = idle
+	}
 	c.Shard.Stop(&c.pulse.listening)
 	if c.pulse.patience = patience; patience > 0 {
 		c.Shard.After(&c.pulse.listening, patience)

@@ -7,6 +7,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -108,11 +109,12 @@ func New(options Options) (*Server, error) {
 
 // Serve answers on a listener until [Server.Close], which closes it. Only the
 // goroutine that will close the server may call it.
-func (s *Server) Serve(listener net.Listener, handler http.Handler) {
+func (s *Server) Serve(listener net.Listener, handler http.Handler, timeouts tuning.HTTPTimeouts) {
 	var open atomic.Int64
+	transfer := cmp.Or(timeouts.Idle, transferTime)
 	server := &http.Server{
 		Handler: handler, MaxHeaderBytes: mostHeaderBytes,
-		ReadHeaderTimeout: headerTime, ReadTimeout: transferTime, WriteTimeout: transferTime, IdleTimeout: idleTime,
+		ReadHeaderTimeout: cmp.Or(timeouts.Request, headerTime), ReadTimeout: transfer, WriteTimeout: transfer, IdleTimeout: cmp.Or(timeouts.Request, idleTime),
 		ErrorLog:    slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		BaseContext: func(net.Listener) context.Context { return s.ctx },
 		ConnState: func(conn net.Conn, state http.ConnState) {

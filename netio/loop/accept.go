@@ -47,7 +47,8 @@ func (a *acceptor) ready(netpoll.IOEvent) {
 
 func (a *acceptor) adopt(fd int, peer unix.Sockaddr) {
 	c := &Conn{loop: a.loop, listener: a.listener, fd: fd, peer: peer}
-	if a.listener.shared && !a.offerRings(c) {
+	if !a.hasRoom(fd) || a.listener.shared && !a.offerRings(c) {
+		a.listener.sockets.Add(-1)
 		return
 	}
 	if _, isUnix := peer.(*unix.SockaddrUnix); isUnix {
@@ -63,6 +64,19 @@ func (a *acceptor) adopt(fd int, peer unix.Sockaddr) {
 	} else {
 		c.loop.shard.Post(c.start)
 	}
+}
+
+// hasRoom counts a socket, and closes it if it is one too many.
+func (a *acceptor) hasRoom(fd int) bool {
+	ln := a.listener
+	if most := int64(ln.service.MostSockets); ln.sockets.Add(1) <= most || most == 0 {
+		return true
+	}
+	const trouble = "closing a connection beyond the limit"
+	if _ = unix.Close(fd); a.loop.mayWarn(trouble) {
+		ln.group.log.Warn(trouble, "listener", ln.Addr.String(), "limit", ln.service.MostSockets)
+	}
+	return false
 }
 
 // pause leaves new connections in the kernel's backlog for a while. Going on

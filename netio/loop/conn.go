@@ -288,6 +288,7 @@ func (c *Conn) finish(cause error) {
 		c.web.framed.discard(c.loop)
 	}
 	c.loop.connections.Add(-1)
+	c.listener.sockets.Add(-1)
 	c.listener.balance(c.loop)
 	c.loop.group.connections.Done()
 }

@@ -28,6 +28,7 @@ type Group struct {
 	epoch     time.Time
 	loops     []*loop
 	listeners []*Listener
+	sockets   map[*tuning.Service]*atomic.Int64 // how many each has
 
 	// computing has a place for each TLS handshake that may use a CPU now, so that
 	// a storm of them does not crowd out the loops.
@@ -44,6 +45,7 @@ type Group struct {
 // group takes the engine over, even if it fails. epoch is when the engine's clock was set.
 func Start(engine *shard.Group, epoch time.Time, plan tuning.Plan, settings tuning.Settings, log *slog.Logger) (*Group, error) {
 	g := &Group{engine: engine, plan: plan, settings: settings, log: log, epoch: epoch, releaseProcs: tuning.ReserveProcs(procsForLoop*len(plan.CPUs) + 1)}
+	g.sockets = map[*tuning.Service]*atomic.Int64{}
 	g.computing = make(chan struct{}, len(plan.CPUs))
 	var err error
 	for i := range plan.CPUs {

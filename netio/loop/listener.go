@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
@@ -30,6 +31,7 @@ type Listener struct {
 
 	group     *Group
 	service   *tuning.Service
+	sockets   *atomic.Int64 // of the whole service
 	protocol  Protocol
 	tls       *tls.Config // nil if it is plain
 	shared    bool        // its connections go through shared memory
@@ -43,7 +45,10 @@ type Listener struct {
 // Listen starts to accept connections on one of a service's addresses. One with TLS
 // needs a configuration, which any other ignores.
 func (g *Group) Listen(service *tuning.Service, address tuning.Listener, config *tls.Config, protocol Protocol) (*Listener, error) {
-	ln := &Listener{group: g, service: service, protocol: protocol, loads: make([]int, len(g.loops))}
+	if g.sockets[service] == nil {
+		g.sockets[service] = new(atomic.Int64)
+	}
+	ln := &Listener{group: g, service: service, sockets: g.sockets[service], protocol: protocol, loads: make([]int, len(g.loops))}
 	if address.TLS {
 		if ln.tls = config; config == nil {
 			return nil, fmt.Errorf("listen on %s: TLS needs a certificate", address.Address)
@@ -173,6 +178,7 @@ func (ln *Listener) tcpOptions() (options []socket.Option[int]) {
 	set(true, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)
 	set(tcp.NoDelay, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	set(tcp.KeepAlive, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
+	set(tcp.SendTimeout != 0, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(tcp.SendTimeout.Milliseconds()))
 	set(tcp.SendBuffer != 0, unix.SOL_SOCKET, unix.SO_SNDBUF, tcp.SendBuffer)
 	set(tcp.ReceiveBuffer != 0, unix.SOL_SOCKET, unix.SO_RCVBUF, tcp.ReceiveBuffer)
 	return options

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
@@ -17,13 +18,16 @@ import (
 type upgrade struct{ opening }
 
 func newUpgrade(c *Conn) *upgrade {
-	c.CloseAfter(c.loop.group.settings.HandshakeTimeout)
+	c.CloseAfter(cmp.Or(c.listener.service.WebSocket.RequestTimeout, c.loop.group.settings.HandshakeTimeout))
 	return &upgrade{opening{conn: c}}
 }
 
 func (u *upgrade) Input(b []byte) (used int, pause bool) {
 	c, s := u.conn, u.conn.listener.service.WebSocket
-	terms := websocket.Terms{Path: s.Path, Subprotocols: s.Subprotocols, NeedsSubprotocol: s.NeedsSubprotocol, Origins: s.Origins}
+	terms := websocket.Terms{
+		Path: s.Path, Subprotocols: s.Subprotocols, NeedsSubprotocol: s.NeedsSubprotocol, Origins: s.Origins,
+		MostHeaders: s.MostHeaders, MostNameBytes: s.MostNameBytes, MostValueBytes: s.MostValueBytes, MostLineBytes: s.MostLineBytes,
+	}
 	request, size, response, err := terms.Upgrade(b)
 	if err != nil {
 		c.Commit(append(c.Buffer(len(response)), response...))
@@ -70,6 +74,14 @@ type webSocket struct {
 
 // IsWebSocket reports whether the connection is one.
 func (c *Conn) IsWebSocket() bool { return c.web != nil }
+
+// IdleTimeout returns how long the listener lets a client be silent, or zero if it leaves that to the protocol.
+func (c *Conn) IdleTimeout() time.Duration {
+	if c.web == nil {
+		return 0
+	}
+	return c.listener.service.WebSocket.IdleTimeout
+}
 
 // HTTPLogin returns the credentials in the request for a WebSocket, and whether the listener wants them used.
 func (c *Conn) HTTPLogin() (user, password string, wanted bool) {

@@ -2,6 +2,7 @@
 package certstest
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -9,6 +10,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"math/big"
 	"net"
 	"os"
 	"path/filepath"
@@ -29,7 +31,7 @@ func Root(t testing.TB) *Identity { return (&Identity{t: t, isRoot: true}).Autho
 // Authority returns a new intermediate authority.
 func (id *Identity) Authority() *Identity {
 	return id.Sign(x509.Certificate{
-		Subject: pkix.Name{CommonName: rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{CommonName: rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	})
 }
 
@@ -79,6 +81,17 @@ func (id *Identity) CertFile(others ...*Identity) string {
 		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: made.Leaf.Raw})...)
 	}
 	return id.write(text)
+}
+
+// Revoke returns an authority's revocation list, as DER, that is due to be replaced after that long.
+func (id *Identity) Revoke(lasts time.Duration, others ...*Identity) []byte {
+	list := x509.RevocationList{Number: big.NewInt(1), ThisUpdate: time.Now().AddDate(0, 0, -1), NextUpdate: time.Now().Add(lasts)}
+	for _, other := range others {
+		list.RevokedCertificateEntries = append(list.RevokedCertificateEntries, x509.RevocationListEntry{SerialNumber: other.Leaf.SerialNumber, RevocationTime: list.ThisUpdate})
+	}
+	der, err := x509.CreateRevocationList(rand.Reader, &list, id.Leaf, id.PrivateKey.(crypto.Signer))
+	id.must(err)
+	return der
 }
 
 // KeyFile writes the private key.
