@@ -46,6 +46,16 @@ func (s Section) Value() Value {
 	return v
 }
 
+// Cut splits off the first section, if it is whole and of that kind.
+func (s Section) Cut(d Descriptor) (first, rest Section) {
+	if len(s) > 0 {
+		if found, _, after := cutSection(s); found == d {
+			return s[:len(s)-len(after)], after
+		}
+	}
+	return nil, s
+}
+
 // Data yields each of the data sections that s starts with: what precedes its content, and that.
 func (s Section) Data() iter.Seq2[[]byte, []byte] {
 	return func(yield func(head, content []byte) bool) {

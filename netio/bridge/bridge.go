@@ -162,6 +162,8 @@ func (m *Manager) startWorker(d *definition) {
 	l.open = func(line *line, s *side) (end, error) {
 		if line.endpoint.isLocal() {
 			return m.openLocal(line, d.title, d.declarers, s.Queue)
+		} else if s.Protocol == amqp10Protocol {
+			return nil, errors.New("this build cannot connect by AMQP 1.0")
 		}
 		return openRemote(line, d.title, m.Settings.MaxMessageSize)
 	}

@@ -53,6 +53,10 @@ type subscription struct {
 	prefetch   int
 	noAck      bool
 	args       field.Table
+	// most, unless it is zero, is how many the link will take in all.
+	most int64
+	// routed says that each message must tell its exchange.
+	routed bool
 	// noWait leaves a refusal to fail the line.
 	noWait bool
 }
@@ -61,6 +65,9 @@ type sending struct {
 	confirms bool
 	// mandatory fails the line at a message that reaches no queue.
 	mandatory bool
+	// These are for AMQP 1.0.
+	address string
+	overlay overlay
 }
 
 // An answer confirms or refuses the message of a number or, if multiple, all up to it that have had none.

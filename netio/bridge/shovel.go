@@ -38,12 +38,14 @@ type shovel struct {
 	imposes           []wire091.Property
 	addsWay, addsTime bool
 	way               field.Table // the end of what it adds to wayHeader
+	overlay           overlay     // in place of all these, for AMQP 1.0
 
 	link      *link
 	source    end
-	queue     string
-	counted   bool // the link knows how many to move
-	consumers int  // that the queue then had
+	broker    broker // the source, if it has queues to declare and inspect
+	queue     string // or address
+	counted   bool   // the link knows how many to move
+	consumers int    // that the queue then had
 	hop       field.Value
 	editor    editor
 	bookmark  bookmark
@@ -58,7 +60,7 @@ func (s *shovel) tap() string {
 func (s *shovel) hasTap() bool { return s.fromExchange && s.acks == onConfirm }
 
 func (s *shovel) asset(d *definition) asset {
-	a := asset{at: d.from.endpoints, name: s.from.Queue}
+	a := asset{at: d.from.endpoints, name: cmp.Or(s.from.Queue, s.from.Address)}
 	if s.hasTap() {
 		a.name = s.tap()
 	}
@@ -67,20 +69,19 @@ func (s *shovel) asset(d *definition) asset {
 }
 
 func (s *shovel) prepare(l *link, source end) (err error) {
-	s.link, s.source, s.queue = l, source, s.from.Queue
-	b := source.(broker)
-	if s.fromExchange {
-		err = s.openTap(b)
+	s.link, s.source, s.queue = l, source, cmp.Or(s.from.Queue, s.from.Address)
+	if s.broker, _ = source.(broker); s.fromExchange {
+		err = s.openTap(s.broker)
 	} else {
 		var last string
-		last, err = declareAll(b, s.sourceNeeds)
+		last, err = declareAll(s.broker, s.sourceNeeds)
 		s.queue = cmp.Or(s.queue, last)
 	}
 	if err != nil || s.counted {
 		return err
 	}
 	if l.left = s.deleteAfter; l.left == queueLength {
-		status, err := b.inspectQueue(s.queue)
+		status, err := s.broker.inspectQueue(s.queue)
 		if err != nil {
 			return err
 		}
@@ -112,17 +113,18 @@ func (s *shovel) openTap(b broker) (err error) {
 }
 
 func (s *shovel) aim(destination end) error {
-	b := destination.(broker)
-	if _, err := declareAll(b, s.destinationNeeds); err != nil {
-		return err
+	if b, declares := destination.(broker); declares {
+		if _, err := declareAll(b, s.destinationNeeds); err != nil {
+			return err
+		}
 	}
 	hop := field.Table{}.With("shovelled-by", field.String(s.cluster)).With("shovel-type", field.String(string(s.kind))).With("shovel-name", field.String(s.name))
 	if s.kind == DynamicShovel {
 		hop = hop.With("shovel-vhost", field.String(s.vhost))
 	}
-	hop = hop.With("src-uri", field.String(s.source.state().endpoint.shown)).With("dest-uri", field.String(b.state().endpoint.shown))
+	hop = hop.With("src-uri", field.String(s.source.state().endpoint.shown)).With("dest-uri", field.String(destination.state().endpoint.shown))
 	s.hop = field.Nested(append(hop, s.way...))
-	return b.beginSending(sending{confirms: s.acks == onConfirm, mandatory: s.to.Queue != ""})
+	return destination.beginSending(sending{confirms: s.acks == onConfirm, mandatory: s.to.Queue != "", address: s.to.Address, overlay: s.overlay})
 }
 
 func (s *shovel) start() error {
@@ -130,7 +132,10 @@ func (s *shovel) start() error {
 	if left := s.link.left; left > 0 && left < int64(cmp.Or(prefetch, 1<<16)) {
 		prefetch = int(left)
 	}
-	return s.bookmark.subscribe(s.source, subscription{queue: s.queue, prefetch: prefetch, noAck: s.acks == noAck, args: s.consumerArgs})
+	return s.bookmark.subscribe(s.source, subscription{
+		queue: s.queue, prefetch: prefetch, noAck: s.acks == noAck, args: s.consumerArgs,
+		most: max(s.link.left, 0), routed: s.exchange == nil && s.to.Address == "",
+	})
 }
 
 // tend finishes a shovel that was to empty a queue, if its messages have gone some other way. A
@@ -142,7 +147,7 @@ func (s *shovel) tend() error {
 			seen, quiet = forwarded, 0
 			continue
 		}
-		status, err := s.source.(broker).inspectQueue(s.queue)
+		status, err := s.broker.inspectQueue(s.queue)
 		if quiet++; err != nil {
 			return err
 		} else if status.Messages > 0 || status.Consumers > s.consumers+1 {

@@ -11,6 +11,7 @@ import (
 // The protocols of a shovel's ends. RabbitMQ has "local" for speed; here any URI without a host is that.
 const (
 	amqp091Protocol = "amqp091"
+	amqp10Protocol  = "amqp10"
 	localProtocol   = "local"
 )
 
@@ -22,8 +23,16 @@ func readShovel(k *keys, s *shovel, predeclared bool) *definition {
 	d := &definition{course: course{acks: k.ackMode(), delay: k.delay(), task: s}, clear: s.clear}
 	d.from, d.to = readSide(k, "source", "src"), readSide(k, "destination", "dest")
 	s.course = &d.course
-	s.readSource(k, predeclared)
-	s.readDestination(k, predeclared)
+	if s.readConsumer(k); d.from.Protocol == amqp10Protocol {
+		s.readSource10(k)
+	} else {
+		s.readSource(k, predeclared)
+	}
+	if d.to.Protocol == amqp10Protocol {
+		s.readDestination10(k)
+	} else {
+		s.readDestination(k, predeclared)
+	}
 	if s.deleteAfter >= 0 && d.acks == noAck {
 		k.failf("Cannot specify 'no-ack' and numerical 'delete-after'")
 	} else if s.deleteAfter == queueLength && d.acks == noAck {
@@ -34,18 +43,26 @@ func readShovel(k *keys, s *shovel, predeclared bool) *definition {
 }
 
 func readSide(k *keys, role, prefix string) side {
-	s := side{role: role, endpoints: k.endpoints(prefix+"-uri", "/")}
-	s.Protocol = k.choice(prefix+"-protocol", amqp091Protocol, localProtocol)
+	s, usualVHost := side{role: role}, "/"
+	if s.Protocol = k.choice(prefix+"-protocol", amqp091Protocol, amqp10Protocol, localProtocol); s.Protocol == amqp10Protocol {
+		usualVHost = ""
+	}
+	s.endpoints = k.endpoints(prefix+"-uri", usualVHost)
 	for _, at := range s.endpoints {
-		if s.Protocol == localProtocol {
+		switch s.Protocol {
+		case localProtocol:
 			at.address = "" // as in RabbitMQ, whatever its host
+		case amqp10Protocol:
+			if err := at.read10(); err != nil {
+				k.failf("%s-uri is not a valid URI: %w", prefix, err)
+			}
 		}
 	}
 	return s
 }
 
-func (s *shovel) readSource(k *keys, predeclared bool) {
-	from := &s.from
+func (s *shovel) readConsumer(k *keys) {
+	s.consumerArgs = k.object("src-consumer-args")
 	s.prefetch = int(k.number(usualPrefetch, math.MaxUint16, "src-prefetch-count", "prefetch-count"))
 	switch name, v, given := k.value("src-delete-after", "delete-after"); {
 	case !given || v.Kind == field.KindString && string(v.Data) == "never":
@@ -58,11 +75,15 @@ func (s *shovel) readSource(k *keys, predeclared bool) {
 			k.failf(`%s should be a number greater than or equal to 0, "never" or "queue-length"`, name)
 		}
 	}
+}
+
+func (s *shovel) readSource(k *keys, predeclared bool) {
+	from := &s.from
 	var hasQueue bool
 	from.Queue, hasQueue = k.text("src-queue")
 	from.Exchange, s.fromExchange = k.text("src-exchange")
 	from.Key, _ = k.text("src-exchange-key")
-	s.consumerArgs, s.queueArgs = k.object("src-consumer-args"), k.object("src-queue-args")
+	s.queueArgs = k.object("src-queue-args")
 	predeclared = k.flag(predeclared, "src-predeclared")
 	switch {
 	case hasQueue && s.fromExchange:

@@ -30,6 +30,10 @@ var staticNames = map[string]string{
 	"destination.add_timestamp_header":    "dest-add-timestamp-header",
 	"destination.publish_fields.exchange": "dest-exchange", "destination.publish_fields.routing_key": "dest-exchange-key",
 
+	"source.source_address": "src-address", "destination.target_address": "dest-address", "destination.properties": "dest-properties",
+	"destination.application_properties": "dest-application-properties", "destination.message_annotations": "dest-message-annotations",
+	"destination.delivery_annotations": "dest-delivery-annotations",
+
 	"sources.broker": "src-uri", "sources.brokers": "src-uri", "sources.declarations": "src-declarations",
 	"destinations.broker": "dest-uri", "destinations.brokers": "dest-uri", "destinations.declarations": "dest-declarations",
 	"queue": "src-queue", "prefetch_count": "src-prefetch-count", "delete_after": "src-delete-after",
@@ -71,6 +75,8 @@ func readStatic(settings tuning.Settings, s *shovel) (*definition, error) {
 	d := readShovel(k, s, settings.ShovelsPredeclared)
 	if d.from.Queue == "" && len(s.sourceNeeds) == 0 && d.from.Address == "" {
 		k.failf("its source needs a queue, or a declaration of one")
+	} else if d.from.Address != "" && len(s.sourceNeeds) > 0 || d.to.Address != "" && len(s.destinationNeeds) > 0 {
+		k.failf("AMQP 1.0 has no declarations")
 	}
 	return d, cmp.Or(err, k.done())
 }

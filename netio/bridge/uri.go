@@ -36,6 +36,7 @@ type endpoint struct {
 
 	heartbeat, timeout time.Duration
 	frameMax           int
+	options10
 	// unread is the query's other parameters, which RabbitMQ passes over too.
 	unread url.Values
 }
