@@ -91,10 +91,8 @@ func (l *link) retry(stop, within context.Context, try func() error) error {
 		switch {
 		case errors.Is(err, errFinished):
 			return errFinished
-		case stop.Err() != nil:
+		case stop.Err() != nil || within.Err() != nil:
 			return nil
-		case within.Err() != nil:
-			return context.Cause(within)
 		case errors.Is(err, errAgain):
 			continue
 		}
@@ -109,9 +107,10 @@ func (l *link) retry(stop, within context.Context, try func() error) error {
 		select {
 		case <-time.After(delay):
 		case <-stop.Done():
-			return nil
 		case <-within.Done():
-			return context.Cause(within)
+		}
+		if stop.Err() != nil || within.Err() != nil {
+			return nil
 		}
 	}
 }

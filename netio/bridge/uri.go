@@ -69,8 +69,9 @@ func parseURI(uri, usualVHost string) (*endpoint, error) {
 		}
 	}
 	u, err := url.Parse(scheme + "://" + rest)
-	if err != nil || u.Fragment != "" || u.User != nil {
-		return nil, errors.New("it is not well formed; a /, ? or # in a password or a virtual host must be escaped")
+	// Any further @ may end a password, of which the rest would be shown as the host.
+	if err != nil || strings.ContainsAny(rest, "@#") {
+		return nil, errors.New("it is not well formed; a / or ? in a password, and any @ or # after it, must be escaped")
 	}
 	port := cmp.Or(u.Port(), map[string]string{"amqp": "5672", "amqps": "5671"}[scheme])
 	e.shown, e.vhost = scheme+"://"+u.Host+u.EscapedPath(), cmp.Or(strings.TrimPrefix(u.Path, "/"), usualVHost)

@@ -2,6 +2,7 @@ package links
 
 import (
 	"net/url"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -13,10 +14,13 @@ func (s *site) federate() {
 	s.must("PUT", "policies/V/federate", object{"pattern": "^fed", "definition": object{"federation-upstream-set": "all"}})
 }
 
-func (s *site) follow(name string, upstream *site, more object) {
+func (s *site) upstream() string { return "of-" + strings.Trim(s.vhost, "/") }
+
+// follow has a name for the upstream that no other site has, since RabbitMQ restarts all links of that name.
+func (s *site) follow(upstream *site, more object) {
 	s.t.Helper()
 	more["uri"] = upstream.uri()
-	s.set("federation-upstream", name, more)
+	s.set("federation-upstream", s.upstream(), more)
 	s.federate()
 }
 
@@ -24,7 +28,7 @@ func TestOnlyWhatIsBoundDownstreamCrosses(t *testing.T) {
 	eachWay(t, func(t *testing.T, here, there *site) {
 		here.exchange("fed", "topic")
 		deliveries := here.consume(here.bound("q", "fed", "a.*"))
-		here.follow("up", there, object{"message-ttl": 600_000})
+		here.follow(there, object{"message-ttl": 600_000})
 		there.awaitBindings("fed", 1)
 		there.send("fed", "b.b", numbered(0, 0)...)
 		there.send("fed", "a.a", amqp.Publishing{Body: []byte("1"), UserId: "guest", Headers: amqp.Table{"own": "kept"}})
@@ -63,7 +67,7 @@ func TestTwoWayFederationHasNoLoops(t *testing.T) {
 			for s, other := range map[*site]*site{a: b, b: a} {
 				s.exchange("fed", "fanout")
 				deliveries = append(deliveries, s.consume(s.bound("q", "fed", "")))
-				s.follow("up", other, object{"max-hops": hops})
+				s.follow(other, object{"max-hops": hops})
 			}
 			a.awaitBindings("fed", 2)
 			b.awaitBindings("fed", 2)
@@ -87,7 +91,7 @@ func TestBindingsAndMessagesGoAsFarAsMaxHops(t *testing.T) {
 		for i, s := range ring {
 			s.exchange("fed", "direct")
 			deliveries = append(deliveries, s.consume(s.bound("q", "fed", "k")))
-			s.follow("next", ring[(i+1)%3], object{"max-hops": 2})
+			s.follow(ring[(i+1)%3], object{"max-hops": 2})
 		}
 		for _, s := range ring {
 			s.awaitBindings("fed", 3) // its own, and one from each of the others
@@ -134,7 +138,7 @@ func TestAFederatedQueuePullsOnlyForIdleConsumers(t *testing.T) {
 		there.send("amq.direct", "key", amqp.Publishing{Body: []byte("1"), Headers: amqp.Table{"CC": []any{"other"}}})
 		there.send("", "fed", numbered(2, 300)...)
 		here.queue("fed", nil)
-		here.follow("up", there, object{"prefetch-count": 5})
+		here.follow(there, object{"prefetch-count": 5})
 		here.awaitRunning("federation-links/V")
 		equal(t, "what is upstream", there.inspect("fed"), amqp.Queue{Name: "fed", Messages: 300})
 
@@ -160,7 +164,7 @@ func TestQueuesThatFederateEachOtherFollowTheConsumer(t *testing.T) {
 	a, b := fromLepus(t)
 	for s, other := range map[*site]*site{a: b, b: a} {
 		s.queue("fed", nil)
-		s.follow("up", other, object{})
+		s.follow(other, object{})
 	}
 	for s, other := range map[*site]*site{a: b, b: a} {
 		consumer := s.channel()
@@ -186,16 +190,16 @@ func TestMessagesWaitUpstreamThroughARestartAndAChange(t *testing.T) {
 	here := siteOf(t, b)
 	here.exchange("fed", "direct")
 	here.bound("q", "fed", "kept", "dropped")
-	here.follow("up", there, object{})
+	here.follow(there, object{})
 	there.awaitBindings("fed", 2)
 	here.awaitRunning("federation-links/V")
-	here.set("federation-upstream", "up", object{"uri": "amqp://nobody@" + there.address + "/" + url.PathEscape(there.vhost)})
+	here.set("federation-upstream", here.upstream(), object{"uri": "amqp://nobody@" + there.address + "/" + url.PathEscape(there.vhost)})
 	here.awaitError("federation-links/V", "ACCESS_REFUSED")
 	check(t, here.QueueUnbind("q", "dropped", "fed", nil))
 	there.send("fed", "kept", numbered(1, 10)...)
 	check(t, b.Close())
 	here = siteOf(t, start(t, config))
-	here.follow("up", there, object{"expires": 600_000})
+	here.follow(there, object{"expires": 600_000})
 	expect(t, here.consume("q"), 1, 10)
 	there.awaitBindings("fed", 1)
 }

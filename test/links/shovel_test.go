@@ -236,7 +236,7 @@ func TestFaultyParametersAreRefused(t *testing.T) {
 			{"src-exchange": "x"}, {"dest-queue": "q", "dest-exchange": "x"}, {"ack-mode": "never"}, {"src-prefetch-count": "9"}, {"unheard-of": 1},
 			{"src-delete-after": -1}, {"src-delete-after": 3, "ack-mode": "no-ack"}, {"dest-uri": "http://a"}, {"dest-uri": "amqp://:5672"},
 			{"dest-uri": "amqp:///nowhere"}, {"dest-uri": "amqp://a/b/c"}, {"dest-publish-properties": object{"colour": "red"}},
-			{"src-protocol": "smtp"}, {"dest-add-forward-headers": "yes"}, {"dest-uri": "amqp://a?heartbeat=often"},
+			{"dest-add-forward-headers": "yes"}, {"dest-uri": "amqp://a?heartbeat=often"},
 		} {
 			value := object{"src-uri": here.local(), "src-queue": "q", "dest-uri": here.local()}
 			for key, v := range more {

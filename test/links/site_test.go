@@ -6,6 +6,7 @@
 //
 //	LEPUS_TEST_URL  RabbitMQ's AMQP URL
 //	LEPUS_TEST_API  that of its HTTP API
+//	SANDBOX         set by test/compat/sandbox, where tests may start processes on fixed ports
 package links
 
 import (
@@ -13,6 +14,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"maps"
@@ -43,14 +45,21 @@ type (
 // A site is a virtual host of a broker, with a client in it.
 type site struct {
 	*amqp.Channel
-	t                   *testing.T
+	t                   testing.TB
 	address, api, vhost string
 	isRabbitMQ          bool
 }
 
+// ownAddress is on loopback, where a link that outlives its other end finds no broker of another test.
+func ownAddress() string {
+	var b [3]byte
+	_, _ = rand.Read(b[:]) // It never fails.
+	return fmt.Sprintf("127.%d.%d.%d:0", 1+b[0]%250, b[1], 1+b[2]%250)
+}
+
 func configOf(t *testing.T, more ...settings) lepus.Config {
 	config := lepus.Config{Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), Settings: settings{
-		"listeners.tcp.default": "127.0.0.1:0", "management.tcp.ip": "127.0.0.1", "management.tcp.port": "0",
+		"listeners.tcp.default": ownAddress(), "management.tcp.ip": "127.0.0.1", "management.tcp.port": "0",
 		"tuning.cores": "2", "tuning.pin": "false", "tuning.spin": "never", "cluster_name": "lepus-" + rand.Text()[:6],
 	}}
 	for _, s := range more {
@@ -73,7 +82,7 @@ func newLepus(t *testing.T, more ...settings) *site {
 
 // siteOf is the default virtual host of a broker.
 func siteOf(t *testing.T, b *lepus.Broker) *site {
-	s := &site{t: t, address: b.Addrs()[0].String(), api: b.ManagementURL(), vhost: "/"}
+	s := &site{t: t, address: b.AddrsOf("amqp")[0].String(), api: b.ManagementURL(), vhost: "/"}
 	s.Channel = s.channel()
 	return s
 }
@@ -295,21 +304,21 @@ func (s *site) awaitBindings(exchange string, want int) {
 	eventually(s.t, "the bindings of "+exchange, func() int { return len(s.list("exchanges/V/" + exchange + "/bindings/source")) }, want)
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
+func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s:\n got %#v\nwant %#v", what, got, want)
 	}
 }
 
-func eventually[T comparable](t *testing.T, what string, poll func() T, want T) {
+func eventually[T comparable](t testing.TB, what string, poll func() T, want T) {
 	t.Helper()
 	deadline, pace := time.Now().Add(patience), time.Tick(10*time.Millisecond)
 	for got := poll(); got != want; got = poll() {
@@ -319,7 +328,7 @@ func eventually[T comparable](t *testing.T, what string, poll func() T, want T) 
 	}
 }
 
-func receive[T any](t *testing.T, from <-chan T) T {
+func receive[T any](t testing.TB, from <-chan T) T {
 	t.Helper()
 	select {
 	case v := <-from:
