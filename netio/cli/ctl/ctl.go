@@ -141,12 +141,11 @@ func refusedVerbs() map[string]string {
 		"a member starts without waiting for the others, and a minority cannot take over":         "force_boot force_standalone_khepri_boot",
 		"an empty node looks for its peers as it starts, and logs what it finds":                  "discover_peers",
 		"logging is set in the configuration file":                                                "set_log_level rotate_logs log_tail log_tail_stream log_location",
-		"it has no firehose tracer":                    "trace_on trace_off",
-		"a virtual host has no process of its own":     "restart_vhost reconcile_vhosts",
-		"a queue has no process of its own":            "list_unresponsive_queues",
-		"its listeners stay open until it stops":       "suspend_listeners resume_listeners",
-		"use 'status' and the list_ commands":          "report",
-		"use 'check_running' and 'check_local_alarms'": "node_health_check",
+		"it has no firehose tracer":                "trace_on trace_off",
+		"a virtual host has no process of its own": "restart_vhost reconcile_vhosts",
+		"a queue has no process of its own":        "list_unresponsive_queues",
+		"its listeners stay open until it stops":   "suspend_listeners resume_listeners",
+		"use 'status' and the list_ commands":      "report",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			reasons[name] = reason

@@ -26,6 +26,10 @@ var healthVerbs = []verb{{
 	banner: "Checking if RabbitMQ is running on node {node} ...",
 	run:    func(c *call) error { return c.say(booted) },
 }, {
+	name: "node_health_check",
+	help: "The same. RabbitMQ has deprecated it, and many containers' health checks call it.",
+	run:  func(c *call) error { return c.say(booted) },
+}, {
 	name:   "is_running",
 	help:   "Say that the broker has booted, or fail.",
 	banner: "Asking node {node} for its status ...",
