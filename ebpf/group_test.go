@@ -35,8 +35,20 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// needsPrograms skips a test where sockets take no program at all, as under qemu-user.
+func needsPrograms(t testing.TB) {
+	t.Helper()
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	must(t, err)
+	defer func() { _ = unix.Close(fd) }()
+	if errors.Is(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, 0), unix.ENOPROTOOPT) {
+		lacks(t, "no SO_ATTACH_REUSEPORT_CBPF")
+	}
+}
+
 func listen(t testing.TB, family, loops int) *group {
 	t.Helper()
+	needsPrograms(t)
 	g := &group{t: t, family: family, accepted: make([]int, loops)}
 	g.address = &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}
 	if family == unix.AF_INET6 {

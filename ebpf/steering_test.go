@@ -173,6 +173,7 @@ func TestAutoFallsBackToClassicWithoutPrivileges(t *testing.T) {
 }
 
 func TestAutoFallsBackToTheHashWhenNoProgramAttaches(t *testing.T) {
+	needsPrograms(t)
 	notSockets := []int{-1, -1}
 	s, err := Steer(notSockets, []int{0, 1}, modeAuto)
 	must(t, err)
