@@ -1,4 +1,8 @@
 PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
+IMAGE ?= localhost/lepus
+BUILDER ?= docker
+OUT = bin/lepus
 
 # Tools and reference software live here, outside the tree and outside go.mod.
 export LEPUS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lepus
@@ -13,10 +17,10 @@ golangci_version = v2.15.0
 golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
 typescript_version = 7.1.2
 
-.PHONY: build run cluster test race lint browser faults soak compat bench install
+.PHONY: build run cluster test race lint browser faults soak compat bench install dist image test-arm64
 
 build:
-	go build -pgo=auto -trimpath -o bin/lepus ./cmd/lepus
+	go build -pgo=auto -trimpath -buildvcs=auto -ldflags='$(GO_LDFLAGS)' -o '$(OUT)' ./cmd/lepus
 
 run: build
 	bin/lepus serve --data-dir .cache/data $(ARGS)
@@ -34,6 +38,13 @@ race: export RAPID_CHECKS = 20
 race:
 	go test -race -count=1 ./...
 	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -count=1 ./test
+
+# Needs qemu-user, and takes long. It prints what failed or was skipped; the log has the rest.
+test-arm64: export RAPID_CHECKS = 20
+test-arm64:
+	mkdir -p .cache
+	GOARCH=arm64 go test -v -count=1 -timeout 1h -exec '$(CURDIR)/test/qemu' $(or $(ARGS),./...) >.cache/arm64.log 2>&1; \
+		status=$$?; grep -E '^ *--- (FAIL|SKIP)|^(ok|FAIL)\s' .cache/arm64.log; echo 'The log is in .cache/arm64.log.'; exit $$status
 
 lint:
 	go vet -tags browser,faults,soak ./...
@@ -64,4 +75,17 @@ bench: build
 	test/compat/bench $(ARGS)
 
 install: build
-	install -D -m 755 bin/lepus "$(DESTDIR)$(PREFIX)/bin/lepus"
+	packaging/stage bin/lepus "$(DESTDIR)$(PREFIX)" "$(PREFIX)"
+
+# Needs dpkg-deb.
+dist: build
+	packaging/dist $(ARCHES)
+
+# Pulls no image, and needs the Debian packages that the Dockerfile names. Podman and
+# Buildah keep the health check only in Docker's format.
+image: export BUILDAH_FORMAT = docker
+image: GO_LDFLAGS = -s -w
+image: build
+	rm -rf .cache/parts
+	packaging/image/gather .cache/parts/image
+	$(BUILDER) build --build-context parts=.cache/parts --tag '$(IMAGE)' .
