@@ -86,7 +86,7 @@ func (b *Broker) StartApp() error {
 }
 
 // Reset deletes all the data of a node that has been stopped with [Broker.StopApp].
-// It first leaves its cluster, unless that is forced; the others must then forget it.
+// It first leaves its cluster, once no replicated queue depends on it. If it is forced it does not, and the others must forget it.
 func (b *Broker) Reset(force bool) error {
 	return b.app.operate(func() error {
 		if b.app.running {
@@ -94,6 +94,9 @@ func (b *Broker) Reset(force bool) error {
 		}
 		if !force {
 			if err := b.offline(formation{alone: true}, func() error {
+				if err := b.awaitHeirs(); err != nil {
+					return err
+				}
 				return council.Caller(b.app.key.Call).Leave(b.app.ctx, b.cluster.council)
 			}); err != nil {
 				return fmt.Errorf("the node has not been reset, since it could not leave its cluster; force_reset does not try to: %w", err)

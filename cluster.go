@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -21,8 +22,13 @@ import (
 	"github.com/lepusmq/lepus/tuning"
 )
 
-// joinTime is how long a new member waits to be given its vote before it starts without.
-const joinTime = 30 * time.Second
+const (
+	// joinTime is how long a new member waits to be given its vote before it starts without.
+	joinTime = 30 * time.Second
+	// heirsTime is how long one that leaves waits for others to catch up with its queues.
+	heirsTime     = 5 * time.Minute
+	heirsInterval = 50 * time.Millisecond
+)
 
 // A membership is the part of a broker that has cluster.listen, for one run of its engine.
 type membership struct {
@@ -93,7 +99,7 @@ func (b *Broker) restore(state *meta.State, catalog *store.Catalog, how formatio
 	case err != nil:
 		return err
 	case m == nil && seat != nil:
-		return fmt.Errorf("the data directory is that of %s, a member of a cluster, and needs cluster.listen", seat.Name)
+		return fmt.Errorf("the data directory is that of %s, a member of a cluster, and needs cluster.listen; `lepus detach` makes it a single node", seat.Name)
 	case m == nil:
 		return state.Restore(catalog, nil)
 	case seat == nil:
@@ -213,7 +219,11 @@ func (m *membership) linkMembers(state *meta.State) {
 func (b *Broker) enterCluster() {
 	m := b.cluster
 	m.linkMembers(b.engine.State)
-	err := <-m.council.Start()
+	err := errStopped
+	select {
+	case err = <-m.council.Start():
+	case <-b.app.ctx.Done():
+	}
 	if self := b.engine.State.Member(m.seat.ID); err != nil && self != nil && !self.Voter {
 		// It has just been admitted, so there is a majority, however slow.
 		select {
@@ -262,6 +272,28 @@ func (b *Broker) seedWhenCaughtUp() error {
 	}()
 	b.undo = append(b.undo, func() error { cancel(); <-done; return nil })
 	return nil
+}
+
+// awaitHeirs waits until the other members of this node's replicated queues can do without it.
+func (b *Broker) awaitHeirs() error {
+	state, timeout := b.engine.State, b.settings.Cluster.LinkTimeout
+	for start := time.Now(); ; {
+		queues, err := b.cluster.replicas.Dependants()
+		if err != nil || len(queues) == 0 {
+			return err
+		}
+		isHelped := func(q *meta.Queue) bool {
+			return slices.ContainsFunc(q.Placement().Members, func(node link.NodeID) bool { return node != state.Self && state.Proposer.Reaches(node) })
+		}
+		if waited := time.Since(start); waited > heirsTime || waited > timeout && !slices.ContainsFunc(queues, isHelped) {
+			return fmt.Errorf("it would lose %d replicated queues whose other members are down or catching up, such as %s", len(queues), queues[0])
+		}
+		select {
+		case <-b.app.ctx.Done():
+			return errStopped
+		case <-time.After(heirsInterval):
+		}
+	}
 }
 
 // ForgetNode removes a member that is down for good, and with it the queues that no other has.

@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/lepusmq/lepus/engine/cluster/council"
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/store"
 )
@@ -18,6 +22,17 @@ import (
 //
 // Messages whose queue's definition is lost get a queue named salvaged-N, in the virtual host "/".
 func Salvage(dataDir string, report func(string)) (messages int64, err error) {
+	return salvage(dataDir, false, report)
+}
+
+// Detach is [Salvage] for a member of a cluster, which becomes a single node. It keeps all durable
+// definitions, its classic queues and its copies of replicated ones. It tells report of each queue that
+// it has no whole copy of. It can then start a new cluster, but never be the same member again.
+func Detach(dataDir string, report func(string)) (messages int64, err error) {
+	return salvage(dataDir, true, report)
+}
+
+func salvage(dataDir string, detach bool, report func(string)) (messages int64, err error) {
 	if _, err := os.Stat(dataDir); err != nil {
 		return 0, err
 	}
@@ -41,9 +56,12 @@ func Salvage(dataDir string, report func(string)) (messages int64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, files.Close()) }()
-	// Were it to lead a queue afterwards, what it has lost would be taken from the others too.
-	if seat, err := council.ReadSeat(files.Catalog); seat != nil || err != nil {
-		return 0, errors.Join(err, errors.New("a member of a cluster cannot be salvaged: forget the node, and let it join again with an empty directory"))
+	var leaving *detachment
+	if detach {
+		leaving = beginDetaching(files)
+	} else if meta.IsOfMember(files.Catalog) {
+		// Were it to lead a queue afterwards, what it has lost would be taken from the others too.
+		return 0, errors.New("a member of a cluster cannot be salvaged and stay one; `lepus detach` salvages it as a single node")
 	}
 	definitionsDamaged, state := damaged, meta.New(1)
 	if err := state.Restore(files.Catalog, func(err error) { report("dropped a definition: " + err.Error()) }); err != nil {
@@ -70,5 +88,46 @@ func Salvage(dataDir string, report func(string)) (messages int64, err error) {
 	for _, lane := range lanes {
 		messages += lane.Count
 	}
-	return messages, errors.Join(err, failure)
+	if err = errors.Join(err, failure); err == nil && detach {
+		leaving.finish(queues, report)
+	}
+	return messages, err
+}
+
+// A detachment is what a member knew of its cluster, for the report.
+type detachment struct {
+	self       link.NodeID
+	placements map[uint64]meta.Placement
+	names      map[link.NodeID]string
+	whole      map[uint64]bool // the replicas that it had
+	leaveSeat  func()
+}
+
+func beginDetaching(files *store.Store) *detachment {
+	d := &detachment{whole: map[uint64]bool{}}
+	d.self, d.leaveSeat = council.Detach(files.Catalog)
+	d.placements, d.names = meta.Detach(files.Catalog)
+	files.Fold = func(queue uint64, whole bool) { d.whole[queue] = whole }
+	return d
+}
+
+func (d *detachment) finish(queues map[uint64]*meta.Queue, report func(string)) {
+	d.leaveSeat()
+	for _, key := range slices.Sorted(maps.Keys(queues)) {
+		var what fmt.Stringer = queues[key]
+		if x := queues[key].Feeds; x != nil {
+			what = x
+		}
+		switch p, placed := d.placements[key]; {
+		case !placed || d.whole[key]:
+		case !p.Has(d.self):
+			var names []string
+			for _, node := range p.Members {
+				names = append(names, d.names[node])
+			}
+			report(fmt.Sprintf("%s has its messages on %s", what, strings.Join(names, ", ")))
+		case p.Replicated:
+			report(fmt.Sprintf("%s may lack messages: this node's copy had not caught up, or is damaged", what))
+		}
+	}
 }

@@ -51,7 +51,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	// The clock that times patterns stops by itself, a second after the last match.
-	if err := goleak.Find(goleak.IgnoreAnyFunction("github.com/dlclark/regexp2.runClock")); passed && err != nil {
+	if err := goleak.Find(goleak.IgnoreAnyFunction("github.com/dlclark/regexp2/v2.runClock")); passed && err != nil {
 		log.Fatal(err)
 	}
 }

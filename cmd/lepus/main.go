@@ -20,6 +20,7 @@ type commands struct {
 	Tune       tuneCommand       `cmd:"" help:"Say what on this host costs latency, and how to fix it."`
 	Salvage    salvageCommand    `cmd:"" help:"Check a data directory, and leave out what is damaged."`
 	Migrate    migrateCommand    `cmd:"" help:"Move definitions and messages from a running RabbitMQ."`
+	Detach     detachCommand     `cmd:"" help:"Make a stopped member of a cluster a single node, for good, with all that it holds."`
 	Link       linkCommand       `cmd:"" help:"Make links to lepus under the names of RabbitMQ's programs."`
 	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`

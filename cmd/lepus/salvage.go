@@ -10,9 +10,24 @@ type salvageCommand struct {
 	DataDir string `help:"The data directory of a broker that is not running." placeholder:"DIR" required:""`
 }
 
-func (c *salvageCommand) Run() error {
+func (c *salvageCommand) Run() error { return c.run(lepus.Salvage) }
+
+type detachCommand struct {
+	salvageCommand
+}
+
+func (c *detachCommand) Run() error {
+	err := c.run(lepus.Detach)
+	if err == nil {
+		fmt.Println("the node is now in no cluster. Its copies of replicated queues lack what came while it was behind or down,")
+		fmt.Println("and may have messages that were acknowledged or never confirmed")
+	}
+	return err
+}
+
+func (c *salvageCommand) run(salvage func(string, func(string)) (int64, error)) error {
 	findings := 0
-	messages, err := lepus.Salvage(c.DataDir, func(finding string) {
+	messages, err := salvage(c.DataDir, func(finding string) {
 		findings++
 		fmt.Println(finding)
 	})

@@ -108,12 +108,21 @@ func (c Bind) apply(s *State) error {
 	if s.rehearsing {
 		return nil
 	}
-	args := sortedByName(c.Args)
-	key := bindingKey{destination, c.Key, string(args)}
+	key := c.keyTo(destination)
 	if b := source.bindings[key]; b != nil {
 		s.effects.Durable = b.isDurable()
-		return nil
+	} else {
+		s.addBinding(source, key, c)
 	}
+	return nil
+}
+
+func (c *BindingSpec) keyTo(destination *node) bindingKey {
+	return bindingKey{destination, c.Key, string(sortedByName(c.Args))}
+}
+
+func (s *State) addBinding(source *Exchange, key bindingKey, c Bind) {
+	destination, args := key.destination, append(field.Table(nil), key.args...)
 	b := &binding{route.Binding[*node]{ID: s.newKey(), Key: c.Key, Args: args, Target: destination}, source, destination.inbound.Len()}
 	if source.bindings == nil {
 		source.bindings = map[bindingKey]*binding{}
@@ -127,7 +136,6 @@ func (c Bind) apply(s *State) error {
 	if source.table.Add(b.Binding); s.keeps(b.isDurable()) {
 		s.keep(b.ID, c)
 	}
-	return nil
 }
 
 // Unbind removes a binding, if it exists.
@@ -141,7 +149,7 @@ func (c Unbind) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	if b := source.bindings[bindingKey{destination, c.Key, string(sortedByName(c.Args))}]; b != nil {
+	if b := source.bindings[c.keyTo(destination)]; b != nil {
 		s.removeBinding(b)
 	}
 	return nil

@@ -32,6 +32,9 @@ type durableCommand interface {
 }
 
 func (s *State) keep(key uint64, c durableCommand) {
+	if s.coming != nil {
+		return // the catalog has it
+	}
 	s.changes, s.effects.Durable = append(s.changes, store.Change{Key: key, Record: c.record()}), true
 }
 
@@ -64,9 +67,12 @@ func (s *State) put(d document, c Command) {
 	if s.documents[d] == 0 || s.restoring {
 		s.documents[d] = s.newKey()
 	}
+	s.changes, s.effects.Durable = append(s.changes, store.Change{Key: s.documents[d], Record: d.record(c)}), true
+}
+
+func (d document) record(c Command) field.Table {
 	text, _ := json.Marshal(c) // its raw parts have been checked
-	record := newRecord(d.kind, d.vhost).With("json", opaque(text))
-	s.changes, s.effects.Durable = append(s.changes, store.Change{Key: s.documents[d], Record: record}), true
+	return newRecord(d.kind, d.vhost).With("json", opaque(text))
 }
 
 func (s *State) remove(d document) {

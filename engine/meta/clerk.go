@@ -42,7 +42,7 @@ func (s *State) Apply(c Command) (effects Effects, err error) {
 }
 
 // mostTogether bounds the commands that [State.ApplySome] has under way.
-const mostTogether = 256
+const mostTogether = 1024
 
 // ApplySome applies the first command and, in a cluster, those of its type that follow it, which
 // then share a round of agreement. It returns the effects of each, and the first refusal.

@@ -14,7 +14,7 @@ type Client struct {
 	// State is its protocol's own.
 	State json.RawMessage `json:"state"`
 	// Most is how many clients the virtual host may have, if this is a new one.
-	Most int `json:"-"`
+	Most int `json:"-" cbor:"most"`
 }
 
 // Client returns the client with that identifier, or nil.

@@ -8,6 +8,7 @@ import (
 	"go/token"
 	"log/slog"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"reflect"
@@ -69,11 +70,29 @@ func (a *agreement) restored(id link.NodeID, records map[uint64][]byte) *State {
 	return s
 }
 
+func (a *agreement) view(s *State) *store.View {
+	view, err := s.catalog.View()
+	a.must(err, view.Index())
+	a.t.Cleanup(view.Close)
+	return view
+}
+
 func (a *agreement) records(s *State) map[uint64][]byte {
-	records, result := map[uint64][]byte{}, make(chan error)
-	s.catalog.Read(records, func(err error) { result <- err })
-	a.must(<-result)
+	records, err := storetest.Records(s.catalog)
+	a.must(err)
 	return records
+}
+
+// install gives a state the snapshot of the first node.
+func (a *agreement) install(s *State) []Effects {
+	old := a.view(s)
+	piece, _, err := a.view(a.nodes[0]).AppendPiece(nil, 0, ForeignKeys, math.MaxInt)
+	a.must(err)
+	draft, err := s.catalog.NewDraft()
+	a.must(err, draft.AddPiece(piece), draft.Sync(), s.catalog.Replace(draft, []store.Change{{Key: ForeignKeys}}))
+	all, err := s.Install(old, a.view(s))
+	a.must(err)
+	return all
 }
 
 func (a *agreement) apply(on int, commands ...Command) {
@@ -180,8 +199,7 @@ func TestNodesAgreeWhetherTheyApplyInstallOrRestore(t *testing.T) {
 			}
 			a.apply(0, a.nodes[0].Misplaced(false)...)
 			records, before := a.records(a.nodes[0]), behind.PlacedQueues()
-			all, err := behind.Install(a.records(behind), records, nil)
-			a.must(err)
+			all := a.install(behind)
 			for _, q := range before {
 				ended := slices.ContainsFunc(all, func(e Effects) bool { return slices.Contains(e.Ended, q) })
 				if stays := a.nodes[0].QueueByKey(q.key) != nil; ended == stays || stays && behind.QueueByKey(q.key) != q {
@@ -251,6 +269,31 @@ func TestAPolicyMirrorsAQueueFromItsHome(t *testing.T) {
 	}
 }
 
+func TestADelayExchangeOutlivesItsLastNode(t *testing.T) {
+	a := agree(t, 3)
+	bind := func(source, destination string, toExchange bool) Bind {
+		return Bind{BindingSpec{VHost: "/", Source: source, Destination: destination, ToExchange: toExchange, Key: "k"}}
+	}
+	a.apply(2, DeclareExchange{VHost: "/", ExchangeSpec: ExchangeSpec{Name: "later", Kind: delayedKind, Args: arguments(delayedTypeArgument, "direct")}})
+	a.apply(0, DeclareExchange{VHost: "/", ExchangeSpec: ExchangeSpec{Name: "front", Kind: "direct", AutoDelete: true}}, durable("q"),
+		bind("front", "later", true), bind("later", "later", true), bind("later", "q", false))
+	s, behind := a.nodes[0], a.restored(2, a.records(a.nodes[0]))
+	old, _ := s.VHost("/").FindExchange("later")
+	from, to := s.BindingsFrom(old), s.BindingsToExchange(old)
+
+	a.apply(1, Forget{3})
+	x, _ := s.VHost("/").FindExchange("later")
+	if q := x.Delay(); !old.Deleted() || q.Key() == old.Delay().Key() || !slices.Equal(q.Placement().Founders, []link.NodeID{2}) {
+		t.Errorf("its queue has the key %d, and is placed as %+v", q.Key(), *q.Placement())
+	}
+	if !reflect.DeepEqual(s.BindingsFrom(x), from) || !reflect.DeepEqual(s.BindingsToExchange(x), to) {
+		t.Errorf("it has the bindings %v and %v", s.BindingsFrom(x), s.BindingsToExchange(x))
+	}
+	if a.install(behind); portray(behind) != portray(s) {
+		t.Errorf("a node that has installed has\n%s\nin place of\n%s", portray(behind), portray(s))
+	}
+}
+
 func TestEveryCommandCanBeLogged(t *testing.T) {
 	known := map[string]bool{"ListOwned": true, "ListBindings": true}
 	for _, c := range commandNames {
@@ -268,6 +311,44 @@ func TestEveryCommandCanBeLogged(t *testing.T) {
 					t.Errorf("%s has no name in the log", c.Name)
 				}
 			}
+		}
+	}
+}
+
+// fillIn gives every exported part of a value something that is not zero.
+func fillIn(v reflect.Value) {
+	switch {
+	case !v.CanSet():
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			fillIn(v.Field(i))
+		}
+	case v.Kind() == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fillIn(v.Index(0))
+	case v.Kind() == reflect.Map:
+		value := reflect.New(v.Type().Elem()).Elem()
+		fillIn(value)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(reflect.ValueOf("k"), value)
+	case v.Kind() == reflect.String:
+		v.SetString("\xff")
+	case v.Kind() == reflect.Bool:
+		v.SetBool(true)
+	default:
+		v.Set(reflect.ValueOf(7).Convert(v.Type()))
+	}
+}
+
+// CBOR follows the tags for JSON where it has none of its own, and so would leave out what a record does.
+func TestEveryFieldOfACommandIsLogged(t *testing.T) {
+	for name, zero := range commandNames {
+		c := reflect.New(reflect.TypeOf(zero)).Elem()
+		fillIn(c)
+		want := &Entry{Command: c.Interface().(Command), Origin: 1, Members: []link.NodeID{2}, Mirrored: true, Only: 3}
+		encoded, _ := want.Append(nil)
+		if got, err := ReadEntry(encoded); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: %+v comes back as %+v: %v", name, want, got, err)
 		}
 	}
 }

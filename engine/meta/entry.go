@@ -2,8 +2,12 @@ package meta
 
 import (
 	"bytes"
-	"encoding/gob"
 	"fmt"
+	"math"
+	"reflect"
+	"sync"
+
+	"github.com/fxamacker/cbor/v2"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/link"
@@ -22,15 +26,15 @@ type Proposer interface {
 // An Entry is a command with all that its origin has decided for it, so that
 // applying it depends on no clock and on no setting.
 type Entry struct {
-	Command Command
+	Command Command `cbor:"-"`
 	Origin  link.NodeID
 	// Members and Mirrored place the queue that the command may make.
-	Members  []link.NodeID
-	Mirrored bool
+	Members  []link.NodeID `cbor:",omitempty"`
+	Mirrored bool          `cbor:",omitempty"`
 	// Only is the key of the one queue that a deletion is for.
-	Only uint64
+	Only uint64 `cbor:",omitempty"`
 
-	insists bool
+	insists, redeclares bool
 }
 
 // The names are part of the log's format, as are those of the commands' fields.
@@ -48,11 +52,23 @@ var commandNames = map[string]Command{
 // These have no names, since they are never logged.
 var _, _ Command = ListOwned{}, ListBindings{}
 
-func init() {
-	for name, c := range commandNames {
-		gob.RegisterName("lepus "+name, c)
-	}
+// An entryCodec makes an entry's stored form, which is three items of CBOR: the command's name, the command, and the rest.
+type entryCodec struct {
+	names map[reflect.Type]string
+	cbor.UserBufferEncMode
+	cbor.DecMode
 }
+
+var entries = sync.OnceValue(func() (codec entryCodec) {
+	codec.names = map[reflect.Type]string{}
+	for name, c := range commandNames {
+		codec.names[reflect.TypeOf(c)] = name
+	}
+	// Names and keys are any bytes. The options are valid.
+	codec.UserBufferEncMode, _ = cbor.EncOptions{}.UserBufferEncMode()
+	codec.DecMode, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode()
+	return codec
+})
 
 // IsLocal reports whether the entry only reads, and so is for [State.Read] and not for the log.
 func (e *Entry) IsLocal() bool {
@@ -69,16 +85,34 @@ func (e *Entry) Insists() bool { return e.insists }
 
 // Append appends the entry's stored form.
 func (e *Entry) Append(b []byte) ([]byte, error) {
-	buffer := bytes.NewBuffer(b)
-	err := gob.NewEncoder(buffer).Encode(e)
-	return buffer.Bytes(), err
+	codec, buffer := entries(), bytes.NewBuffer(b)
+	name, logged := codec.names[reflect.TypeOf(e.Command)]
+	if !logged {
+		return nil, Errorf(Failed, "a %T cannot be logged", e.Command)
+	}
+	for _, item := range []any{name, e.Command, e} {
+		if err := codec.MarshalToBuffer(item, buffer); err != nil {
+			return nil, err
+		}
+	}
+	return buffer.Bytes(), nil
 }
 
 // ReadEntry decodes what [Entry.Append] made.
-func ReadEntry(b []byte) (e *Entry, err error) {
-	if err = gob.NewDecoder(bytes.NewReader(b)).Decode(&e); err != nil || e.Command == nil {
-		return nil, fmt.Errorf("an entry of the metadata cannot be read, perhaps because a newer lepus made it (%v)", err) //nolint:errorlint // it may be nil
+func ReadEntry(b []byte) (*Entry, error) {
+	codec, e, name := entries(), new(Entry), ""
+	b, err := codec.UnmarshalFirst(b, &name)
+	if err != nil || commandNames[name] == nil {
+		return nil, fmt.Errorf("an entry of the metadata has the unknown command %q, perhaps because a newer lepus made it", name)
 	}
+	c := reflect.New(reflect.TypeOf(commandNames[name]))
+	if b, err = codec.UnmarshalFirst(b, c.Interface()); err == nil {
+		err = codec.Unmarshal(b, e)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("an entry of the metadata cannot be read: %w", err)
+	}
+	e.Command = c.Elem().Interface().(Command)
 	return e, nil
 }
 
@@ -87,6 +121,7 @@ func (s *State) propose(c Command, then func(Effects, error)) {
 	e := &Entry{Command: c, Origin: s.Self}
 	s.mu.Lock()
 	err := s.prepare(e)
+	e.redeclares = s.isRedeclared(c)
 	s.promise(e, 1)
 	if s.mu.Unlock(); err != nil {
 		then(Effects{}, err)
@@ -102,7 +137,7 @@ func (s *State) propose(c Command, then func(Effects, error)) {
 
 // promise keeps queues that are declared together from all going to the node that has fewest.
 func (s *State) promise(e *Entry, n int) {
-	if len(e.Members) > 0 {
+	if len(e.Members) > 0 && !e.redeclares {
 		s.promised[e.Members[0]] += n
 	}
 }
@@ -146,7 +181,8 @@ func (s *State) prepare(e *Entry) (err error) {
 func (s *State) Read(e *Entry) (Effects, error) { return s.lockAndApply(e.Command) }
 
 // Commit applies the next entry of the cluster's log. What it changes reaches
-// the catalog in one step with progress, which is to say that it has been applied.
+// the catalog in one step with progress, which is to say that it has been applied. That is
+// worth no sync of its own, since the log has the entry until then.
 func (s *State) Commit(e *Entry, progress ...store.Change) (Effects, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -155,7 +191,7 @@ func (s *State) Commit(e *Entry, progress ...store.Change) (Effects, error) {
 	if s.Member(e.Origin) != nil {
 		err = s.localise(e).apply(s)
 	}
-	s.catalog.Write(append(append(s.changes, s.counters()), progress...))
+	s.catalog.Note(append(append(s.changes, s.counters()), progress...))
 	s.entry, s.effects.Durable = nil, false // the log has it
 	return s.effects, err
 }
@@ -199,7 +235,7 @@ func (s *State) Found(self Member, others ...store.Change) error {
 	}
 	home := []link.NodeID{self.ID}
 	for _, q := range s.durable {
-		s.setPlacement(q, &Placement{home, q.alwaysReplicated(), home, 1, 1})
+		s.setPlacement(q, &Placement{home, q.alwaysReplicated(), home, 1})
 	}
 	s.catalog.Write(append(append(s.changes, s.counters()), others...))
 	return nil

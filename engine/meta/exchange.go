@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -172,19 +173,47 @@ func (c DeclareExchange) apply(s *State) error {
 			return err
 		}
 	}
+	s.keepExchange(x, c)
+	v.exchanges.Set(c.Name, x)
+	s.relinkIf(x.Governance())
+	return nil
+}
+
+// keepExchange gives a new exchange its key, its record and any queue of its own.
+func (s *State) keepExchange(x *Exchange, c DeclareExchange) {
 	if x.key = s.newKey(); s.keeps(c.Durable) {
 		s.keep(x.key, c)
 	}
 	if c.Kind == delayedKind {
 		config := queue.Plain
 		config.Kind = queue.Delay
-		x.delay = s.newQueue(v, x.key, QueueSpec{Name: c.Name, Durable: c.Durable}, &Behaviour{Config: config}, s.place(c.Near))
+		x.delay = s.newQueue(x.vhost, x.key, QueueSpec{Name: c.Name, Durable: c.Durable}, &Behaviour{Config: config}, s.place(c.Near))
 		x.delay.Feeds = x
 		s.settle(x.delay)
 	}
-	v.exchanges.Set(c.Name, x)
-	s.relinkIf(x.Governance())
-	return nil
+}
+
+// renewExchange puts a like exchange, with the same bindings, in the place of one whose delayed
+// messages are lost. Its queue has a new key, so nothing that any node has of the old one can count.
+func (s *State) renewExchange(old *Exchange) {
+	v := old.vhost
+	table, _ := route.New[*node](old.routing)
+	x := s.newExchange(v, old.ExchangeSpec, old.routing, table)
+	s.keepExchange(x, DeclareExchange{VHost: v.Name, ExchangeSpec: old.ExchangeSpec, Near: Anywhere})
+	bindings := slices.AppendSeq(old.copyInbound(), maps.Values(old.bindings))
+	slices.SortFunc(bindings, byAge)
+	for _, b := range slices.Compact(bindings) {
+		source, destination, c := b.source, b.Target, Bind{b.spec()}
+		if source == old {
+			source = x
+		}
+		if destination == &old.node {
+			destination = &x.node
+		}
+		s.addBinding(source, c.keyTo(destination), c)
+	}
+	v.exchanges.Set(x.Name, x)
+	s.endExchange(old)
 }
 
 func stringArgument(args field.Table, name string) string {
@@ -273,10 +302,14 @@ func (c DeleteExchange) apply(s *State) error {
 	return nil
 }
 
-// removeExchange leaves the routing table as it is, for the collector to take whole.
 func (s *State) removeExchange(x *Exchange) {
-	x.deleted.Store(true)
 	x.vhost.exchanges.Delete(x.Name)
+	s.endExchange(x)
+}
+
+// endExchange leaves the routing table as it is, for the collector to take whole.
+func (s *State) endExchange(x *Exchange) {
+	x.deleted.Store(true)
 	s.relinkIf(x.Governance())
 	for _, b := range x.bindings {
 		s.forgetBinding(b)

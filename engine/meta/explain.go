@@ -25,9 +25,11 @@ func (s *State) bindingsOf(x *Exchange) []*binding {
 		bindings = append(bindings, b)
 	}
 	s.mu.Unlock()
-	slices.SortFunc(bindings, func(a, b *binding) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(bindings, byAge)
 	return bindings
 }
+
+func byAge(a, b *binding) int { return cmp.Compare(a.ID, b.ID) }
 
 func specsOf(bindings []*binding) []BindingSpec {
 	specs := make([]BindingSpec, len(bindings))

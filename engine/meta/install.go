@@ -2,47 +2,64 @@ package meta
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/store"
 )
 
-// Install takes the state from one set of records, which are its own, to another:
-// a snapshot of a node that is ahead. Objects that both have stay as they are, and
-// queues keep their messages. All reaches the catalog in one step with the other changes.
-func (s *State) Install(old, fresh map[uint64][]byte, others []store.Change) (all []Effects, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.restoring, s.coming, s.unplaced = true, fresh, map[uint64]*Queue{}
-	defer func() { s.restoring, s.coming, s.unplaced = false, nil, nil }()
+// Install takes the state from the catalog that it had to the one that has replaced that: a snapshot
+// of a node that is ahead. Objects that both have stay as they are, and queues keep their messages.
+//
+// It takes the lock for one record at a time, and no entry may be committed meanwhile. The
+// effects come together at the end, so that no queue acts on policies that were never in force.
+func (s *State) Install(old, fresh *store.View) (all []Effects, err error) {
+	unplaced := map[uint64]*Queue{}
+	step := func(change func() error) error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.restoring, s.coming, s.unplaced, s.changes, s.effects = true, fresh, unplaced, nil, Effects{}
+		err := change()
+		s.restoring, s.coming, s.unplaced = false, nil, nil
+		if e := &s.effects; len(e.Ended)+len(e.Placed)+len(e.Changed) > 0 || e.Members || e.DeletedUser != "" || e.DeletedVHost != nil {
+			all = append(all, *e)
+		}
+		return err
+	}
 	// Each object goes before those that it needs, and before a namesake comes.
-	var changes []store.Change
-	for _, key := range slices.Backward(slices.Sorted(maps.Keys(old))) {
-		if key < ForeignKeys && fresh[key] == nil {
-			changes = append(changes, store.Change{Key: key})
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(fresh)) {
-		if key < ForeignKeys && (key == countersKey || !bytes.Equal(old[key], fresh[key])) {
-			changes = append(changes, store.Change{Key: key, Record: fresh[key]})
-		}
-	}
-	// The catalog has a queue before a log can have its messages.
-	s.catalog.Write(slices.Concat(changes, others))
-	for _, change := range changes {
-		if s.changes, s.effects = nil, (Effects{}); change.Record == nil {
-			err = s.undo(old[change.Key])
-		} else {
-			err = s.restore(change.Key, change.Record)
+	for _, key := range slices.Backward(slices.DeleteFunc(slices.Collect(old.Keys(0, ForeignKeys)), fresh.Has)) {
+		record, err := old.Record(key)
+		if err == nil {
+			err = step(func() error { return s.undo(record) })
 		}
 		if err != nil {
-			return nil, fmt.Errorf("record %d: %w", change.Key, err)
+			return nil, fmt.Errorf("record %d: %w", key, err)
 		}
-		all = append(all, s.effects)
+	}
+	for key := range fresh.Keys(0, ForeignKeys) {
+		before, oldErr := old.Record(key)
+		record, err := fresh.Record(key)
+		if err = errors.Join(err, oldErr); err == nil && (key == countersKey || !bytes.Equal(before, record)) {
+			err = step(func() error { return s.restore(key, record) })
+		}
+		if err != nil {
+			return nil, fmt.Errorf("record %d: %w", key, err)
+		}
 	}
 	return all, nil
+}
+
+// Roll returns the records of the members, which are all that a new one needs to find the others.
+func (s *State) Roll() map[uint64][]byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	records := map[uint64][]byte{countersKey: s.counters().Record}
+	for _, m := range s.Members() {
+		d := memberDocument(m.Name)
+		records[s.documents[d]] = d.record(*m)
+	}
+	return records
 }
 
 // undo removes what a record made. Nothing follows from that, since it is done while restoring.

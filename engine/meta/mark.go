@@ -48,7 +48,7 @@ type Linger struct {
 	Marks []uint64 `json:"marks"`
 	Until int64    `json:"until"`
 	// Now is the time by which others have ended.
-	Now int64 `json:"-"`
+	Now int64 `json:"-" cbor:"now"`
 }
 
 func (c Linger) document() document {

@@ -104,14 +104,18 @@ func (c Forget) apply(s *State) error {
 	if s.effects.Members, s.misplaced = true, true; s.restoring {
 		return nil
 	}
+	// The node that has asked is up, unless it is the one that goes.
+	s.entry.Members = []link.NodeID{rest[heir].ID}
+	if origin := s.Member(s.entry.Origin); origin != nil && origin.Voter {
+		s.entry.Members[0] = origin.ID
+	}
 	for _, q := range s.queuesInOrder(func(q *Queue) bool { return q.Placement().Has(c.Node) }) {
 		switch p := q.Placement(); {
 		case q.Deleted() || q.Feeds != nil && q.Feeds.Deleted():
 		case len(p.Members) > 1:
 			s.replace(q, p.without(c.Node), true)
 		case q.Feeds != nil: // the exchange stays, and so needs a new queue for its delays
-			home := []link.NodeID{rest[heir].ID}
-			s.setPlacement(q, &Placement{home, p.Replicated, home, p.Version + 1, p.Version + 1})
+			s.renewExchange(q.Feeds)
 		default:
 			s.endQueue(q)
 		}

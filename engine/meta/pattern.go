@@ -1,20 +1,18 @@
 package meta
 
 import (
+	"errors"
 	"regexp"
 	"regexp/syntax"
-	"time"
 
-	"github.com/dlclark/regexp2"
+	extended "github.com/dlclark/regexp2/v2/syntax"
 )
 
 const (
-	// A pattern that backtracks without end gives up after patternTime, and does not match.
-	patternTime  = 100 * time.Millisecond
 	patternBytes = 16 << 10
 	// promptSteps is the most that a match on a loop may take.
 	promptSteps = mostWeight * patternSteps
-	// mostInstructions leaves a larger pattern to the matcher that has a time limit.
+	// mostInstructions leaves a larger pattern to the matcher that counts its steps.
 	mostInstructions = 1 << 10
 )
 
@@ -24,7 +22,7 @@ const (
 type pattern struct {
 	linear       *regexp.Regexp
 	instructions int
-	backtracking *regexp2.Regexp
+	backtracking *extended.RegexNode
 }
 
 func compile(source string) (p pattern, err error) {
@@ -37,14 +35,25 @@ func compile(source string) (p pattern, err error) {
 	if size := programSize(source); size <= mostInstructions {
 		p.instructions = size
 		p.linear, err = regexp.Compile(source)
-	} else if p.backtracking, err = regexp2.Compile(source, regexp2.RE2); err == nil {
-		// RE2 adds PCRE's classes, such as [[:alpha:]], and takes nothing away.
-		p.backtracking.MatchTimeout = patternTime
+	} else {
+		p.backtracking, err = parseExtended(source)
 	}
 	if err != nil {
 		return pattern{}, Errorf(PreconditionFailed, "invalid pattern: %s", err)
 	}
 	return p, nil
+}
+
+func parseExtended(source string) (*extended.RegexNode, error) {
+	// RE2 adds PCRE's classes, such as [[:alpha:]], and takes nothing away.
+	tree, err := extended.Parse(source, extended.ParseOptions{RegexOptions: extended.RE2})
+	if err != nil {
+		return nil, err
+	}
+	if !canBacktrack(tree.Root) {
+		return nil, errors.New(`\X and balancing groups are not supported`)
+	}
+	return tree.Root, nil
 }
 
 // programSize is above mostInstructions for a pattern that the linear matcher cannot take.
@@ -71,6 +80,5 @@ func (p pattern) matches(name string) bool {
 	if p.backtracking == nil {
 		return p.linear == nil || p.linear.MatchString(name)
 	}
-	matched, err := p.backtracking.MatchString(name)
-	return matched && err == nil
+	return backtrack(p.backtracking, name)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dlclark/regexp2"
+	"github.com/dlclark/regexp2/v2"
 )
 
 // A Right is a kind of access to a queue or an exchange.

@@ -1,7 +1,6 @@
 package meta
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
@@ -20,9 +19,8 @@ type Placement struct {
 	// Founders are the members that the group started with. If the queue had
 	// messages by then, that is its home alone. Any other member joins the group.
 	Founders []link.NodeID `json:"founders"`
-	// Version grows with each change, from 1. Since is the one at which the group started.
+	// Version grows with each change, from 1.
 	Version uint64 `json:"version"`
-	Since   uint64 `json:"since"`
 }
 
 // alone is the placement of every queue on a single node, whose ID is zero.
@@ -110,8 +108,7 @@ func (s *State) setPlacement(q *Queue, p *Placement) {
 	q.placement.Store(p)
 	s.index(q, 1)
 	s.keyed.Unlock()
-	text, _ := json.Marshal(placed{q.key, *p}) // numbers alone
-	s.changes = append(s.changes, store.Change{Key: placementKeys + q.key, Record: newRecord("placement", "").With("json", opaque(text))})
+	s.changes = append(s.changes, store.Change{Key: placementKeys + q.key, Record: document{kind: "placement"}.record(placed{q.key, *p})})
 	s.effects.Placed = append(s.effects.Placed, q)
 }
 
@@ -153,9 +150,11 @@ func (s *State) settle(q *Queue) {
 			s.unplaced[q.key] = q
 		}
 		// While shards run, they must never find a queue without its place.
-		if record := s.coming[placementKeys+q.key]; record != nil {
+		if s.coming != nil {
+			// The record's own turn reports what is wrong with it.
+			record, _ := s.coming.Record(placementKeys + q.key)
 			if c, _, err := readRecord(record, 0); err == nil {
-				_ = c.apply(s) // the record's own turn reports what is wrong with it
+				_ = c.apply(s)
 			}
 		}
 	case s.Clustered():
@@ -168,7 +167,7 @@ func (s *State) settle(q *Queue) {
 			members = members[:1]
 		}
 		q.Contents.Replicated = replicated // before any shard can find it
-		s.setPlacement(q, &Placement{members, replicated, members, 1, 1})
+		s.setPlacement(q, &Placement{members, replicated, members, 1})
 		// A policy may have come or gone since the place was chosen.
 		s.misplaced = s.misplaced || q.Kind == queue.Classic && q.Durable && (replicated || q.Mirrored())
 	}
@@ -178,9 +177,9 @@ func (q *Queue) alwaysReplicated() bool { return q.Durable && q.Kind != queue.Cl
 
 func (s *State) replace(q *Queue, members []link.NodeID, replicated bool) {
 	old := q.Placement()
-	p := &Placement{members, replicated, old.Founders, old.Version + 1, old.Since}
+	p := &Placement{members, replicated, old.Founders, old.Version + 1}
 	if replicated && !old.Replicated {
-		p.Founders, p.Since = old.Members, p.Version
+		p.Founders = old.Members
 	}
 	s.setPlacement(q, p)
 }

@@ -61,7 +61,7 @@ type State struct {
 	owned                 map[Owner]map[*Queue]struct{}
 	entry                 *Entry              // that is being committed
 	unplaced              map[uint64]*Queue   // restored, before their placements are
-	coming                map[uint64][]byte   // the records that it is restoring, if shards run meanwhile
+	coming                *store.View         // the records that it is restoring, if shards run meanwhile
 	promised              map[link.NodeID]int // queues that this node has proposed, by their homes, until it hears
 	misplaced             bool                // a classic queue may be out of line with its policy
 }
@@ -83,6 +83,8 @@ type Command interface {
 type Effects struct {
 	// Durable says that success may be reported only once the catalog is synced.
 	Durable bool
+	// Unconfirmed says that a node without a majority has answered a declaration from what it last had.
+	Unconfirmed bool
 	// Ended are queues that have gone with their exchange or virtual host, for their shards to close.
 	// In a cluster, they are all that have gone.
 	Ended []*Queue

@@ -1,19 +1,16 @@
 package store
 
 import (
-	"errors"
+	"io/fs"
 	"iter"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
-const (
-	// The catalog is written afresh when it has doubled and grown by this much.
-	catalogSlackBytes = 1 << 20
-	// A fresh catalog is cut into frames, so that damage to one place costs few records.
-	recordsInFrame = 16
-)
+// The catalog is written afresh when it has doubled and grown by this much.
+const catalogSlackBytes = 1 << 20
 
 // A Catalog is a durable map from numbers to records. Any goroutine may call it.
 //
@@ -24,12 +21,17 @@ type Catalog struct {
 	journal *journal
 	limit   int64
 
+	compacting atomic.Bool
+	compactor  sync.WaitGroup
+
 	mu      sync.Mutex
 	changed sync.Cond
 	batch   [][]Change
 	waiters []func(error)
+	urgent  bool // the batch has more than notes
 	busy    bool // a batch is being written
 	failed  bool
+	closing bool // no compaction starts
 	closed  bool
 	done    sync.WaitGroup
 }
@@ -40,16 +42,15 @@ func (s *Store) readCatalog(names []string) (*Catalog, error) {
 	if !slices.ContainsFunc(names, isStoreFile) {
 		return c, nil
 	}
-	return c, s.tolerate(c.read(c.records))
+	file, err := s.readFile(catalogName)
+	if err == nil {
+		_, _, err = s.readJournal(catalogName, file, func(_ int64, payload []byte) bool { return applyChanges(c.records, payload) })
+	}
+	return c, s.tolerate(err)
 }
 
-func (c *Catalog) read(records map[uint64][]byte) error {
-	file, err := c.store.readFile(catalogName)
-	if err != nil {
-		return err
-	}
-	_, _, err = c.store.readJournal(catalogName, file, func(_ int64, payload []byte) bool { return applyChanges(records, payload) })
-	return err
+func appendChange(b []byte, key uint64, record []byte) []byte {
+	return appendBytes(appendNumbers(b, key), record)
 }
 
 func applyChanges(records map[uint64][]byte, payload []byte) (whole bool) {
@@ -72,32 +73,30 @@ func (c *Catalog) start() error {
 	if c.batch != nil {
 		applyChanges(c.records, frameOf(c.batch)[frameHeaderSize:])
 	}
-	if err := c.rewrite(c.records); err != nil {
+	d, err := c.store.newDraft(catalogName + spareSuffix)
+	if err != nil {
 		return err
 	}
-	c.records, c.batch = nil, nil
+	if err := c.rewriteAll(d); err != nil {
+		d.Discard()
+		return err
+	}
+	c.store.reserve(catalogName+spareSuffix, d.offset)
+	c.records, c.batch, c.urgent = nil, nil, false
 	c.done.Go(c.run)
 	return nil
 }
 
-func (c *Catalog) rewrite(records map[uint64][]byte) error {
-	var frames [][]byte
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(records)), recordsInFrame) {
-		b := beginFrame(nil)
-		for _, key := range keys {
-			b = appendBytes(appendNumbers(b, key), records[key])
+func (c *Catalog) rewriteAll(d *Draft) error {
+	for key, record := range c.Records() {
+		if err := d.put(key, record); err != nil {
+			return err
 		}
-		frames = append(frames, b)
 	}
-	j, err := c.store.newJournal(catalogName+spareSuffix, catalogName, frames...)
-	if err != nil {
+	if err := d.Sync(); err != nil {
 		return err
 	}
-	c.journal.close()
-	c.journal, c.limit = j, 2*j.offset+catalogSlackBytes
-	c.store.reserve(catalogName+spareSuffix, j.offset)
-	j.vouch()
-	return nil
+	return c.adopt(d)
 }
 
 // Records yields, in order of their keys, the records that were read. It is for before [Store.Recover].
@@ -115,34 +114,22 @@ func (c *Catalog) Records() iter.Seq2[uint64, []byte] {
 // Import takes the place of the records that were read. It is for before [Store.Recover], which makes them durable.
 func (c *Catalog) Import(records map[uint64][]byte) { c.records = records }
 
-// Read fills records with at least all that has been written, and then calls then on another goroutine.
-func (c *Catalog) Read(records map[uint64][]byte, then func(error)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// whenIdle has the catalog's goroutine run a task once all that has been written is durable, and waits for it.
+func (c *Catalog) whenIdle(task func() error) error {
+	result := make(chan error, 1)
+	if c.mu.Lock(); c.closed {
+		c.mu.Unlock()
+		return fs.ErrClosed
+	}
 	c.waiters = append(c.waiters, func(err error) {
 		if err == nil {
-			err = c.read(records)
+			err = task()
 		}
-		then(err)
+		result <- err
 	})
 	c.changed.Signal()
-}
-
-// AppendRecords appends records in a form that [ReadRecords] takes.
-func AppendRecords(b []byte, records map[uint64][]byte) []byte {
-	for key, record := range records {
-		b = appendBytes(appendNumbers(b, key), record)
-	}
-	return b
-}
-
-// ReadRecords returns records that are slices of b.
-func ReadRecords(b []byte) (map[uint64][]byte, error) {
-	records := map[uint64][]byte{}
-	if !applyChanges(records, b) {
-		return nil, errors.New("the records cannot be decoded")
-	}
-	return records, nil
+	c.mu.Unlock()
+	return <-result
 }
 
 // A Change sets the record of a key. An empty one deletes it.
@@ -156,8 +143,16 @@ type Change struct {
 func (c *Catalog) Write(changes []Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.batch = append(c.batch, changes)
+	c.batch, c.urgent = append(c.batch, changes), true
 	c.changed.Signal()
+}
+
+// Note is [Catalog.Write] for changes that are worth no sync of their own. They are
+// written with the next that are, or when somebody waits for them.
+func (c *Catalog) Note(changes []Change) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.batch = append(c.batch, changes)
 }
 
 func frameOf(batch [][]Change) (frame []byte) {
@@ -166,7 +161,7 @@ func frameOf(batch [][]Change) (frame []byte) {
 	}
 	for _, changes := range batch {
 		for _, change := range changes {
-			frame = appendBytes(appendNumbers(frame, change.Key), change.Record)
+			frame = appendChange(frame, change.Key, change.Record)
 		}
 	}
 	return frame
@@ -205,11 +200,11 @@ func (c *Catalog) run() {
 	defer c.mu.Unlock()
 	for c.batch != nil || len(c.waiters) > 0 || !c.closed {
 		batch, waiters := c.batch, c.waiters
-		if batch == nil && len(waiters) == 0 {
+		if !c.urgent && len(waiters) == 0 && !c.closed {
 			c.changed.Wait()
 			continue
 		}
-		c.batch, c.waiters, c.busy = nil, nil, batch != nil
+		c.batch, c.waiters, c.urgent, c.busy = nil, nil, false, batch != nil
 		failed := c.failed
 		c.mu.Unlock()
 
@@ -226,28 +221,18 @@ func (c *Catalog) run() {
 		}
 		if err == nil && batch != nil {
 			c.journal.vouch()
+		}
+		if c.mu.Lock(); err == nil && batch != nil && !c.closing {
 			c.compact()
 		}
-		c.mu.Lock()
-	}
-}
-
-func (c *Catalog) compact() {
-	if c.journal.offset < c.limit {
-		return
-	}
-	records := map[uint64][]byte{}
-	err := c.read(records)
-	if err == nil {
-		err = c.rewrite(records)
-	}
-	// A shortage leaves the old file in place and in use, for a later try.
-	if err != nil && !passes(err) {
-		_ = c.store.fail(err)
 	}
 }
 
 func (c *Catalog) close() {
+	c.mu.Lock()
+	c.closing = true
+	c.mu.Unlock()
+	c.compactor.Wait()
 	c.mu.Lock()
 	c.closed = true
 	c.changed.Signal()

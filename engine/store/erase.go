@@ -29,7 +29,7 @@ func finishErasing(fs FS) ([]string, error) {
 		return names, err
 	}
 	for _, name := range names {
-		if isStoreFile(strings.TrimSuffix(name, spareSuffix)) || strings.HasSuffix(name, logSuffix+spareSuffix) {
+		if isStoreFile(strings.TrimSuffix(name, spareSuffix)) || isScratch(name) {
 			if err := fs.Remove(name); err != nil {
 				return nil, err
 			}
@@ -49,4 +49,9 @@ func finishErasing(fs FS) ([]string, error) {
 
 func isStoreFile(name string) bool {
 	return name == catalogName || name == checkpointName || isDataFile(name)
+}
+
+// isScratch reports whether a file is of no use after a restart.
+func isScratch(name string) bool {
+	return name == incomingName || strings.HasSuffix(name, logSuffix+spareSuffix)
 }

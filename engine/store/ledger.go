@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -161,7 +162,9 @@ func (c *Core) spillLedgers() {
 	}
 }
 
-// readMinutes reads a ledger's lane, which has just been recovered.
+var errGap = errors.New("the ledger of a replicated queue has a gap")
+
+// readMinutes reads a ledger's lane, which has just been recovered. With [errGap], it returns what there is.
 func (p *pager) readMinutes(lane *Recovered) (*Minutes, error) {
 	defer p.reader.use(nil)
 	load := Load{Items: new(Items), Bytes: math.MaxInt}
@@ -176,7 +179,7 @@ func (p *pager) readMinutes(lane *Recovered) (*Minutes, error) {
 	}
 	if !whole || !m.trim() {
 		// No salvage can tell what the replica has promised the others.
-		return nil, fmt.Errorf("the ledger of a replicated queue has a gap, in or after %s; let this node join again empty", p.store.FS.Path(l.segments[0].name))
+		return m, fmt.Errorf("%w, in or after %s; `lepus detach` keeps the node's messages", errGap, p.store.FS.Path(l.segments[0].name))
 	}
 	return m, nil
 }

@@ -13,6 +13,8 @@ const (
 	logSuffix      = ".wal"
 	segmentSuffix  = ".seg"
 	spareSuffix    = ".spare"
+	// incomingName is a catalog that is on its way from another node.
+	incomingName = "catalog.incoming"
 )
 
 // logName names a core's log. The epoch grows with each start, and the generation with each roll.

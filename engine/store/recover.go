@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // The logs of all cores together roll at about allLogBytes, which bounds the time that recovery takes.
@@ -63,6 +62,11 @@ func (s *Store) Recover(cores int, place func(LaneID) (Home, bool)) ([]Recovered
 	}
 	var recovered []Recovered
 	adopt := func(r *replay) error {
+		if s.Fold != nil {
+			if err := s.fold(r); err != nil {
+				return err
+			}
+		}
 		for _, id := range slices.SortedFunc(maps.Keys(r.lanes), compareLanes) {
 			home, exists := place(id)
 			if !exists {
@@ -246,7 +250,7 @@ func (s *Store) sweep() error {
 		if n := parseName(name, logSuffix); n != nil && n[0] == s.checkpoint.epoch {
 			continue
 		}
-		if err == nil && !needed[name] && (isDataFile(name) || strings.HasSuffix(name, logSuffix+spareSuffix)) {
+		if err == nil && !needed[name] && (isDataFile(name) || isScratch(name)) {
 			err = s.FS.Remove(name)
 		}
 	}

@@ -37,6 +37,13 @@ func (r *replay) add(l *backlog) *recovering {
 	return lane
 }
 
+func (r *replay) lane(id LaneID) *recovering {
+	if l := r.lanes[id]; l != nil {
+		return l
+	}
+	return r.add(&backlog{id: id})
+}
+
 // log replays one file. Only the last may end before its last frame.
 func (r *replay) log(name string, isLast bool) error {
 	file, err := r.store.readFile(name)
@@ -71,11 +78,7 @@ func (r *replay) batch(payload []byte, messageAt func(offset int64) []byte) (who
 		if r.clean = kind == recordClean; r.clean {
 			continue
 		}
-		l := r.lanes[id]
-		if l == nil {
-			l = r.add(&backlog{id: id})
-		}
-		switch kind {
+		switch l := r.lane(id); kind {
 		case recordItem:
 			d.itemStart(&item)
 			l.append(&item, d.message(&item.Message))

@@ -39,6 +39,9 @@ type Options struct {
 	// Salvage, if set, is told of damage, which is then left out instead of
 	// being an error. It also has every segment read.
 	Salvage func(*Damage)
+	// Fold, if set, has [Store.Recover] make plain queues of replicas. It is told of each,
+	// and whether that had caught up once and has a ledger that is whole.
+	Fold func(queue uint64, whole bool)
 }
 
 // A Store is an open data directory.
@@ -241,10 +244,7 @@ func (s *Store) install(spare, name string, data []byte) (File, error) {
 		err = f.Sync()
 	}
 	if err == nil {
-		err = s.FS.Rename(spare, name)
-	}
-	if err == nil {
-		err = final(s.FS.Sync())
+		err = s.rename(spare, name)
 	}
 	if err != nil {
 		_ = f.Close()
@@ -253,10 +253,23 @@ func (s *Store) install(spare, name string, data []byte) (File, error) {
 	return f, nil
 }
 
+func (s *Store) rename(from, to string) error {
+	if err := s.FS.Rename(from, to); err != nil {
+		return err
+	}
+	return final(s.FS.Sync())
+}
+
 // reserve takes room, if there is any, for the next [Store.install] of a file that is now that large.
 func (s *Store) reserve(spare string, size int64) {
-	if f, err := s.FS.Open(spare, true); err == nil {
-		_, _ = f.WriteAt(make([]byte, size+spareBytes), 0)
-		_ = f.Close()
+	f, err := s.FS.Open(spare, true)
+	if err != nil {
+		return
 	}
+	size += spareBytes
+	zeros := make([]byte, min(size, draftBufferBytes))
+	for at := int64(0); at < size && err == nil; at += draftBufferBytes {
+		_, err = f.WriteAt(zeros[:min(size-at, draftBufferBytes)], at)
+	}
+	_ = f.Close()
 }

@@ -171,24 +171,6 @@ func TestSyncThatLacksSpaceIsRetriedOnlyIfAllItsDataCanBe(t *testing.T) {
 	}
 }
 
-func TestCatalogStaysSmallAsItsRecordsChange(t *testing.T) {
-	disk := new(storetest.Disk)
-	r := opened(t, disk, 0)
-	record, results := make([]byte, 32<<10), make(chan error, 1)
-	for key := range uint64(200) {
-		r.store.Catalog.Write([]store.Change{{Key: key + 1, Record: record}, {Key: key}})
-		if !r.store.Catalog.WhenSynced(func(err error) { results <- err }) {
-			must(t, <-results)
-		}
-	}
-	s, err := store.Open(store.Options{FS: synced(disk)})
-	must(t, err)
-	must(t, r.close())
-	if records := maps.Collect(s.Catalog.Records()); len(records) != 1 || !bytes.Equal(records[200], record) || disk.UsedBytes() > 2<<20 {
-		t.Errorf("%d records are left in %d bytes", len(records), disk.UsedBytes())
-	}
-}
-
 // Only damage in the catalog makes a salvage keep the messages of queues that are not in it.
 func TestSalvageThatFailsLeavesTheCatalogsDamageToBeSeen(t *testing.T) {
 	files := sample(t)

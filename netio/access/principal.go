@@ -11,7 +11,7 @@ import (
 
 // A user whose patterns took slowMatch over one name is warned of, once in slowSpell.
 const (
-	slowMatch = 50 * time.Millisecond
+	slowMatch = 10 * time.Millisecond
 	slowSpell = 10 * time.Second
 )
 

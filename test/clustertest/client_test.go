@@ -12,10 +12,7 @@ import (
 	"go.uber.org/goleak"
 )
 
-// The clock behind the timeouts of patterns stops by itself, a second after their last use.
-func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2.runClock"))
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func must(t testing.TB, errs ...error) {
 	t.Helper()

@@ -146,11 +146,66 @@ func TestANodeIsFoundByItsHostName(t *testing.T) {
 	}
 }
 
-func TestMemberIsNotSalvaged(t *testing.T) {
+func TestAResetWaitsForAQueuesOtherMembers(t *testing.T) {
 	t.Parallel()
-	n := linked(t, 1)[0]
-	n.Stop()
-	_, err := lepus.Salvage(n.Config.DataDir, func(string) {})
-	refused(t, err, "cannot be salvaged")
+	nodes := linked(t, 3, hasty)
+	ch := nodes[0].channel(t)
+	must(t, declare(ch, "q", true, false))
+	publish(t, ch, "", "q", "stays")
+	nodes[1].Stop()
+	nodes[0].change(t, "PUT", "/policies/%2F/ha", `{"pattern":"^q$","definition":{"ha-mode":"nodes","ha-params":["n0@test","n1@test"]}}`)
+	eventually(t, "the queue has a second member", func() bool { return len(nodes[0].replicaSet(t, "q").Members) == 2 })
+	must(t, nodes[0].StopApp())
+	refused(t, nodes[0].Reset(false), "such as queue 'q'")
+	nodes[1].Start()
+	eventually(t, "the node leaves", func() bool { return nodes[0].Reset(false) == nil })
+	nodes[1].receive(t, "q", "stays")
+}
+
+func TestTheLastNodeOfAClusterIsDetachedAndStartsAnother(t *testing.T) {
+	t.Parallel()
+	nodes := linked(t, 3)
+	n, ch := nodes[1], nodes[0].channel(t)
+	must(t, declare(ch, "elsewhere", true, false), declare(n.channel(t), "classic", true, false), declare(n.channel(t), "transient", false, false))
+	_, err := ch.QueueDeclare("quorum", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+	must(t, err, ch.QueueBind("quorum", "", "amq.fanout", false, nil), ch.QueueBind("transient", "", "amq.direct", false, nil))
+	publish(t, ch, "", "classic", "its own")
+	insist(t, ch, "", "quorum", amqp.Publishing{Body: []byte("copied")})
+	n.awaitReplicas(t, "quorum", 3)
+	for _, n := range nodes {
+		n.Stop()
+	}
+
+	var findings []string
+	report := func(finding string) { findings = append(findings, finding) }
+	_, err = lepus.Salvage(n.Config.DataDir, report)
+	refused(t, err, "lepus detach")
+	messages, err := lepus.Detach(n.Config.DataDir, report)
+	if must(t, err); messages != 2 || strings.Join(findings, "\n") != "queue 'elsewhere' in vhost '/' has its messages on n0@test" {
+		t.Errorf("%d messages remain, and it says %q", messages, findings)
+	}
 	n.Start()
+	nodes[2] = alone(t, 2, map[string]string{"cluster_formation.classic_config.nodes.1": n.ClusterNode()})
+	n.change(t, "POST", "/queues/quorum/replicas/on/n2@test/grow", `{"strategy":"all"}`)
+	insist(t, n.channel(t), "amq.fanout", "", amqp.Publishing{Body: []byte("new")})
+	nodes[2].receive(t, "quorum", "copied", "new")
+	expect(t, nodes[2].channel(t), "classic", "its own")
+	if expect(t, n.channel(t), "elsewhere", ""); n.has(t, "/queues/%2F/transient") {
+		t.Error("a transient queue has been kept")
+	}
+}
+
+func TestADelayExchangeWorksAfterItsOnlyNodeHasLeft(t *testing.T) {
+	t.Parallel()
+	first, second := alone(t, 0), alone(t, 1)
+	must(t, first.channel(t).ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
+	must(t, second.JoinCluster(first.ClusterNode()))
+	// The heir has had a copy, and has given it up.
+	first.change(t, "POST", "/queues/quorum/replicas/on/n1@test/grow", `{"strategy":"all"}`)
+	first.change(t, "DELETE", "/queues/quorum/replicas/on/n1@test/shrink", "")
+	ch := second.channel(t)
+	_, err := ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": 1})
+	must(t, err, ch.QueueBind("q", "", "later", false, nil), first.StopApp(), first.Reset(false))
+	insist(t, ch, "later", "", amqp.Publishing{Body: []byte("due"), Headers: amqp.Table{"x-delay": 1}})
+	second.receive(t, "q", "due")
 }

@@ -11,8 +11,9 @@ import (
 )
 
 type replicaSet struct {
-	Leader string
-	Lag    map[string]int
+	Leader  string
+	Members []string
+	Lag     map[string]int
 }
 
 func (n *Node) replicaSet(t *testing.T, queue string) (set replicaSet) {

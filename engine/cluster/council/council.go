@@ -7,7 +7,6 @@
 package council
 
 import (
-	"encoding/binary"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -42,11 +40,8 @@ const (
 // mostWaitingMessages bounds what collects while the disk holds the group up. Raft repeats what is dropped.
 const mostWaitingMessages = 1 << 14
 
-// What a payload's first byte says of the rest.
-const (
-	raftMessage  = iota
-	appliedIndex // a varint
-)
+// messageBytes bounds the entries in one message, unless it has only one.
+const messageBytes = 1 << 20
 
 // Options are what a group is made from.
 type Options struct {
@@ -75,8 +70,15 @@ type Group struct {
 	leads  bool
 	tenure atomic.Pointer[tenure]
 	proposals
+	inquiries
 	duties   int // the leader's own proposals that are under way
 	caughtUp chan struct{}
+
+	parcels      map[link.NodeID]*parcel
+	senders      sync.WaitGroup // of those
+	fetch        *fetch
+	fetchAgainAt int
+	installing   bool
 
 	mu      sync.Mutex
 	inbox   []func()
@@ -94,13 +96,16 @@ type peer struct {
 	applied uint64
 	// excused is the index that a laggard must reach before answers wait for it again.
 	excused uint64
+	// greeting is the serial of its proposal from which on they do, as it has said.
+	greeting uint64
 }
 
 // New returns a group that collects proposals and messages until it is started.
 func New(options Options) (g *Group, err error) {
 	g = &Group{
 		Options: options, peers: map[link.NodeID]*peer{}, linked: map[link.NodeID]bool{}, caughtUp: make(chan struct{}),
-		wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+		parcels: map[link.NodeID]*parcel{},
+		wake:    make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	g.lastSerial = g.Seat.Run << serialBits
 	if g.log, err = openLog(g); err != nil {
@@ -109,7 +114,7 @@ func New(options Options) (g *Group, err error) {
 	g.node, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(g.Seat.ID), Storage: g.log, Applied: g.Seat.progress.Index,
 		HeartbeatTick: heartbeatTicks, ElectionTick: electionTicks, PreVote: true, CheckQuorum: true, StepDownOnRemoval: true,
-		MaxSizePerMsg: 1 << 20, MaxInflightMsgs: 256, MaxInflightBytes: 32 << 20, MaxUncommittedEntriesSize: 256 << 20,
+		MaxSizePerMsg: messageBytes, MaxInflightMsgs: 256, MaxInflightBytes: 32 << 20, MaxUncommittedEntriesSize: 256 << 20,
 		Logger: &raft.DefaultLogger{Logger: slog.NewLogLogger(g.Log.Handler(), slog.LevelDebug)},
 	})
 	g.State.Proposer = g
@@ -118,14 +123,20 @@ func New(options Options) (g *Group, err error) {
 }
 
 // Start starts the group, once the store has been recovered. The node first has its transient queues of
-// earlier runs deleted, and says where it is. The channel has the outcome, within a bounded time.
+// earlier runs deleted, and says where it is. The channel has the outcome, within a bounded time of the last progress.
 func (g *Group) Start() <-chan error {
 	outcome := make(chan error, 1)
 	g.submit(&proposal{entry: &meta.Entry{Command: meta.Sweep{Node: g.Seat.ID}, Origin: g.Seat.ID}, insists: true, then: func(meta.Effects, error) {}})
-	// A learner that can have a command applied has caught up, so this also makes it a voter.
+	// This greeting is sent only when the node has caught up, so it also makes a learner a voter.
 	self := meta.Member{ID: g.Seat.ID, Name: g.Seat.Name, Address: g.Address, Voter: true}
-	g.submit(&proposal{entry: &meta.Entry{Command: self, Origin: g.Seat.ID}, insists: true, then: func(_ meta.Effects, err error) { outcome <- err }})
-	g.greeting = g.lastSerial
+	g.submit(&proposal{entry: &meta.Entry{Command: self, Origin: g.Seat.ID}, insists: true, then: func(_ meta.Effects, err error) {
+		if g.starting = false; g.greeting == 0 {
+			err = nil // whether by an entry or by a snapshot
+		}
+		g.announceApplied()
+		outcome <- err
+	}})
+	g.greeting, g.starting = g.lastSerial, true
 	go g.run()
 	return outcome
 }
@@ -193,6 +204,8 @@ func (g *Group) run() {
 			g.node.Tick()
 			g.tick()
 			g.govern()
+			g.tendParcels()
+			g.Catalog.WhenSynced(func(error) {}) // what has been applied; the next entry finds any failure
 		}
 	}
 	if !meta.Refused(err, meta.Failed) {
@@ -205,6 +218,11 @@ func (g *Group) run() {
 	g.ended = err
 	g.runInbox()
 	g.refuseAll(err)
+	g.dropFetch()
+	for to := range g.parcels {
+		g.dropParcel(to)
+	}
+	g.senders.Wait()
 }
 
 var errStopped = meta.Errorf(meta.Failed, "the broker is stopping")
@@ -214,65 +232,49 @@ func (g *Group) advance() error {
 	for g.sendProposals(); g.node.HasReady(); g.sendProposals() {
 		ready, before := g.node.Ready(), g.Seat.progress.Index
 		if ready.SoftState != nil {
-			g.leads, g.unsent = ready.RaftState == raft.StateLeader, 0
+			g.leads, g.unsent, g.asked = ready.RaftState == raft.StateLeader, 0, 0
 			g.fresh = g.leads
 			g.tenure.Store(&tenure{link.NodeID(ready.Lead), time.Now()})
 		}
 		// A leader may write beside its followers, since it counts itself only after Advance.
 		early := g.leads && ready.SoftState == nil && ready.GetTerm() <= g.log.term
-		var snapshots []uint64
+		var offers []*raftpb.Message
 		if early {
-			snapshots = g.send(ready.Messages)
+			offers = g.send(ready.Messages)
 		}
 		if err := g.log.save(&ready); err != nil {
 			return err
 		}
 		if !early {
-			snapshots = g.send(ready.Messages)
+			offers = g.send(ready.Messages)
 		}
 		for _, entry := range ready.CommittedEntries {
 			if err := g.apply(entry); err != nil {
 				return err
 			}
 		}
+		g.noteConfirmed(ready.ReadStates)
 		g.node.Advance(ready)
-		for _, to := range snapshots {
-			// If it is lost with the link, the next probe is refused and another is made.
-			g.node.ReportSnapshot(to, raft.SnapshotFinish)
+		for _, m := range offers {
+			g.offer(m)
 		}
 		if g.Seat.progress.Index != before {
 			g.log.trim()
-			for id := range g.peers {
-				g.sendApplied(id)
-			}
+			g.announceApplied()
 		}
 	}
+	g.tendFetch()
 	g.answer()
 	return nil
 }
 
-// send returns the nodes that were sent snapshots.
-func (g *Group) send(messages []*raftpb.Message) (snapshots []uint64) {
-	for _, m := range messages {
-		payload, _ := proto.MarshalOptions{}.MarshalAppend([]byte{raftMessage}, m) // no field is required
-		if g.Network.Send(link.NodeID(m.GetTo()), link.Metadata, payload); m.GetType() == raftpb.MsgSnap {
-			snapshots = append(snapshots, m.GetTo())
-		}
-	}
-	return snapshots
-}
-
-func (g *Group) sendApplied(to link.NodeID) {
-	g.Network.Send(to, link.Metadata, binary.AppendUvarint([]byte{appliedIndex}, g.Seat.progress.Index))
-}
-
-// await waits for the catalog's goroutine, and meanwhile refuses what is overdue.
-func (g *Group) await(result <-chan error) error {
+// await waits for another goroutine, and meanwhile refuses what is overdue.
+func (g *Group) await(result <-chan error, stop <-chan struct{}) error {
 	for {
 		select {
 		case err := <-result:
 			return err
-		case <-g.stop:
+		case <-stop:
 			return errStopped
 		case <-g.ticker.C:
 			g.tick()
@@ -281,12 +283,19 @@ func (g *Group) await(result <-chan error) error {
 	}
 }
 
+// offload awaits a task that uses the disk, to its end.
+func (g *Group) offload(task func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- task() }()
+	return g.await(result, nil)
+}
+
 func (g *Group) awaitSync() error {
 	result := make(chan error, 1)
 	if g.Catalog.WhenSynced(func(err error) { result <- err }) {
 		return nil
 	}
-	return g.await(result)
+	return g.await(result, g.stop)
 }
 
 func (g *Group) peer(id link.NodeID) *peer {
@@ -316,43 +325,4 @@ func (g *Group) govern() {
 		g.duties++
 		g.Propose(&meta.Entry{Command: c, Origin: g.Seat.ID}, func(meta.Effects, error) { g.duties-- })
 	}
-}
-
-// receiver is the group as the network sees it.
-type receiver Group
-
-func (r *receiver) Receive(from link.NodeID, payload []byte) {
-	g, m := (*Group)(r), new(raftpb.Message)
-	switch {
-	case len(payload) == 0:
-	case payload[0] == appliedIndex:
-		index, _ := binary.Uvarint(payload[1:])
-		_ = g.post(func() { g.peer(from).applied = index }, true)
-	case payload[0] == raftMessage && proto.Unmarshal(payload[1:], m) == nil:
-		_ = g.post(func() { _ = g.node.Step(m) }, true) // it refuses only what is stale
-	}
-}
-
-func (r *receiver) Linked(id link.NodeID, up bool) {
-	g := (*Group)(r)
-	if id == g.Seat.ID {
-		return
-	}
-	g.mu.Lock()
-	g.linked[id] = up
-	g.mu.Unlock()
-	_ = g.post(func() {
-		*g.peer(id) = peer{up: up, since: g.now}
-		switch {
-		case up:
-			g.sendApplied(id)
-		case g.node.BasicStatus().Lead == uint64(id):
-			// The link has done the waiting. Only the random part of the timeout is left.
-			for range electionTicks {
-				g.node.Tick()
-			}
-		default:
-			g.node.ReportUnreachable(uint64(id))
-		}
-	}, false)
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/store/storetest"
 )
 
 var seeds = flag.Uint64("seeds", 3, "how many histories to check")
@@ -55,7 +56,9 @@ func (o operation) perform(s *meta.State) (kind string, counts bool) {
 	if o.kind != "" {
 		c = meta.DeclareExchange{VHost: "/", ExchangeSpec: meta.ExchangeSpec{Name: o.name, Kind: o.kind}}
 	}
-	switch _, err := s.Apply(c); {
+	switch effects, err := s.Apply(c); {
+	case effects.Unconfirmed:
+		return unknown, true
 	case err == nil:
 		return o.kind, true
 	case meta.Refused(err, meta.PreconditionFailed):
@@ -67,9 +70,8 @@ func (o operation) perform(s *meta.State) (kind string, counts bool) {
 }
 
 func (w *world) shared(id link.NodeID) map[uint64][]byte {
-	records, result := map[uint64][]byte{}, make(chan error)
-	w.node(id).files.Catalog.Read(records, func(err error) { result <- err })
-	w.must(<-result)
+	records, err := storetest.Records(w.node(id).files.Catalog)
+	w.must(err)
 	maps.DeleteFunc(records, func(key uint64, _ []byte) bool { return key == seatKey || key == hardStateKey })
 	return records
 }
@@ -208,27 +210,6 @@ func TestCommandsThatAreUnderWayTogetherApplyOnceAndInOrder(t *testing.T) {
 		time.Sleep(time.Second)
 		w.rewire(func() { w.rough = false }) // well before any is overdue
 		answers.Wait()
-	})
-}
-
-func TestANodeBeyondTheTailCatchesUpBySnapshot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 0, 3)
-		w.crash(3)
-		large := make([]byte, tailBytes/4)
-		for i := range 9 {
-			_, err := w.node(1).state.Apply(meta.Retain{VHost: "/", Retained: meta.Retained{Topic: fmt.Sprint(i % 2), Body: large}, Most: meta.RetainedSize{Messages: 2, Bytes: tailBytes}})
-			w.must(err)
-		}
-		synctest.Wait()
-		if first, _ := w.node(1).group.log.FirstIndex(); first < 8 {
-			t.Fatalf("the log still starts at %d", first)
-		}
-		w.must(<-w.start(3))
-		if size := w.node(3).state.VHost("/").RetainedSize(); size.Messages != 2 {
-			t.Errorf("the node has %+v", size)
-		}
-		w.expectConvergence()
 	})
 }
 

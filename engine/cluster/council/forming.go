@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -32,7 +33,7 @@ type reply struct {
 	Forming bool
 	Cluster string
 	ID      link.NodeID
-	Records []byte
+	Records Admission
 }
 
 func encode(v any) []byte {
@@ -82,8 +83,8 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 	return encode(r)
 }
 
-// admit makes a node a learner, which counts towards no majority, and returns the records that it starts from.
-func (g *Group) admit(m meta.Member) (id link.NodeID, records []byte, err error) {
+// admit makes a node a learner, which counts towards no majority.
+func (g *Group) admit(m meta.Member) (id link.NodeID, records Admission, err error) {
 	// A learner of that name is what is left of a join that was cut short.
 	if old := g.State.MemberNamed(m.Name); old != nil && !old.Voter && !g.Reaches(old.ID) {
 		if _, err := g.State.Apply(meta.Forget{Node: old.ID}); err != nil {
@@ -99,16 +100,7 @@ func (g *Group) admit(m meta.Member) (id link.NodeID, records []byte, err error)
 	if err != nil {
 		return 0, nil, err
 	}
-	result := make(chan error, 1)
-	if err := g.post(func() {
-		all, err := g.log.records()
-		records = store.AppendRecords(nil, all)
-		result <- err
-	}, false); err != nil {
-		return 0, nil, err
-	}
-	err = <-result
-	return m.ID, records, err
+	return m.ID, g.State.Roll(), nil
 }
 
 // Check reports why a node of that name could not join by way of an address, as far as can be told beforehand.
@@ -125,7 +117,7 @@ func (call Caller) Check(ctx context.Context, address, name string) (cluster str
 	return r.Cluster, nil
 }
 
-// An Admission is the catalog that a new member starts with.
+// An Admission is the catalog that a new member starts with. It has only the members, and the rest comes as a snapshot.
 type Admission map[uint64][]byte
 
 // Take puts it in a catalog that is empty, before the store is recovered.
@@ -140,11 +132,8 @@ func (call Caller) Join(ctx context.Context, address string, self meta.Member) (
 	if err != nil {
 		return nil, err
 	}
-	records, err := store.ReadRecords(r.Records)
-	if err != nil {
-		return nil, err
-	}
-	records[seatKey] = jsonChange(seatKey, Seat{Cluster: r.Cluster, ID: r.ID, Name: self.Name}).Record
+	records := Admission{seatKey: jsonChange(seatKey, Seat{Cluster: r.Cluster, ID: r.ID, Name: self.Name}).Record}
+	maps.Copy(records, r.Records)
 	return records, nil
 }
 

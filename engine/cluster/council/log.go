@@ -3,8 +3,6 @@ package council
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -23,10 +21,13 @@ const (
 	entryKeys                              // plus the index of an entry that is not yet applied, in Raft's form
 )
 
-// Entries stay in memory once applied, for a node that is a little behind, up to twice these bounds.
 const (
+	// Entries stay in memory once applied, for a node that is a little behind, up to twice these bounds.
 	tailEntries = 1024
 	tailBytes   = 8 << 20
+	// heldBytes more are kept by the leader for a node that is catching up, and as much again as its snapshot has.
+	heldBytes     = 64 << 20
+	entryOverhead = 128
 )
 
 // progress says what has been applied.
@@ -88,90 +89,61 @@ func (l *raftLog) position() *raftpb.SnapshotMetadata {
 	return &raftpb.SnapshotMetadata{Index: new(done.Index), Term: new(done.Term), ConfState: l.members()}
 }
 
-// records returns those of the catalog that are the same on every node.
-func (l *raftLog) records() (map[uint64][]byte, error) {
-	records, result := map[uint64][]byte{}, make(chan error, 1)
-	l.g.Catalog.Read(records, func(err error) { result <- err })
-	if err := l.g.await(result); err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(records, func(key uint64, _ []byte) bool { return key > progressKey })
-	return records, nil
-}
-
-// Snapshot implements [raft.Storage].
+// Snapshot implements [raft.Storage]. It is only an offer.
 func (l *raftLog) Snapshot() (*raftpb.Snapshot, error) {
-	records, err := l.records()
-	if err != nil {
-		return nil, raft.ErrSnapshotTemporarilyUnavailable // any other is a panic
-	}
-	return &raftpb.Snapshot{Metadata: l.position(), Data: store.AppendRecords(nil, records)}, nil
+	return &raftpb.Snapshot{Metadata: l.position()}, nil
 }
 
 // save makes durable what must be so before Raft's messages are sent.
 func (l *raftLog) save(ready *raft.Ready) error {
 	var changes []store.Change
-	last, _ := l.LastIndex() // never fails
-	// Entries beyond the new ones conflict with them, and a snapshot takes the place of all.
-	from, installs := last+1, !raft.IsEmptySnap(ready.Snapshot)
-	if installs {
-		from = l.g.Seat.progress.Index + 1
-	} else if len(ready.Entries) > 0 {
-		from = ready.Entries[0].GetIndex()
-	}
-	for index := from; index <= last; index++ {
-		changes = append(changes, store.Change{Key: entryKeys + index})
+	if len(ready.Entries) > 0 {
+		// Entries beyond the new ones conflict with them.
+		last, _ := l.LastIndex() // never fails
+		for index := ready.Entries[0].GetIndex(); index <= last; index++ {
+			changes = append(changes, store.Change{Key: entryKeys + index})
+		}
 	}
 	for _, e := range ready.Entries {
 		changes = append(changes, protoChange(entryKeys+e.GetIndex(), e))
-		l.entries, l.bytes = l.entries+1, l.bytes+len(e.GetData())
+		l.entries, l.bytes = l.entries+1, l.bytes+len(e.GetData())+entryOverhead
 	}
 	if !raft.IsEmptyHardState(ready.HardState) {
 		changes, l.term = append(changes, protoChange(hardStateKey, ready.HardState)), ready.GetTerm()
 	}
-	if installs {
-		if err := l.install(ready.Snapshot, changes); err != nil {
-			return fmt.Errorf("install a snapshot of the metadata: %w", err)
+	if !raft.IsEmptySnap(ready.Snapshot) {
+		// It raises the commit index, so the changes have the hard state.
+		if err := l.g.install(changes); err != nil {
+			return err
 		}
-	} else if len(changes) > 0 {
-		l.g.Catalog.Write(changes)
+		return errors.Join(l.ApplySnapshot(ready.Snapshot), l.Append(ready.Entries))
 	}
-	if err := l.Append(ready.Entries); err != nil || !ready.MustSync && !installs {
+	if len(changes) > 0 {
+		l.g.Catalog.Note(changes)
+	}
+	if err := l.Append(ready.Entries); err != nil || !ready.MustSync {
 		return err
 	}
 	return l.g.awaitSync()
 }
 
-func (l *raftLog) install(snapshot *raftpb.Snapshot, changes []store.Change) error {
-	g := l.g
-	old, err := l.records()
-	if err != nil {
-		return err
-	}
-	fresh, err := store.ReadRecords(snapshot.GetData())
-	if err != nil {
-		return err
-	}
-	var done progress
-	if err := json.Unmarshal(fresh[progressKey], &done); err != nil {
-		return err
-	}
-	all, err := g.State.Install(old, fresh, append(changes, jsonChange(progressKey, done)))
-	if err != nil {
-		return err
-	}
-	g.Seat.progress = done
-	for _, effects := range all {
-		g.Applied(effects)
-	}
-	g.Log.Info("caught up with the metadata by a snapshot", "records", len(fresh))
-	g.decide(done.Serials[g.Seat.ID], meta.Effects{}, errUnknown)
-	return l.ApplySnapshot(&raftpb.Snapshot{Metadata: snapshot.GetMetadata()})
-}
-
 func (l *raftLog) trim() {
-	if l.entries >= tailEntries || l.bytes >= tailBytes {
+	if (l.entries >= tailEntries || l.bytes >= tailBytes) && !l.isHeld() {
 		_ = l.Compact(l.cut) // it refuses only what is gone already
 		l.entries, l.bytes, l.cut = 0, 0, l.g.Seat.progress.Index
 	}
+}
+
+// isHeld reports whether the next cut would cost a node a snapshot, or a second one.
+func (l *raftLog) isHeld() bool {
+	for id, other := range l.g.peers {
+		most, coming := heldBytes, other.up
+		if p := l.g.parcels[id]; p != nil {
+			most, coming = most+p.bytes, true
+		}
+		if l.g.leads && coming && other.applied < l.cut && l.bytes < most {
+			return true
+		}
+	}
+	return false
 }

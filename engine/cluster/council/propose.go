@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
@@ -34,6 +35,7 @@ type proposal struct {
 	insists bool
 	then    func(meta.Effects, error)
 
+	checks  bool // it is a redeclaration that may need no entry
 	serial  uint64
 	since   int // when it was made, and then when it was decided
 	decided bool
@@ -46,7 +48,8 @@ type proposal struct {
 type proposals struct {
 	lastSerial uint64 // guarded by the group's lock, as is submitted
 	submitted  []*proposal
-	greeting   uint64 // the serial of the last proposal that Start made
+	greeting   uint64 // the serial of the last proposal that Start made, until that is applied
+	starting   bool   // until it is answered
 	unapplied  []*proposal
 	unsent     int // where in those to go on
 	unanswered []*proposal
@@ -90,6 +93,7 @@ func (g *Group) takeSubmitted() {
 			p.err = errMinority
 		}
 		if p.decided = p.err != nil || p.entry.IsLocal(); !p.decided || p.insists {
+			p.checks = g.mayCheck(p)
 			g.unapplied = append(g.unapplied, p)
 		}
 	}
@@ -97,27 +101,46 @@ func (g *Group) takeSubmitted() {
 
 func (g *Group) inMinority() bool { return g.now-g.majorityAt > minorityTicks }
 
+// sendProposals gives Raft what is unsent, in as few messages as it can.
 func (g *Group) sendProposals() {
-	for g.takeSubmitted(); g.unsent < len(g.unapplied); g.unsent++ {
-		p, after := g.unapplied[g.unsent], uint64(0)
-		if g.unsent > 0 {
-			after = g.unapplied[g.unsent-1].serial
-		} else {
+	if g.takeSubmitted(); g.checkRedeclarations() {
+		return
+	}
+	for g.unsent < len(g.unapplied) {
+		if g.unsent == 0 {
 			g.progressed = g.now
 		}
-		data := append(binary.AppendUvarint(binary.AppendUvarint(nil, p.serial), after), p.encoded...)
-		var err error
-		if change := changeOf(p.entry.Command); change != nil {
-			change.Context = data
-			err = g.node.ProposeConfChange(change)
-		} else {
-			err = g.node.Propose(data)
+		var entries []*raftpb.Entry
+		for bytes := 0; g.unsent < len(g.unapplied) && bytes < messageBytes; g.unsent++ {
+			// The greeting says that this node has caught up, which it knows by having applied what it proposed before.
+			if g.unsent > 0 && g.unapplied[g.unsent].serial == g.greeting {
+				break
+			}
+			entries = append(entries, g.entryAt(g.unsent))
+			bytes += len(entries[len(entries)-1].GetData())
 		}
-		if err != nil { // there is no leader, or it has too much under way
-			g.unsent = len(g.unapplied)
+		if entries == nil {
 			return
 		}
+		if g.node.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(uint64(g.Seat.ID)), Entries: entries}) != nil {
+			g.unsent = len(g.unapplied) // there is no leader, or it has too much under way
+		}
 	}
+}
+
+func (g *Group) entryAt(i int) *raftpb.Entry {
+	p, after := g.unapplied[i], uint64(0)
+	if i > 0 {
+		after = g.unapplied[i-1].serial
+	}
+	data := append(appendNumbers(make([]byte, 0, 2*binary.MaxVarintLen64+len(p.encoded)), p.serial, after), p.encoded...)
+	change := changeOf(p.entry.Command)
+	if change == nil {
+		return &raftpb.Entry{Data: data}
+	}
+	change.Context = data
+	data, _ = proto.Marshal(change) // no field is required
+	return &raftpb.Entry{Type: raftpb.EntryConfChange.Enum(), Data: data}
 }
 
 // changeOf returns what a command does to the group, if it succeeds.
@@ -143,12 +166,11 @@ func readEntry(entry *raftpb.Entry) (serial, after uint64, e *meta.Entry, err er
 		}
 		data = change.GetContext()
 	}
-	serial, n := binary.Uvarint(data)
-	after, m := binary.Uvarint(data[max(n, 0):])
-	if n <= 0 || m <= 0 {
+	data, whole := readNumbers(data, &serial, &after)
+	if !whole {
 		return 0, 0, nil, errors.New("an entry of the metadata has no serial number")
 	}
-	e, err = meta.ReadEntry(data[n+m:])
+	e, err = meta.ReadEntry(data)
 	return serial, after, e, err
 }
 
@@ -158,7 +180,7 @@ func (g *Group) apply(entry *raftpb.Entry) error {
 	if len(entry.GetData()) == 0 {
 		// Either a leader is new, or it has dropped a change of members because another was under way.
 		g.unsent = 0
-		g.Catalog.Write(done.changes())
+		g.Catalog.Note(done.changes())
 		return nil
 	}
 	serial, after, e, err := readEntry(entry)
@@ -166,7 +188,7 @@ func (g *Group) apply(entry *raftpb.Entry) error {
 		return err
 	}
 	if last := done.Serials[e.Origin]; serial <= last || after > last || g.State.Member(e.Origin) == nil {
-		g.Catalog.Write(done.changes())
+		g.Catalog.Note(done.changes())
 		return nil
 	}
 	done.Serials[e.Origin] = serial
@@ -209,7 +231,7 @@ func (g *Group) answer() {
 	for len(g.unanswered) > 0 && g.unanswered[0].decided {
 		p := g.unanswered[0]
 		for id, other := range g.peers {
-			if !other.up || other.applied >= p.index || other.applied < other.excused || g.State.Member(id) == nil || g.ended != nil {
+			if !other.up || other.applied >= p.index || g.isExcused(id, other) || g.State.Member(id) == nil || g.ended != nil {
 				continue
 			}
 			if g.now-p.since < laggardTicks {
@@ -219,15 +241,32 @@ func (g *Group) answer() {
 		}
 		if g.unanswered[0], g.unanswered = nil, g.unanswered[1:]; p.entry.IsLocal() {
 			p.effects, p.err = g.State.Read(p.entry)
+		} else if p.entry.Redeclares() && (errors.Is(p.err, errMinority) || errors.Is(p.err, errCutOff)) {
+			g.redeclareAlone(p)
 		}
 		p.then(p.effects, p.err)
+	}
+}
+
+// isExcused reports whether answers need not wait for a node: it has been too slow, is fetching
+// a snapshot, or takes no clients until it has applied its greeting, which comes later in the log.
+func (g *Group) isExcused(id link.NodeID, other *peer) bool {
+	return other.applied < other.excused || g.Seat.progress.Serials[id] < other.greeting
+}
+
+// prolongStart keeps a node that is catching up from starting with what it has.
+func (g *Group) prolongStart() {
+	for i := 0; g.starting && i < len(g.unanswered); i++ {
+		g.unanswered[i].since = g.now
 	}
 }
 
 // tick does not call Raft either.
 func (g *Group) tick() {
 	g.now++
-	g.takeSubmitted()
+	if g.takeSubmitted(); g.installing {
+		g.prolongStart()
+	}
 	voters, linked := 0, 0
 	for _, m := range g.State.Members() {
 		if !m.Voter {

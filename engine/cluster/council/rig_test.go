@@ -29,6 +29,8 @@ type world struct {
 	cuts   map[[2]link.NodeID]bool
 	rough  bool
 	disks  map[link.NodeID]*storetest.Disk
+	// tap, if set, sees each payload under the lock, and says whether it is lost.
+	tap func(payload []byte) (lost bool)
 }
 
 type node struct {
@@ -158,7 +160,7 @@ func (n *node) Send(to link.NodeID, _ link.Topic, payload []byte) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	other := n.nodes[to]
-	if !n.joins(n, other) {
+	if !n.joins(n, other) || n.tap != nil && n.tap(payload) {
 		return
 	}
 	if n.rough && payload[0] == raftMessage && n.random.IntN(8) == 0 {

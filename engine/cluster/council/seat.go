@@ -22,6 +22,8 @@ type Seat struct {
 	Name    string      `json:"name"`
 	// Run counts the node's starts.
 	Run uint64 `json:"run"`
+	// Detaching says that the node has begun to give the seat up.
+	Detaching bool `json:"detaching,omitempty"`
 
 	founds   bool
 	progress progress
@@ -52,11 +54,28 @@ func ReadSeat(catalog *store.Catalog) (*Seat, error) {
 			return nil, fmt.Errorf("record %d of the catalog: %w", key, err)
 		}
 	}
+	if s.Detaching {
+		return nil, errors.New("`lepus detach` has been cut short in the data directory; run it again")
+	}
 	if s.ID == 0 {
 		return nil, nil
 	}
 	s.hard.Term = new(max(s.hard.GetTerm(), s.progress.Term))
 	return s, nil
+}
+
+// Detach gives up the seat in a catalog that has just been read, and returns the node's ID, if that can be
+// told. No broker starts on the catalog until finish has been called, which comes once the store is recovered.
+func Detach(catalog *store.Catalog) (self link.NodeID, finish func()) {
+	var s Seat
+	for key, record := range catalog.Records() {
+		if key == seatKey {
+			_ = json.Unmarshal(record, &s) // it may be damaged
+		}
+	}
+	s.Detaching = true
+	catalog.Write([]store.Change{jsonChange(seatKey, s)})
+	return s.ID, func() { catalog.Write([]store.Change{{Key: seatKey}}) }
 }
 
 // FirstSeat returns the seat of the first member of a new cluster.
