@@ -69,8 +69,8 @@ var exchangeState = map[string]string{
 
 func (m *migration) compareContents() {
 	r := &m.report
-	for section, objects := range m.definitions.sections {
-		for _, o := range objects {
+	for _, section := range []string{"exchanges", "parameters"} {
+		for _, o := range m.definitions.sections[section] {
 			if state := exchangeState[o.text("type")]; section == "exchanges" && state != "" {
 				r.left.add(state, describe(section, o))
 			} else if isLink(section, o) && !m.does(Links) {
@@ -78,7 +78,6 @@ func (m *migration) compareContents() {
 			}
 		}
 	}
-	slices.Sort(r.left.reasons)
 	twins := byName(m.to.queues)
 	for _, q := range m.queues {
 		twin, name := twins[q.queueName], "queue "+q.String()

@@ -39,7 +39,7 @@ func describe(section string, o settings) string {
 	return strings.Join(words, " ")
 }
 
-// readDefinitions exports the source's, and leaves out what is not selected or would do harm.
+// readDefinitions exports the source's, and keeps what is selected.
 func (m *migration) readDefinitions(ctx context.Context) error {
 	var file cli.Object
 	if err := m.from.call(ctx, cli.Request{Route: "GET /definitions"}, &file); err != nil {
@@ -63,7 +63,6 @@ func (m *migration) readDefinitions(ctx context.Context) error {
 	if len(m.VHosts) > 0 {
 		m.selectVHosts()
 	}
-	m.leaveOut()
 	return nil
 }
 
@@ -90,6 +89,7 @@ func (m *migration) selectVHosts() {
 	})
 }
 
+// leaveOut removes what belongs to the source alone, or would do harm on the target.
 func (m *migration) leaveOut() {
 	queues, internal := byName(m.from.queues), map[queueName]bool{}
 	for _, o := range m.definitions.sections["exchanges"] {
@@ -100,10 +100,7 @@ func (m *migration) leaveOut() {
 		isKept := func(key string) bool { q := queues[named(key)]; return q != nil && q.keeper() != "" }
 		switch name := o.text("name"); section {
 		case "queues":
-			// An old export names no type for a classic queue, and the virtual host's default may have changed since.
-			if arguments, ok := o["arguments"].(cli.Object); ok && arguments["x-queue-type"] == nil && queues[named("name")] != nil && queues[named("name")].Type != "" {
-				arguments["x-queue-type"] = queues[named("name")].Type
-			}
+			spellOutType(o, queues[named("name")])
 			return isKept("name")
 		case "exchanges":
 			return internal[named("name")]
@@ -126,6 +123,13 @@ func (m *migration) leaveOut() {
 		}
 		return false
 	})
+}
+
+// spellOutType is for an old export, which names none for a classic queue. The virtual host's default may be another.
+func spellOutType(definition settings, q *queue) {
+	if arguments, ok := definition["arguments"].(cli.Object); ok && arguments["x-queue-type"] == nil && q != nil && q.Type != "" {
+		arguments["x-queue-type"] = q.Type
+	}
 }
 
 func (d *definitions) file() cli.Object {

@@ -88,6 +88,9 @@ func Run(ctx context.Context, env cli.Env, options Options) (err error) {
 		return err
 	}
 	m.printSource()
+	if err := m.compare(ctx); err != nil {
+		return err
+	}
 	m.printFindings()
 	switch {
 	case len(m.report.obstacles.reasons) > 0:
@@ -121,6 +124,12 @@ func (m *migration) examine(ctx context.Context) error {
 	if m.queues = m.selectedQueues(); len(m.queues) == 0 && len(m.Queues) > 0 {
 		return errors.New("--queue matches no queue of the source")
 	}
+	return nil
+}
+
+// compare makes the report.
+func (m *migration) compare(ctx context.Context) error {
+	m.leaveOut()
 	if err := m.review(ctx); err != nil {
 		return err
 	}
