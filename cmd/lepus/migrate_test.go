@@ -60,6 +60,23 @@ func TestAMigrationDrainsManyQueuesInOrderAndOnlyThoseChosen(t *testing.T) {
 	from.moveTo(to, "--queue", "q").ends(1, "--queue matches no queue")
 }
 
+func TestAMigrationTakesWhatArrivesMeanwhile(t *testing.T) {
+	from := oldSite(t)
+	to := from.newSite(nil)
+	from.declare("q", quorumType)
+	from.fill("q", 0, 100)
+	g := to.gate("tcp", to.address, 5000)
+	m := from.moveTo(to, "--to-amqp", "amqp://"+g.address)
+	from.await(g)
+	from.fill("q", 100, 150)
+	from.declare("late", "")
+	g.open()
+	if output := m.ends(2, "q 150 0", "late 0 ? it was declared during this run"); strings.Contains(output, "delivered before") {
+		t.Error("messages went back to the source: ", output)
+	}
+	to.wantNumbers("q", 150)
+}
+
 func TestAMigrationLeavesWhatItCannotMoveSafely(t *testing.T) {
 	from := oldSite(t)
 	to := from.newSite(nil)

@@ -42,10 +42,10 @@ func (m *migration) account(ctx context.Context, jobs []*job, took time.Duration
 		m.say("The source still has %s. What is published there from now on needs another run.", counted(others, "connection"))
 	}
 	switch {
+	case failed > 0:
+		return errors.Join(fmt.Errorf("%s failed; what has not moved is still on the source", counted(failed, "queue")), failure)
 	case failure != nil:
 		return failure
-	case failed > 0:
-		return fmt.Errorf("%s failed; what has not moved is still on the source", counted(failed, "queue"))
 	case unfinished > 0:
 		return Unfinished(fmt.Sprintf("the source has, or may have, messages in %s", counted(unfinished, "queue")))
 	}
@@ -54,7 +54,7 @@ func (m *migration) account(ctx context.Context, jobs []*job, took time.Duration
 
 // lookAgain adds what a count of ready messages does not show: queues that are new, and messages that clients hold.
 func (m *migration) lookAgain(ctx context.Context, jobs []*job) ([]*job, error) {
-	if err := errors.Join(m.from.listClients(ctx), m.from.listQueues(ctx)); err != nil {
+	if err := cmp.Or(m.from.listClients(ctx), m.from.listQueues(ctx)); err != nil {
 		return jobs, err
 	}
 	// A count of consumers is exact, but the API's figures may be about this run's own deliveries.

@@ -95,7 +95,7 @@ func (c *carrier) close() {
 func (c *carrier) move(ctx context.Context, j *job, most int64, span *bridge.Span) (bridge.Outcome, error) {
 	load := bridge.Load{
 		Queue: j.Name, To: c.to.uri(j.VHost), Most: most, Pull: j.AutoDelete, Stream: span, Largest: c.to.overview.Largest,
-		Window:   min(mostUnderWay, 1+bytesUnderWay/max(1, j.Bytes.value/max(1, j.Ready.value))),
+		Window:   min(mostUnderWay, 1+bytesUnderWay/max(1, j.Bytes.value/max(1, j.Ready.value, j.left))),
 		Progress: func(more int64) { c.progress.moved.Add(more) },
 	}
 	if c.to.isLepus() {

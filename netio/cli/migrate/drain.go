@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lepusmq/lepus/netio/cli"
 )
 
 // mostPasses bounds the chase of publishers. A later pass also finds what the source has dead-lettered meanwhile.
@@ -111,12 +113,14 @@ func (c *carrier) visit(ctx context.Context, j *job, mayMove bool) (err error) {
 	} else {
 		err = c.drainQueue(ctx, j, mayMove)
 	}
-	if err != nil {
-		if c.close(); ctx.Err() == nil {
-			j.note, j.failed = err.Error(), true
-		}
+	if err == nil || ctx.Err() != nil {
+		return nil
 	}
-	return nil
+	c.close()
+	j.note, j.failed = err.Error(), true
+	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	defer cancel()
+	return c.to.call(ctx, cli.Request{Route: "GET /whoami"}, nil)
 }
 
 func (c *carrier) drainQueue(ctx context.Context, j *job, mayMove bool) error {
