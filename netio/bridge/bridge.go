@@ -155,7 +155,7 @@ func (m *Manager) reconcile(defined map[string]*definition, leases *tenant) {
 
 func (m *Manager) startWorker(d *definition) {
 	l := &link{course: d.course, left: endless, status: d.Status, log: m.Log.With("kind", d.Kind, "vhost", d.VHost, "name", d.Name)}
-	if l.status.State, l.status.Since = Starting, time.Now(); d.Upstream != "" {
+	if l.status.State, l.status.Started, l.status.Since = Starting, time.Now(), time.Now(); d.Upstream != "" {
 		l.log = l.log.With("upstream", d.Upstream)
 	}
 	l.remaining.Store(endless)

@@ -82,6 +82,7 @@ type line struct {
 	fail            context.CancelCauseFunc
 	role            string // "source", "destination" or "upstream"
 	endpoint        *endpoint
+	connection      string // its name among this broker's, if it is local
 
 	arrivals chan *batch
 	blocked  atomic.Bool // the broker has an alarm

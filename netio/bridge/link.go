@@ -203,7 +203,7 @@ func (l *link) noteRunning(destination *line) {
 	if time.Since(l.status.FailedAt) > time.Minute || l.status.Failures <= 1 {
 		l.log.Info("a link is running", "from", l.status.From.URI, "to", l.status.To.URI)
 	}
-	l.status.State, l.status.Since = Running, time.Now()
+	l.status.State, l.status.Since, l.status.Connection = Running, time.Now(), destination.connection
 }
 
 func (l *link) noteFailure(err error) {

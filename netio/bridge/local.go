@@ -13,6 +13,9 @@ import (
 	"github.com/lepusmq/lepus/netio/access"
 )
 
+// DirectAddress is this broker's address on the connection of a local end.
+const DirectAddress = "direct"
+
 // A local is an end in this broker: a session on one of its shards, which the link's goroutines
 // reach by posting to that shard. Operators see it as a connection.
 type local struct {
@@ -72,8 +75,11 @@ func (o *Options) openLocal(l *line, name string, declarers []meta.Declarer, nea
 	return e, e.do(func() {
 		e.session, e.openedAt = e.shard.Open(e.vhost, e), e.shard.Now()
 		e.session.Family, e.owner = "amqp091", e.session.Owner()
+		l.connection = e.peer() + " -> " + DirectAddress
 	})
 }
+
+func (e *local) peer() string { return fmt.Sprintf("link.%d", e.owner) }
 
 func (e *local) permit(questions ...access.Question) error {
 	for _, user := range e.users {
@@ -209,7 +215,7 @@ func (e *local) Describe() shard.ConnectionInfo {
 		ch.Consumers = []shard.ConsumerInfo{{ConsumerSpec: e.subscription.spec(), Tag: cmp.Or(e.subscription.tag, e.name), Handle: e.consumer}}
 	}
 	return shard.ConnectionInfo{
-		Protocol: "Direct 0-9-1", User: e.UserName(), Peer: fmt.Sprintf("link.%d", e.owner), Local: "direct", OpenedAt: e.openedAt,
+		Protocol: "Direct 0-9-1", User: e.UserName(), Peer: e.peer(), Local: DirectAddress, OpenedAt: e.openedAt,
 		ClientProperties: field.Table{}.With("connection_name", field.String(e.name)), Channels: []shard.ChannelInfo{ch},
 	}
 }

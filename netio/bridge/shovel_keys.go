@@ -22,7 +22,7 @@ const queueLength = -2
 func readShovel(k *keys, s *shovel, predeclared bool) *definition {
 	d := &definition{course: course{acks: k.ackMode(), delay: k.delay(), task: s}, clear: s.clear}
 	d.from, d.to = readSide(k, "source", "src"), readSide(k, "destination", "dest")
-	s.course = &d.course
+	s.course, d.Protection = &d.course, readProtection(k)
 	if s.readConsumer(k); d.from.Protocol == amqp10Protocol {
 		s.readSource10(k)
 	} else {

@@ -48,9 +48,13 @@ type Status struct {
 	Upstream, ConsumerTag string
 	Node                  string
 	From, To              Side
+	Protection
+	// Connection is the name of its last connection to a destination in this broker.
+	Connection string
 
 	State State
-	Since time.Time
+	// Started is when it began to count on its node, and Since when it came into its state.
+	Started, Since time.Time
 	// Blocked says that it runs, and its destination has an alarm or refuses messages.
 	Blocked bool
 	// Error is the last, which stays when the link runs again.

@@ -96,6 +96,14 @@ func parseURI(uri, usualVHost string) (*endpoint, error) {
 	return e, cmp.Or(err, e.readQuery())
 }
 
+// Masked returns a URI as a [Status] has it, or nothing if it is not valid.
+func Masked(uri string) string {
+	if at, err := parseURI(uri, ""); err == nil {
+		return at.shown
+	}
+	return ""
+}
+
 func (e *endpoint) take(name string) string {
 	defer e.unread.Del(name)
 	return e.unread.Get(name)
