@@ -45,6 +45,7 @@ var (
 	readsMessages = grant{"mpoas", "s", "s"}
 	policyRead    = grant{"pas", "as", "as"}
 	policyWrite   = grant{"pas", "as", ""}
+	linkStatus    = grant{"oas", "oas", "as"}
 	globalWrite   = grant{"pas", "pas", ""}
 )
 
@@ -92,10 +93,17 @@ var accessTable = map[string]struct {
 	"POST /api/nodes/{node}/stop":             {grant: private},
 	"GET /debug/pprof/{profile...}":           {grant: administered},
 
-	"GET /api/shovels":                  {grant: grant{"oas", "oas", "as"}},
-	"GET /api/shovels/{vhost}":          {grant: grant{"oas", "oas", "as"}},
-	"GET /api/federation-links":         {grant: grant{"oas", "oas", "as"}},
-	"GET /api/federation-links/{vhost}": {grant: grant{"oas", "oas", "as"}},
+	"GET /api/shovels":                                               {grant: linkStatus},
+	"GET /api/shovels/{vhost}":                                       {grant: linkStatus},
+	"GET /api/shovels/vhost/{vhost}/{name}":                          {"s", "", grant{"oas", "as", "as"}},
+	"DELETE /api/shovels/vhost/{vhost}/{name}":                       {"s", "", policyWrite},
+	"DELETE /api/shovels/vhost/{vhost}/{name}/restart":               {"s", "", policyWrite},
+	"DELETE /api/shovels/static/{name}/restart":                      {"fixed", "", administered},
+	"GET /api/federation-links":                                      {grant: linkStatus},
+	"GET /api/federation-links/state/down":                           {grant: linkStatus},
+	"GET /api/federation-links/{vhost}":                              {grant: linkStatus},
+	"GET /api/federation-links/{vhost}/state/down":                   {grant: linkStatus},
+	"DELETE /api/federation-links/vhost/{vhost}/{id}/{node}/restart": {grant: policyWrite},
 
 	"GET /api/connections":                    {grant: activity},
 	"GET /api/connections/username/{user}":    {grant: ownActivity},
@@ -244,7 +252,7 @@ func (w *world) try(pattern string, actor rune, theirs bool) answer {
 	row := accessTable[pattern]
 	return c.do(strings.NewReplacer(
 		"{vhost}", vhost, "{user}", user, "{connection}", w.connections[user], "{actor}", userOf[actor], "{password}", cmp.Or(c.password, "none"),
-		"{node}", node, "{view...}", "per-object", "{profile...}", "threadcreate", "{source}", "x", "{kind}", "q", "{destination}", "q", "{key}", "k",
+		"{id}", w.links[vhost], "{node}", node, "{view...}", "per-object", "{profile...}", "threadcreate", "{source}", "x", "{kind}", "q", "{destination}", "q", "{key}", "k",
 		"{exchange}", "amq.topic", "{component}", "federation-upstream", "{within}", "1", "{unit}", "days", "{port}", port, "{protocols}", "amqp",
 	).Replace(strings.ReplaceAll(pattern, "{name}", row.name) + " " + row.body))
 }
@@ -274,9 +282,9 @@ func TestNobodySeesOrChangesWhatIsNotTheirs(t *testing.T) {
 }
 
 func (w *world) check(pattern string, theirs bool, allowed, sees string) {
-	if strings.Contains(pattern, "/shovels") || strings.Contains(pattern, "/federation-links") {
+	if w.hasLinks = strings.Contains(pattern, "/shovels") || strings.Contains(pattern, "/federation-links"); w.hasLinks {
 		w.addLinks()
-		defer w.restore()
+		defer w.removeLinks()
 	}
 	writes, before := !strings.HasPrefix(pattern, "GET"), ""
 	if writes {
@@ -305,6 +313,8 @@ func (w *world) check(pattern string, theirs bool, allowed, sees string) {
 		if strings.HasPrefix(pattern, "DELETE /api/connections") || writes && w.state() != before {
 			w.restore()
 			before = w.state()
+		} else if w.hasLinks {
+			w.awaitLinks()
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/bridge"
 )
 
 type connection struct {
@@ -37,7 +38,7 @@ func connectionsOf(census *shard.Census) []connection {
 	for i := range connections {
 		info := &census.Connections[i]
 		conn := connection{info, info.Peer + " -> " + info.Local, endpointOf(info.Local), endpointOf(info.Peer)}
-		if conn.peer.port == 0 { // the peers of a Unix socket have no address to tell them apart
+		if conn.peer.port == 0 && info.Local != bridge.DirectAddress { // the peers of a Unix socket have no address to tell them apart
 			conn.name = fmt.Sprintf("unix:%d -> %s", info.ID, info.Local)
 		}
 		connections[i] = conn

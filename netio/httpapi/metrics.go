@@ -153,6 +153,7 @@ func (s *scrape) measure(scope func() []*meta.VHost) (err error) {
 	if s.Engine.State.Clustered() {
 		clusterMetrics.report(s, s.cluster())
 	}
+	s.measureLinks()
 	coreMetrics.report(s, s.numberedCores()...)
 	return nil
 }

@@ -17,7 +17,7 @@ const (
 )
 
 func quoted(value any) json.RawMessage {
-	encoded, _ := json.Marshal(value) // given only strings and limits
+	encoded, _ := json.Marshal(value) // given only strings, limits and what was JSON
 	return encoded
 }
 

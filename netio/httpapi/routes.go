@@ -41,8 +41,15 @@ var routes = []route{
 
 	{"GET /api/shovels", monitors, (*call).listShovels},
 	{"GET /api/shovels/{vhost}", monitors, (*call).listShovels},
+	{"GET /api/shovels/vhost/{vhost}/{name}", memberMonitors, (*call).getShovel},
+	{"DELETE /api/shovels/vhost/{vhost}/{name}", policymakers, (*call).deleteShovel},
+	{"DELETE /api/shovels/vhost/{vhost}/{name}/restart", policymakers, (*call).restartShovel},
+	{"DELETE /api/shovels/static/{name}/restart", administrators, (*call).restartShovel},
 	{"GET /api/federation-links", monitors, (*call).listFederationLinks},
+	{"GET /api/federation-links/state/down", monitors, (*call).listDownFederationLinks},
 	{"GET /api/federation-links/{vhost}", monitors, (*call).listFederationLinks},
+	{"GET /api/federation-links/{vhost}/state/down", monitors, (*call).listDownFederationLinks},
+	{"DELETE /api/federation-links/vhost/{vhost}/{id}/{node}/restart", policymakers, (*call).restartFederationLink},
 
 	{"GET /api/connections", managers, (*call).listConnections},
 	{"GET /api/connections/username/{user}", managers, (*call).listUserConnections},

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
@@ -45,6 +46,8 @@ func observers(c *call) error {
 	}
 	return members(c)
 }
+
+func memberMonitors(c *call) error { return cmp.Or(monitors(c), members(c)) }
 
 const notTheirs = "User not authorised to access object"
 

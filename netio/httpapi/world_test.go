@@ -13,6 +13,8 @@ type world struct {
 	root        *client
 	definitions string
 	connections map[string]string // by user
+	hasLinks    bool
+	links       map[string]string // the IDs of federation links, by virtual host
 }
 
 var tagOf = map[string]string{
@@ -28,8 +30,8 @@ func homeOf(user string) string {
 }
 
 func newWorld(t *testing.T) *world {
-	c := start(t)
-	w := &world{client: c, root: c.as("", "right").onSocket(), connections: map[string]string{}}
+	c := start(t, "shovel.static.fixed", staticShovel)
+	w := &world{client: c, root: c.as("", "right").onSocket(), connections: map[string]string{}, links: map[string]string{}}
 	w.root.ok(`PUT /api/global-parameters/p {"value":1}`, `PUT /api/cluster-name {"name":"c"}`, "PUT /api/users/secret-loner")
 	w.inBoth("PUT /api/vhosts/V", `PUT /api/queues/V/q {"durable":true}`, `PUT /api/queues/V/consumed {"durable":true}`,
 		`PUT /api/exchanges/V/x {"durable":true}`, `POST /api/bindings/V/e/x/q/q {"routing_key":"k"}`, "POST /api/bindings/V/e/amq.direct/e/x",
@@ -62,7 +64,19 @@ func (w *world) addLinks() {
 	w.inBoth(`PUT /api/parameters/shovel/V/s {"value":{"src-uri":"amqp://127.0.0.1:1","src-queue":"q","dest-uri":"amqp:///V"}}`,
 		`PUT /api/parameters/federation-upstream/V/down {"value":{"uri":"amqp://127.0.0.1:1"}}`,
 		`PUT /api/policies/V/federate {"pattern":"^x$","definition":{"federation-upstream":"down"}}`)
-	w.root.await("/api/shovels", `[{"vhost":"ours"},{"vhost":"secret"}]`)
+	w.awaitLinks()
+	for _, l := range get[[]struct{ VHost, ID string }](w.root, "/api/federation-links") {
+		w.links[l.VHost] = l.ID
+	}
+}
+
+func (w *world) removeLinks() {
+	w.hasLinks = false
+	w.restore()
+}
+
+func (w *world) awaitLinks() {
+	w.root.await("/api/shovels", `[{"name":"fixed"},{"vhost":"ours"},{"vhost":"secret"}]`)
 	w.root.await("/api/federation-links", `[{"vhost":"ours","status":"error"},{"vhost":"secret","status":"error"}]`)
 }
 
@@ -73,6 +87,8 @@ func (w *world) restore() {
 		}
 	}
 	w.root.await("/api/connections", "[]")
+	w.root.await("/api/shovels", `[{"name":"fixed"}]`)
+	w.root.await("/api/federation-links", "[]")
 	w.root.ok("POST /api/definitions "+w.definitions,
 		"PUT /api/nodes/"+node+`/memory-watermark {"relative":0.8}`, "PUT /api/nodes/"+node+`/disk-free-limit {"absolute":1}`)
 	w.inBoth(`POST /api/exchanges/V/x/publish {"routing_key":"k","properties":{},"payload":"V","payload_encoding":"string"}`)
@@ -82,6 +98,9 @@ func (w *world) restore() {
 			_, err := ch.Consume("consumed", "", false, false, false, false, nil)
 			must(w, err)
 		}
+	}
+	if w.hasLinks {
+		w.addLinks()
 	}
 }
 
