@@ -1,14 +1,18 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/rogpeppe/go-internal/testscript"
@@ -22,6 +26,7 @@ import (
 //
 //	[exit N] ctl|admin|plugins ARGS [<FILE]   run a tool, which must exit with 0, or N
 //	prints LINE...                            its whole output, with | for a tab
+//	await PATH TEXT                           wait until that answer of the API has the text
 //	consume QUEUE                             connect as guest, and consume
 //	closed REASON                             wait until that connection is closed
 func TestToolsAgainstABroker(t *testing.T) {
@@ -37,6 +42,7 @@ func TestToolsAgainstABroker(t *testing.T) {
 				ts.Fatalf("got\n%s\nwant\n%s", got, want)
 			}
 		},
+		"await":   func(ts *testscript.TestScript, _ bool, args []string) { sessionOf(ts).await(ts, args[0], args[1]) },
 		"consume": func(ts *testscript.TestScript, _ bool, args []string) { sessionOf(ts).consume(ts, args[0]) },
 		"closed": func(ts *testscript.TestScript, _ bool, args []string) {
 			if reason := <-sessionOf(ts).closed; reason == nil || reason.Reason != args[0] {
@@ -71,6 +77,21 @@ type session struct {
 }
 
 func sessionOf(ts *testscript.TestScript) *session { return ts.Value(session{}).(*session) }
+
+func (s *session) await(ts *testscript.TestScript, path, text string) {
+	deadline := time.Now().Add(time.Minute)
+	for now := range time.Tick(10 * time.Millisecond) {
+		response, err := http.Get("http://guest:guest@127.0.0.1:" + s.port + "/api/" + path)
+		ts.Check(err)
+		body, err := io.ReadAll(response.Body)
+		ts.Check(errors.Join(err, response.Body.Close()))
+		if strings.Contains(string(body), text) {
+			return
+		} else if now.After(deadline) {
+			ts.Fatalf("%s is still %s", path, body)
+		}
+	}
+}
 
 func (s *session) run(ts *testscript.TestScript, want int, command string, args []string) {
 	env := cli.Env{Name: command, Stdin: strings.NewReader(""), Stdout: ts.Stdout(), Stderr: ts.Stderr()}

@@ -29,7 +29,7 @@ func New(dataDir func() (string, error)) *Tool {
 	sections := []section{
 		{"Users", userVerbs}, {"Access control", permissionVerbs}, {"Virtual hosts", vhostVerbs}, {"Limits", limitVerbs},
 		{"Policies and parameters", parameterVerbs}, {"Queues and exchanges", queueVerbs}, {"Connections", connectionVerbs},
-		{"Definitions", definitionVerbs}, {"Node", nodeVerbs}, {"Cluster", clusterVerbs}, {"Replicas", replicaVerbs},
+		{"Shovels and federation", linkVerbs}, {"Definitions", definitionVerbs}, {"Node", nodeVerbs}, {"Cluster", clusterVerbs}, {"Replicas", replicaVerbs},
 		{"Status", statusVerbs}, {"Health checks", healthVerbs},
 	}
 	return &Tool{sections, slices.Concat(commonFlags, verbFlags), refusedVerbs(), dataDir}
