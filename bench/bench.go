@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -26,6 +27,8 @@ type Options struct {
 	Timeout time.Duration
 	// DialCPUs, unless nil, says where to connect from.
 	DialCPUs *DialCPUs
+	// PublishAt and ConsumeAt, unless empty, are the host:port of other nodes of the broker's cluster, for those connections.
+	PublishAt, ConsumeAt string
 	// Progress, unless nil, is called on the generator's thread, up to twenty times a second while it is timing.
 	Progress func(Progress)
 }
@@ -120,12 +123,12 @@ type run struct {
 	cpus     DialCPUs
 	progress Progress
 	dialer   *dialer
-	// publishDialer is the dialer, unless publishers use another URL.
-	publishDialer *dialer
-	driver        driver
-	topology      topology
-	routing       routing
-	shared        func() routing // makes the routing once for all runs of the workload
+	// These are the dialer, unless publishers or consumers use another URL.
+	publishDialer, consumeDialer *dialer
+	driver                       driver
+	topology                     topology
+	routing                      routing
+	shared                       func() routing // makes the routing once for all runs of the workload
 }
 
 func (r *run) against(ctx context.Context, target Target) (sample Sample, err error) {
@@ -140,7 +143,12 @@ func (r *run) against(ctx context.Context, target Target) (sample Sample, err er
 		return Sample{}, err
 	}
 	r.dialer, r.topology = newDialer(target, r.options.Timeout), newTopology(r.workload)
-	r.publishDialer = r.dialer
+	var publishErr, consumeErr error
+	r.publishDialer, publishErr = r.dialerAt(r.options.PublishAt)
+	r.consumeDialer, consumeErr = r.dialerAt(r.options.ConsumeAt)
+	if err := cmp.Or(publishErr, consumeErr); err != nil {
+		return Sample{}, err
+	}
 	if r.driver, err = schemes[target.scheme].drive(r); err != nil {
 		return Sample{}, err
 	}
@@ -156,6 +164,23 @@ func (r *run) against(ctx context.Context, target Target) (sample Sample, err er
 	default:
 		return r.deliveries(ctx)
 	}
+}
+
+// dialerAt returns that of another node, if there is one.
+func (r *run) dialerAt(address string) (*dialer, error) {
+	if address == "" {
+		return r.dialer, nil
+	}
+	target := r.dialer.target
+	node, err := ParseTarget(target.scheme + "://" + address)
+	if err != nil || strings.ContainsAny(address, "@/") || r.workload.Kind != Deliveries && r.workload.Kind != Backlog {
+		return nil, errors.New("--publish-at and --consume-at take a host and port, and are for flows and backlogs")
+	}
+	if target.host, target.port = node.host, node.port; target.tls != nil {
+		target.tls = target.tls.Clone()
+		target.tls.ServerName = node.host
+	}
+	return newDialer(target, r.options.Timeout), nil
 }
 
 // timed calls work for the warm-up and again for the part that counts. work returns how much it got done.

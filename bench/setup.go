@@ -56,7 +56,7 @@ func (r *run) deliveries(ctx context.Context) (sample Sample, err error) {
 
 func (t *traffic) addConsumers(ctx context.Context) (err error) {
 	for i := 0; i < t.workload.Consumers && err == nil; i++ {
-		err = t.join(ctx, t.dialer, t.cpus.Consume, true, func(l *link) (client, error) {
+		err = t.join(ctx, t.consumeDialer, t.cpus.Consume, true, func(l *link) (client, error) {
 			l.bodySize = t.workload.Size
 			return t.driver.consume(ctx, &consumer{l, i, t.checker, t.subscriptions(i, t.workload.Consumers)})
 		})

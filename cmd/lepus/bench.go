@@ -43,6 +43,8 @@ type benchFlags struct {
 	Timeout   time.Duration `default:"10s" help:"The longest wait for a broker."`
 	PID       []int         `name:"pid" help:"The process of each broker, or 0, to report its CPU time, and its memory under a backlog or delays."`
 	CPUs      []int         `name:"cpus" placeholder:"A,B,C" help:"The CPUs to dial the declaring, publishing and consuming connections from."`
+	PublishAt string        `placeholder:"HOST:PORT" help:"Connect the publishers to this other node of the broker's cluster."`
+	ConsumeAt string        `placeholder:"HOST:PORT" help:"Connect the consumers to this one."`
 	CA        string        `name:"ca" placeholder:"FILE" help:"The authorities, as PEM, that sign the certificates of amqps brokers. The default is the host's."`
 
 	Output benchOutput `embed:""`
@@ -118,7 +120,7 @@ func (c *benchFlags) measure(targets []bench.Target, run func([]bench.Workload, 
 	if err != nil {
 		return err
 	}
-	options := bench.Options{Warmup: c.Warmup, Duration: c.Duration, Repeats: c.Repeats, Timeout: c.Timeout}
+	options := bench.Options{Warmup: c.Warmup, Duration: c.Duration, Repeats: c.Repeats, Timeout: c.Timeout, PublishAt: c.PublishAt, ConsumeAt: c.ConsumeAt}
 	if len(c.CPUs) == 3 {
 		options.DialCPUs = &bench.DialCPUs{Declare: c.CPUs[0], Publish: c.CPUs[1], Consume: c.CPUs[2]}
 	} else if c.CPUs != nil {
