@@ -253,16 +253,25 @@ func testSharedLimitAfar(t *testing.T, home, a, _ site) {
 	holding := c.consume(near, manualAck).expect("near")
 	c.publish("", far, "1", "2", "3")
 	consumer := c.consume(far, manualAck)
-	owner.awaitReady(far, 2) // one is reserved
+	equal(t, "messages that are left for others", c.counts(far).Messages, 3)
+	equal(t, "redelivered", owner.get(far).Redelivered, false)
 	var channels []struct {
 		Unacknowledged int `json:"messages_unacknowledged"`
 	}
 	a.fetch(&channels, "connections", c.connectionName(), "channels")
 	equal(t, "unacknowledged", channels[0].Unacknowledged, 1)
-	for _, want := range numbers(1, 3) {
+	for _, want := range numbers(2, 3) {
 		check(t, holding.Ack(false))
 		holding = consumer.expect(want)
 	}
+	// The consumer of an empty queue keeps no place, and takes what waits once the limit is lifted.
+	check(t, holding.Ack(false))
+	another := c.queue()
+	c.publish("", another, "another")
+	c.consume(another, manualAck).expect("another")
+	c.publish("", far, "4", "5")
+	check(t, c.Qos(0, 0, true))
+	consumer.expect("4", "5")
 }
 
 func (c *client) connectionName() string {
@@ -353,6 +362,33 @@ func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
 
 	sites[2].Stop()
 	equal(t, "taken by a minority", c.isTaken(queue, "alone"), false)
+}
+
+func TestConsumerFromBeforeMirroringCarriesOnUnderANewLeader(t *testing.T) {
+	sites := startSites(t, 3)
+	c := sites[0].connect()
+	queue := c.queueWith(flags{durable: true}, nil)
+	check(t, c.Qos(2, 0, false))
+	consumer := c.consume(queue, manualAck)
+	equal(t, "taken", []bool{c.isTaken(queue, "1"), c.isTaken(queue, "2"), c.isTaken(queue, "3")}, []bool{true, true, true})
+	late := consumer.expect("1", "2")
+	other, o := sites[1].connect(), sites[1].operator()
+	c.queueWith(flags{durable: true}, nil) // with two to lead, the node gives up the older
+	o.put(object{"pattern": "^test-", "definition": object{"ha-mode": "all"}}, "policies", "%2F", "ha")
+	eventually(t, "another node leads", func() bool {
+		o.request(http.MethodPost, nil, "rebalance", "queues")
+		leader := sites[1].view(queue).Leader
+		return leader != "" && leader != sites[0].Name
+	}, true)
+	eventually(t, "consumers", func() int { return other.counts(queue).Consumers }, 1)
+	check(t, late.Ack(true))
+	for _, want := range numbers(1, 3) {
+		d := consumer.next()
+		equal(t, "delivery", string(d.Body), want)
+		check(t, d.Ack(false))
+	}
+	check(t, c.Close())
+	equal(t, "left over", other.counts(queue).Messages, 0)
 }
 
 func TestAlarmOnOneNodeBlocksThePublishersOfAll(t *testing.T) {

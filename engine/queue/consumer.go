@@ -20,6 +20,8 @@ type Consumer struct {
 	Prefetch int
 	// Shared is a further limit, or nil.
 	Shared *SharedLimit
+	// Refused, unless nil, is called when that has kept a message from it.
+	Refused func()
 	// WindowBytes is how much more the consumer's connection is ready to take.
 	// It is what leaves a slow consumer's messages in the queue.
 	WindowBytes int
@@ -46,6 +48,11 @@ type Consumer struct {
 
 func (c *Consumer) hasRoom() bool {
 	return c.WindowBytes > 0 && (c.Prefetch == 0 || c.unsettled < c.Prefetch) && (!c.Metered || c.delivered < c.allowed)
+}
+
+// Progress returns how many deliveries it has yet to settle, has had, and may have if it is metered.
+func (c *Consumer) Progress() (unsettled int, delivered, allowed uint64) {
+	return c.unsettled, c.delivered, c.allowed
 }
 
 // room returns how many of a batch it can take, apart from its window.
@@ -150,7 +157,9 @@ func (q *Queue) claimConsumer() (c *Consumer, most int, counted Flags) {
 			if c.Shared.Claim() {
 				return c, 1, Counted
 			}
-			q.park(c)
+			if q.park(c); c.Refused != nil {
+				c.Refused()
+			}
 		case c.next != nil && c.next.Priority == c.Priority:
 			return c, 1, 0
 		default:
@@ -241,6 +250,12 @@ type SharedLimit struct{ limit, used atomic.Int32 }
 
 // Set changes the limit. Zero lifts it.
 func (s *SharedLimit) Set(limit int) { s.limit.Store(int32(limit)) }
+
+// Restart frees all places, and changes the limit. It is for a limit that one core has to itself.
+func (s *SharedLimit) Restart(limit int) {
+	s.used.Store(0)
+	s.Set(limit)
+}
 
 // Active reports whether there is a limit.
 func (s *SharedLimit) Active() bool { return s.limit.Load() != 0 }

@@ -35,7 +35,7 @@ type Host interface {
 	Release(m message.Ref, home int)
 	// Load makes a message that comes back from the disk.
 	Load(m *message.Stored) (message.Ref, error)
-	// Ended says that a consumer has been cancelled, since its next message cannot be read.
+	// Ended says that a consumer has been cancelled, since its next message cannot be read or its replica no longer leads.
 	Ended(c *Consumer)
 	// Unused says that a queue's lease has run out.
 	Unused(q *Queue)

@@ -7,7 +7,7 @@ const (
 	// that a consumer that settles its messages always goes on.
 	alwaysHeldBytes = 1 << 20
 	// mostHeld keeps slots within their bits, with room for the letters that a step can add.
-	mostHeld = 1<<slotBits - 1<<20
+	mostHeld = 1<<slotBits - 1<<spareBits - 1<<20
 	// A queue's letters may take mostLetterBytes before it stops making more.
 	mostLetterBytes = 4 << 20
 	// excessMessages beyond its limit may wait on the disk to be dropped.

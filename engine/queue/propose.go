@@ -147,6 +147,9 @@ func (r *Replica) Take(propose func(edits []byte) bool) bool {
 // Taken returns how many proposals have been taken and are not yet committed.
 func (r *Replica) Taken() int { return r.taken }
 
+// InDoubt reports whether the queue has done anything that is not yet committed.
+func (r *Replica) InDoubt() bool { return r.proposals.Len() > 0 }
+
 // Committed says that the oldest of those has been applied.
 func (r *Replica) Committed() {
 	p := r.proposals.Pop()

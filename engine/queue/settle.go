@@ -11,6 +11,23 @@ import (
 // holds more than that: [Queue.holdsTooMuch] sees to it.
 const slotBits = 24
 
+// The last 1<<spareBits places of each lane are never used.
+const (
+	spareBits = 19
+	spareMark = 1<<slotBits - 1<<spareBits
+)
+
+// SpareSlot returns a slot that no queue gives out, for deliveries that a host makes beside a queue's.
+func SpareSlot(index uint32) uint32 {
+	return index>>spareBits<<slotBits | spareMark | index&(1<<spareBits-1)
+}
+
+// IsSpare reports whether a slot is from [SpareSlot].
+func IsSpare(slot uint32) bool { return slot&spareMark == spareMark }
+
+// SpareIndex undoes [SpareSlot].
+func SpareIndex(slot uint32) uint32 { return slot>>slotBits<<spareBits | slot&(1<<spareBits-1) }
+
 // A Delivery is a message that a queue has handed out. The queue keeps the
 // message alive until the delivery is settled.
 type Delivery struct {

@@ -26,6 +26,7 @@ const (
 	opStray   // party, number; before the refusal of a letter that has found no way to its queue
 	opDeliver // party, message, number, slot, flags; releases as the body size
 	opEnded   // party
+	opRoom    // party, in whose shared limit there is some
 	opReply   // party
 	opStall   // party
 	opResume  // party
@@ -126,6 +127,8 @@ func (s *Shard) handle(c *command) {
 		p.advance()
 	case opEnded:
 		c.party.(*Consumer).end()
+	case opRoom:
+		c.party.(*Consumer).nudgeSiblings()
 	case opReply:
 		c.party.(*request).complete()
 	case opStall:

@@ -53,12 +53,12 @@ type Consumer struct {
 	queue *meta.Queue
 	noAck bool
 	name  Seat
-	far   *farSeat // if it is behind a gateway
 	_     ring.Pad // both shards read what is above
 
 	// The queue's shard's.
 	seat        queue.Consumer
-	destination int // the session's shard
+	far         *farSeat // if it is behind a gateway; a getter's never changes
+	destination int      // the session's shard
 	detained    []command
 	_           ring.Pad
 
@@ -221,7 +221,7 @@ func (c *Consumer) settle(slot uint32, outcome queue.Outcome) {
 // SyncAtCommit has [Session.Commit] wait until what the consumer has settled is durable.
 func (c *Consumer) SyncAtCommit() {
 	switch se := c.session; {
-	case c.far == nil && !c.queue.Placement().Replicated:
+	case !se.shard.group.isAfar(c.queue):
 		se.unsynced.add(c.queue.Shard)
 	case !c.syncs:
 		c.syncs, se.unsyncedAfar = true, append(se.unsyncedAfar, c)

@@ -22,6 +22,9 @@ const (
 	// unconfirmedBytes of publishes may be in one tunnel, and heldBytes more wait before it. Then publishers stall.
 	unconfirmedBytes = 2 << 20
 	heldBytes        = 256 << 10
+	// mostInFlight bounds the number of those publishes, and of a consumer's deliveries that need no
+	// acknowledgement. The tables for more would be freed each time that they emptied, and allocated again.
+	mostInFlight = 8000
 	// backlogBytes in a link stop the publishes of all its tunnels, which look again after backlogPoll.
 	backlogBytes = 8 << 20
 	backlogPoll  = time.Millisecond
@@ -80,13 +83,15 @@ func (s *Shard) gatewayTo(q *meta.Queue, se *Session) *gateway {
 	return s.remote.gateways[q]
 }
 
-// gatewayFor is gatewayTo for a request. A consumer keeps to the way that it was made for.
+// gatewayFor is gatewayTo for a request. A consumer that has subscribed directly stays so while this node leads.
 func (s *Shard) gatewayFor(verb op, q *meta.Queue, r *request) *gateway {
 	switch c := r.consumer; {
 	case verb == opFence || verb == opDetain || verb == opSync && c == nil:
 		return nil
 	case c == nil:
 		return s.gatewayTo(q, r.session)
+	case c.far == nil && verb == opSubscribe && !r.session.standsIn && s.group.isAfar(q) && !q.Contents.Closed():
+		return s.moveAfar(c).gateway
 	case c.far == nil:
 		return nil
 	case verb == opCancel:
@@ -109,12 +114,19 @@ func (s *Shard) openGateway(q *meta.Queue) *gateway {
 
 func (g *gateway) enqueue(b *batch, share share) {
 	s, p := g.shard, b.publisher
+	direct := g.held.Len() == 0 && g.isOpen() && !g.isCongested()
 	for rest := share.which; rest != 0; rest = rest.Rest() {
 		i := rest.First()
-		e, held := b.Entry(i), g.held.Extend()
-		held.publisher, held.message, held.size, held.deadline = p, e.Message, int(e.Size), s.Now()+int64(patience)
-		if g.heldBytes += held.size; b.confirmed>>i&1 != 0 {
-			held.number = b.numbers[i]
+		e := b.Entry(i)
+		next := publish{message: e.Message, publisher: p, size: int(e.Size)}
+		if b.confirmed>>i&1 != 0 {
+			next.number = b.numbers[i]
+		}
+		if direct && g.tunnel.hasRoom() {
+			g.tunnel.publish(next)
+		} else {
+			g.held.Push(errand{publish: next, deadline: s.Now() + int64(patience)})
+			g.heldBytes += next.size
 		}
 	}
 	if p.shard == s.id {
@@ -139,6 +151,10 @@ func (g *gateway) ask(verb op, r *request, then func(error)) {
 
 func (g *gateway) isOpen() bool { return g.tunnel != nil && g.tunnel.accepted }
 
+func (g *gateway) isCongested() bool {
+	return g.shard.group.Network.Backlog(g.tunnel.node, link.Queues) > backlogBytes
+}
+
 // pump sends what there is room for.
 func (g *gateway) pump() {
 	s := g.shard
@@ -146,7 +162,7 @@ func (g *gateway) pump() {
 		g.seek()
 		return
 	}
-	congested := g.held.Len() > 0 && s.group.Network.Backlog(g.tunnel.node, link.Queues) > backlogBytes
+	congested := g.held.Len() > 0 && g.isCongested()
 	for g.held.Len() > 0 && g.isOpen() {
 		switch t, isPublish := g.tunnel, g.held.At(0).request == nil; {
 		case !isPublish:
@@ -154,7 +170,7 @@ func (g *gateway) pump() {
 		case congested:
 			s.By(&g.timer, s.Now()+int64(backlogPoll))
 			return
-		case t.unconfirmedBytes >= unconfirmedBytes:
+		case !t.hasRoom():
 			return
 		default:
 			e := g.held.Pop()

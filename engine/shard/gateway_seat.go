@@ -21,11 +21,12 @@ type farSeat struct {
 	active    bool // it has been told that it is subscribed
 	cancelled bool
 	tunnel    *tunnel // that knows of it
-	// waiting are deliveries beyond its limits: the shared one, which the stand-in cannot see,
-	// and the prefetch, of which the deliveries from an earlier tunnel still have their part.
+	// waiting are deliveries beyond its limits: a shared one that was set while they were on their
+	// way, and the prefetch, of which the deliveries from an earlier tunnel still have their part.
 	waiting   ring.Deque[queue.Delivery]
 	due       bool // they are about to be looked at
 	unsettled int
+	claim
 
 	allowed, received uint64
 	receivedBefore    uint64 // this tunnel
@@ -41,7 +42,7 @@ type farDelivery struct {
 	slot    uint32
 }
 
-// newConsumer returns one that keeps, for all its life, to the way by which its queue is now reached.
+// newConsumer returns one for the way by which its queue is now reached.
 func (se *Session) newConsumer(q *meta.Queue) *Consumer {
 	s := se.shard
 	c := &Consumer{queue: q, session: se, name: Seat{s.group.State.Self, s.newNumber()}}
@@ -51,10 +52,32 @@ func (se *Session) newConsumer(q *meta.Queue) *Consumer {
 	return c
 }
 
+// moveAfar gives a seat at the gateway to a consumer that was made before its queue was replicated.
+// The deliveries that it has from the contents are still settled there: their slots are no spare ones.
+func (s *Shard) moveAfar(c *Consumer) *farSeat {
+	f := &farSeat{consumer: c, gateway: s.openGateway(c.queue), number: c.name.Number}
+	f.unsettled, f.received, f.allowed = c.seat.Progress()
+	c.far = f
+	return f
+}
+
+// carryOn has such a consumer follow the next leader, now that the contents have ended it.
+func (s *Shard) carryOn(c *Consumer) {
+	f := s.moveAfar(c)
+	f.active, f.lostSettle = true, c.queue.Contents.Replica().InDoubt()
+	g := f.gateway
+	if g.seats[f.number] = f; g.isOpen() {
+		g.reseatOne(f)
+	} else {
+		g.seek()
+	}
+}
+
 func (f *farSeat) credit(bytes int) {
 	if f.consumer.seat.WindowBytes += bytes; f.isSeated() {
-		f.tunnel.record(recCredit, f.number, uint64(bytes), uint64(f.sharedLimit()))
+		f.tunnel.record(recCredit, f.number, uint64(bytes), bit(f.isLimited()))
 		f.handOutLater()
+		f.grant()
 	}
 }
 
@@ -65,13 +88,6 @@ func (f *farSeat) allow(total uint64) {
 }
 
 func (f *farSeat) isSeated() bool { return f.tunnel != nil && f.tunnel == f.gateway.tunnel }
-
-func (f *farSeat) sharedLimit() int {
-	if shared := f.consumer.seat.Shared; shared != nil {
-		return shared.Limit()
-	}
-	return 0
-}
 
 func (f *farSeat) sendAllowed() {
 	f.tunnel.record(recAllow, f.number, f.allowed-min(f.allowed, f.receivedBefore))
@@ -125,7 +141,11 @@ func (t *tunnel) prepare(verb op, f *farSeat) bool {
 		}
 		f.tunnel, f.receivedBefore = t, f.received
 		t.record(recSeat, f.number)
-		t.seat(&f.consumer.seat, f.sharedLimit())
+		prefetch := f.consumer.seat.Prefetch
+		if f.consumer.noAck {
+			prefetch = mostInFlight
+		}
+		t.seat(&f.consumer.seat, prefetch, f.isLimited())
 		f.sendAllowed()
 		return true
 	default:
@@ -151,7 +171,7 @@ func (f *farSeat) subscribed(offset int64) {
 
 // keep returns a delivery with a slot of the gateway's in place of the stand-in's.
 func (t *tunnel) keep(d queue.Delivery) queue.Delivery {
-	d.Slot = t.gateway.deliveries.Add(farDelivery{d.Message, t, d.Slot})
+	d.Slot = queue.SpareSlot(t.gateway.deliveries.Add(farDelivery{d.Message, t, d.Slot}))
 	return d
 }
 
@@ -180,13 +200,7 @@ func (f *farSeat) handOut() {
 	s, c := f.gateway.shard, f.consumer
 	for more := true; more; {
 		run := s.remote.deliveries[:0]
-		for len(run) < cap(run) && f.waiting.Len() > 0 && (c.seat.Prefetch == 0 || f.unsettled < c.seat.Prefetch) {
-			if shared := c.seat.Shared; shared != nil && shared.Active() {
-				if !shared.Claim() {
-					break
-				}
-				f.waiting.At(0).Flags |= queue.Counted
-			}
+		for len(run) < cap(run) && f.waiting.Len() > 0 && (c.seat.Prefetch == 0 || f.unsettled < c.seat.Prefetch) && f.takePlace(f.waiting.At(0)) {
 			run, f.unsettled = append(run, f.waiting.Pop()), f.unsettled+1
 		}
 		if more = len(run) == cap(run); len(run) == 0 {
@@ -216,7 +230,12 @@ func (f *farSeat) handOutLater() {
 
 func (f *farSeat) settle(slot uint32, outcome queue.Outcome) {
 	g, c := f.gateway, f.consumer
-	sentIn := g.settle(slot, outcome)
+	var sentIn *tunnel
+	if queue.IsSpare(slot) {
+		sentIn = g.settle(slot, outcome)
+	} else {
+		c.queue.Contents.Settle(&c.seat, slot, outcome)
+	}
 	f.unsettled--
 	f.handOutLater()
 	if outcome == queue.Sent || outcome == queue.Unsent || g.closed {
@@ -229,7 +248,7 @@ func (f *farSeat) settle(slot uint32, outcome queue.Outcome) {
 
 // settle returns the tunnel that it has told, or nil: a broken one's deliveries have been requeued.
 func (g *gateway) settle(slot uint32, outcome queue.Outcome) *tunnel {
-	d := g.deliveries.Take(slot)
+	d := g.deliveries.Take(queue.SpareIndex(slot))
 	if g.shard.Release(d.message); d.tunnel != g.tunnel {
 		return nil
 	}
@@ -238,7 +257,7 @@ func (g *gateway) settle(slot uint32, outcome queue.Outcome) *tunnel {
 }
 
 func (g *gateway) amend(slot uint32, with Amendment) {
-	if d := g.deliveries.At(slot); d.tunnel == g.tunnel {
+	if d := g.deliveries.At(queue.SpareIndex(slot)); d.tunnel == g.tunnel {
 		d.tunnel.record(recAmend, uint64(d.slot))
 		d.tunnel.bytes(with(d.message.Properties()))
 	}
@@ -259,6 +278,7 @@ func (g *gateway) unseat(f *farSeat) {
 }
 
 func (g *gateway) giveBack(f *farSeat) {
+	f.endClaim()
 	for f.waiting.Len() > 0 {
 		d := f.waiting.Pop()
 		f.consumer.seat.WindowBytes += d.Message.Size()
@@ -304,10 +324,14 @@ func (g *gateway) loseSeats(how ending) {
 // reseat subscribes the consumers in a new tunnel.
 func (g *gateway) reseat() {
 	for _, f := range g.activeSeats() {
-		g.tunnel.request(errand{verb: opSubscribe, request: &request{consumer: f.consumer}, reseats: true, then: func(err error) {
-			if err != nil {
-				g.shard.forward(f.consumer, &command{op: opEnded, party: f.consumer})
-			}
-		}})
+		g.reseatOne(f)
 	}
+}
+
+func (g *gateway) reseatOne(f *farSeat) {
+	g.tunnel.request(errand{verb: opSubscribe, request: &request{consumer: f.consumer}, reseats: true, then: func(err error) {
+		if err != nil {
+			g.shard.forward(f.consumer, &command{op: opEnded, party: f.consumer})
+		}
+	}})
 }

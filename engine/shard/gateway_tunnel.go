@@ -2,6 +2,7 @@ package shard
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/link"
@@ -31,13 +32,18 @@ const (
 
 func (g *gateway) newTunnel(node link.NodeID) *tunnel {
 	s := g.shard
-	t := &tunnel{wire: wire{from: s, tunnelID: tunnelID{node, s.newNumber()}, purpose: toStandIn}, gateway: g, asked: map[uint64]errand{}}
+	t := &tunnel{wire: wire{from: s, tunnelID: tunnelID{node, s.newNumber()}, side: toStandIn}, gateway: g, asked: map[uint64]errand{}}
 	s.remote.tunnels[t.tunnelID] = t
 	t.attach(g.queue.Key())
 	return t
 }
 
+func (t *tunnel) hasRoom() bool {
+	return t.unconfirmedBytes < unconfirmedBytes && t.unconfirmed.Len() < mostInFlight
+}
+
 func (t *tunnel) publish(p publish) {
+	t.makeWay(p.message)
 	t.record(recPublish)
 	t.message(p.message)
 	t.unconfirmed.Push(p)
@@ -63,7 +69,7 @@ func (t *tunnel) receive(r *reader) {
 	for len(r.rest) > 0 && g.tunnel == t {
 		switch kind := r.number(); {
 		case kind == recAccept && !t.accepted:
-			t.shard, t.accepted, g.retries, g.retryAt = uint8(r.number()), true, 0, 0
+			t.trunk, t.accepted, g.retries, g.retryAt = t.from.trunkTo(t.node, uint8(r.number())), true, 0, 0
 			g.reseat()
 		case kind == recLeave:
 			g.hint = link.NodeID(r.number())
@@ -81,6 +87,10 @@ func (t *tunnel) receive(r *reader) {
 			t.receiveDeliveries(r)
 		case kind == recEnded:
 			g.end(g.seats[r.number()])
+		case kind == recWant:
+			if f, count := g.seats[r.number()], r.upTo(math.MaxInt); f != nil && f.consumer.seat.Shared != nil {
+				f.want(count)
+			}
 		case kind == recAnswer:
 			t.receiveAnswer(r)
 		case kind == recBehind:
@@ -144,10 +154,11 @@ func (t *tunnel) abandon(how ending) {
 	if g.tunnel != t {
 		return
 	}
-	g.tunnel, t.payload = nil, nil
+	g.tunnel = nil
 	delete(s.remote.tunnels, t.tunnelID)
 	if t.accepted {
 		t.record(recDetach)
+		t.forget()
 	}
 	var again ring.Deque[errand]
 	var cancels []errand

@@ -105,7 +105,7 @@ func (g *Group) newShard(id int) *Shard {
 		ImminentBytes: int(g.BudgetBytes) / 2,
 	})
 	if s.forwarder.init(s); g.Network != nil {
-		s.remote = newRemote()
+		s.remote = s.newRemote()
 	}
 	return s
 }

@@ -49,7 +49,7 @@ type amending struct {
 
 // amend leaves the message as it is if there is no memory for another.
 func (s *Shard) amend(slot uint32, a amending) {
-	if far := a.consumer.far; far != nil {
+	if far := a.consumer.far; far != nil && queue.IsSpare(slot) {
 		far.gateway.amend(slot, a.with)
 		return
 	}

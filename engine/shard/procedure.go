@@ -64,7 +64,7 @@ func (p Procedure[Q, A]) Call(g *Group, node link.NodeID, question Q) (answer A,
 	c.mu.Unlock()
 	defer c.take(id)
 
-	var w wire
+	var w writer
 	w.numbers(id.number)
 	w.bytes([]byte(p))
 	if w.payload, err = appendGob(w.payload, &question); err != nil {
@@ -154,7 +154,7 @@ func (s *switchboard) answer(id tunnelID, name string, question []byte) {
 	if serve, known := s.calls.procedures.Load(name); known {
 		answer, err = serve.(func([]byte) ([]byte, error))(question)
 	}
-	w := wire{payload: append(binary.AppendUvarint(nil, id.number), 0)}
+	w := writer{append(binary.AppendUvarint(nil, id.number), 0)}
 	w.error(err)
 	s.Network.Send(id.node, link.Management, append(w.payload, answer...))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/link"
+	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 )
@@ -31,14 +32,18 @@ type remote struct {
 	standIns   map[tunnelID]*standIn
 	visited    map[*meta.Queue][]*standIn
 	unfenced   map[*Session]map[*gateway]struct{}
-	unflushed  []*wire
+	trunks     map[trunkID]*trunk
+	filled     []*trunk
+	touched    []*standIn // that have yet to report in this turn
+	inbox      inbox
 	deliveries [queue.BatchSize]queue.Delivery // working memory
 }
 
-func newRemote() *remote {
+func (s *Shard) newRemote() *remote {
 	return &remote{
 		gateways: map[*meta.Queue]*gateway{}, tunnels: map[tunnelID]*tunnel{}, unfenced: map[*Session]map[*gateway]struct{}{},
-		standIns: map[tunnelID]*standIn{}, visited: map[*meta.Queue][]*standIn{},
+		standIns: map[tunnelID]*standIn{}, visited: map[*meta.Queue][]*standIn{}, trunks: map[trunkID]*trunk{},
+		inbox: inbox{readNext: s.readPayload, reader: reader{repeated: map[int]message.Ref{}}},
 	}
 }
 
@@ -49,18 +54,19 @@ func (s *Shard) newNumber() uint64 {
 	return uint64(s.group.Now) + s.numbered*MaxShards + uint64(s.id)
 }
 
-func (r *remote) hasWork() bool { return r != nil && len(r.unflushed) > 0 }
+func (r *remote) hasWork() bool { return r != nil && len(r.touched)+len(r.filled) > 0 }
 
 func (r *remote) flush() {
-	for i := 0; i < len(r.unflushed); i++ {
-		w := r.unflushed[i]
-		if w.beforeFlush != nil {
-			w.beforeFlush()
-		}
-		w.send()
-		w.listed, r.unflushed[i] = false, nil
+	for i := 0; i < len(r.touched); i++ {
+		in := r.touched[i]
+		in.report()
+		in.touched, r.touched[i] = false, nil
 	}
-	r.unflushed = r.unflushed[:0]
+	for _, t := range r.filled {
+		t.listed = false
+		t.send()
+	}
+	r.touched, r.filled = r.touched[:0], r.filled[:0]
 }
 
 // Serves reports whether a queue's contents are in use on this node.
@@ -99,18 +105,15 @@ func (r *receiver) Receive(from link.NodeID, payload []byte) {
 	if len(payload) < 2 {
 		return
 	}
-	p, shard, records := purpose(payload[0]), payload[1], &reader{rest: payload[2:]}
-	if p == alarm {
-		g.setNeighbour(from, true, string(records.rest))
+	switch p, shard := purpose(payload[0]), payload[1]; {
+	case p == alarm:
+		g.setNeighbour(from, true, string(payload[2:]))
 		g.assess()
-		return
-	}
-	switch id := (tunnelID{from, records.number()}); {
 	case p == attach:
-		g.attach(id, shard, records.number())
+		numbers := reader{rest: payload[2:]}
+		g.attach(tunnelID{from, numbers.number()}, shard, numbers.number())
 	case int(shard) < len(g.shards):
-		s := g.shards[shard]
-		s.Post(func() { s.receiveRecords(p, id, records) })
+		g.shards[shard].postPayload(from, payload)
 	}
 }
 
@@ -122,7 +125,7 @@ func (g *Group) attach(id tunnelID, shard uint8, key uint64) {
 		s = g.shards[q.Shard]
 	}
 	s.Post(func() {
-		w := wire{from: s, tunnelID: id, purpose: toGateway, shard: shard}
+		w := wire{from: s, tunnelID: id, side: toGateway, trunk: s.trunkTo(id.node, shard)}
 		switch {
 		case q == nil || q.Deleted():
 			w.record(recLeave, 0, 1)
@@ -134,14 +137,14 @@ func (g *Group) attach(id tunnelID, shard uint8, key uint64) {
 	})
 }
 
-func (s *Shard) receiveRecords(p purpose, id tunnelID, records *reader) {
+func (s *Shard) receiveRecords(to side, id tunnelID, records *reader) {
 	s.takeIn()
-	if t := s.remote.tunnels[id]; t != nil && p == toGateway {
+	if t := s.remote.tunnels[id]; t != nil && to == toGateway {
 		t.receive(records)
-	} else if in := s.remote.standIns[id]; in != nil && p == toStandIn {
+	} else if in := s.remote.standIns[id]; in != nil && to == toStandIn {
 		in.receive(records)
-	} else if p == toGateway && records.number() == recAccept { // too late
-		(&wire{from: s, tunnelID: id, purpose: toStandIn, shard: uint8(records.number())}).record(recDetach)
+	} else if to == toGateway && records.number() == recAccept { // too late
+		(&wire{from: s, tunnelID: id, side: toStandIn, trunk: s.trunkTo(id.node, uint8(records.number()))}).record(recDetach)
 	}
 	if records.err != nil {
 		s.group.Log.Error("a tunnel to a queue has broken", "node", id.node, "error", records.err)
@@ -199,6 +202,6 @@ func (s *Shard) followPlacement(q *meta.Queue) {
 }
 
 func (w *wire) attach(key uint64) {
-	payload := appendHeader(nil, attach, uint8(w.from.id), w.number)
+	payload := binary.AppendUvarint([]byte{byte(attach), byte(w.from.id)}, w.number)
 	w.from.group.sendTo(w.node, binary.AppendUvarint(payload, key))
 }

@@ -225,8 +225,12 @@ func (s *Shard) forwardAll(c *Consumer, deliveries []queue.Delivery) {
 func (h *host) Load(m *message.Stored) (message.Ref, error) { return h.heap.Load(m) }
 
 func (h *host) Ended(seat *queue.Consumer) {
-	c := seat.Owner.(*Consumer)
-	(*Shard)(h).forward(c, &command{op: opEnded, party: c})
+	s, c := (*Shard)(h), seat.Owner.(*Consumer)
+	if contents := &c.queue.Contents; s.remote != nil && contents.Passive() && !contents.Closed() && !c.session.standsIn {
+		s.carryOn(c)
+	} else {
+		s.forward(c, &command{op: opEnded, party: c})
+	}
 }
 
 func (h *host) Unused(q *queue.Queue) {

@@ -28,6 +28,7 @@ type standIn struct {
 	deliveries ring.Slots[lent]
 	ended      []uint64
 
+	touched              bool // in remote.touched
 	due                  bool // the requests are about to be looked at
 	deposed              bool // it takes no more publishes or requests, and leaves once the last publish is answered
 	paused, behind, left bool
@@ -46,19 +47,20 @@ type proxy struct {
 	standIn *standIn
 	number  uint64
 	asked   bool // to subscribe
+	// It waits for places in its shared limit, or is using those that have been granted.
+	wants, granted bool
 }
 
 // lent is a delivery that the gateway has yet to settle.
 type lent struct {
-	to      *Consumer
-	slot    uint32
-	counted bool
+	to   *Consumer
+	slot uint32
 }
 
 func (s *Shard) newStandIn(q *meta.Queue, w wire) {
 	in := &standIn{wire: w, queue: q, queues: [1]*meta.Queue{q}, consumers: map[uint64]*proxy{}}
 	q.Contents.Open(s.queues)
-	in.beforeFlush, in.session = in.report, s.Open(q.VHost(), in)
+	in.session = s.Open(q.VHost(), in)
 	in.session.standsIn = true
 	in.publisher, in.getter = in.session.NewPublisher(), &Consumer{queue: q, session: in.session}
 	in.publisher.Confirm(in.confirm)
@@ -69,6 +71,13 @@ func (s *Shard) newStandIn(q *meta.Queue, w wire) {
 func (*standIn) Congested() bool { return false }
 func (*standIn) Blocked(string)  {}
 func (in *standIn) Resume()      { in.touch() }
+
+// touch has it report at the end of the turn.
+func (in *standIn) touch() {
+	if r := in.from.remote; !in.touched {
+		in.touched, r.touched = true, append(r.touched, in)
+	}
+}
 
 func (in *standIn) receive(r *reader) {
 	in.deposed = in.deposed || in.isDeposed()
@@ -82,7 +91,7 @@ func (in *standIn) receive(r *reader) {
 				in.publisher.Publish(m, in.queues[:])
 			}
 		case recSeat:
-			in.seat(r.number(), r.seat(in.queue.Kind))
+			in.seat(r)
 		case recRequest:
 			request := farRequest{number: r.number(), verb: farVerbs[r.upTo(len(farVerbs)-1)], consumer: r.number(), options: r.number(), after: in.published}
 			if r.err == nil {
@@ -94,9 +103,14 @@ func (in *standIn) receive(r *reader) {
 				in.settle(slot, outcome)
 			}
 		case recCredit:
-			if p, bytes, limit := in.consumers[r.number()], int(r.number()), int(r.number()); p != nil && r.err == nil {
-				p.seat.Shared.Set(limit)
+			if p, bytes, limited := in.consumers[r.number()], int(r.number()), r.bool(); p != nil && r.err == nil {
+				p.limit(limited)
 				p.credit(bytes)
+			}
+		case recGrant:
+			if p, places := in.consumers[r.number()], r.upTo(math.MaxInt32); p != nil && r.err == nil {
+				in.from.takeIn()
+				p.grant(places)
 			}
 		case recAllow:
 			if p, total := in.consumers[r.number()], r.number(); p != nil && r.err == nil {
@@ -133,6 +147,7 @@ func (in *standIn) confirm() {
 	if in.left {
 		return
 	}
+	in.touch()
 	for count, _, taken := in.publisher.Next(); count > 0; count, _, taken = in.publisher.Next() {
 		in.record(recConfirm, count, bit(taken), bit(!taken && (in.deposed || in.isDeposed() || in.from.group.Store.Failure() != nil)))
 	}
@@ -184,6 +199,7 @@ func (in *standIn) answer(far farRequest, r *request, err error) {
 	case far.verb == opSubscribe && r.consumer.seat.Cursor != nil:
 		offset = r.consumer.seat.Cursor.Next()
 	}
+	in.makeWay(r.delivery.Message)
 	in.record(recAnswer, far.number)
 	in.error(err)
 	in.numbers(uint64(r.status.Messages), uint64(r.status.Consumers), bit(r.drain), offset, bit(r.delivery.Message != 0))
@@ -193,16 +209,20 @@ func (in *standIn) answer(far farRequest, r *request, err error) {
 }
 
 // seat makes a consumer whose window the gateway renews.
-func (in *standIn) seat(number uint64, seat queue.Consumer) {
+func (in *standIn) seat(r *reader) {
+	number := r.number()
+	seat, limited := r.seat(in.queue.Kind)
 	if in.consumers[number] != nil {
 		return
 	}
 	p := &proxy{standIn: in, number: number, Consumer: &Consumer{queue: in.queue, session: in.session, name: Seat{in.node, number}, seat: seat, windowBytes: math.MaxInt}}
-	p.receiver, p.seat.Owner, in.consumers[number] = p, p.Consumer, p
+	p.receiver, p.seat.Owner, p.seat.Refused, in.consumers[number] = p, p.Consumer, p.refused, p
+	p.limit(limited)
 	p.direct(in.from.id)
 }
 
 func (p *proxy) Deliver(deliveries []queue.Delivery) {
+	p.standIn.makeWay(deliveries[0].Message)
 	p.standIn.record(recDeliver, p.number, uint64(len(deliveries)))
 	for i := range deliveries {
 		p.standIn.lend(p.Consumer, &deliveries[i])
@@ -217,14 +237,11 @@ func (p *proxy) Ended() {
 }
 
 func (in *standIn) lend(to *Consumer, d *queue.Delivery) {
-	in.delivery(d, in.deliveries.Add(lent{to, d.Slot, d.Flags&queue.Counted != 0}))
+	in.delivery(d, in.deliveries.Add(lent{to, d.Slot}))
 }
 
 func (in *standIn) settle(slot uint32, outcome queue.Outcome) {
 	d := in.deliveries.Take(slot)
-	if d.counted {
-		d.to.seat.Shared.Release()
-	}
 	d.to.Settle(d.slot, outcome)
 }
 
@@ -268,6 +285,7 @@ func (in *standIn) leave(how ending) {
 	s.takeIn()
 	in.left = true
 	in.record(recLeave, uint64(q.Leader()), bit(how == orderly))
+	in.forget()
 	delete(s.remote.standIns, in.tunnelID)
 	if s.remote.visited[q] = slices.DeleteFunc(s.remote.visited[q], func(other *standIn) bool { return other == in }); len(s.remote.visited[q]) == 0 {
 		delete(s.remote.visited, q)

@@ -45,7 +45,7 @@ func (e *end) Serve(topic link.Topic, r link.Receiver) {
 
 func (e *end) Send(_ link.NodeID, _ link.Topic, payload []byte) {
 	if to := e.pair.ends[1-e.index]; e.pair.up {
-		e.sent, to.inbox = payload, append(to.inbox, func() { to.receiver.Receive(e.Self(), payload) })
+		e.sent, to.inbox = slices.Clone(payload), append(to.inbox, func() { to.receiver.Receive(e.Self(), payload) })
 	}
 }
 
@@ -316,9 +316,9 @@ func TestReplicatingAnAutoDeleteQueueKeepsItAndItsConsumer(t *testing.T) {
 
 // FuzzTunnel puts records into a tunnel that is in use, in either direction.
 func FuzzTunnel(f *testing.F) {
-	f.Add(true, []byte("\x00\x00\x00\x00\x03\x02\x01\x00\x01q\x00\x00x\x03\x00\x01\x07\x01\x08"))
-	f.Add(true, []byte("\x01\x05\x01\x00\x7f\x00\x00\x00\x02\x09\x06\x05\x00"))
-	f.Add(false, []byte("\x0b\x00\x01\x00\x0f\x01\x0e\x02\x00\x00\x00\x00\x00\x00\x0a\x00"))
+	f.Add(true, []byte("\x00\x00\x00\x00\x00\x03\x02\x01\x00\x01q\x00\x00x\x00\x11\x03\x00\x01\x07\x01\x09"))
+	f.Add(true, []byte("\x01\x05\x01\x01\x7f\x00\x00\x00\x02\x09\x06\x05\x00\x08\x05\x02"))
+	f.Add(false, []byte("\x0c\x00\x01\x00\x10\x01\x11\x05\x01\x0f\x02\x00\x00\x00\x00\x00\x00\x0b\x00"))
 	f.Fuzz(func(t *testing.T, toHome bool, records []byte) {
 		p := newPair(t)
 		u, from := newUser(t, p.ends[1], 0, 3, map[[2]uint64]int{}), p.ends[0]
@@ -328,8 +328,8 @@ func FuzzTunnel(f *testing.F) {
 			from = p.ends[1]
 		}
 		u.consumer.Abandon() // it would take whatever comes for its own
-		_, size := binary.Uvarint(from.sent[2:])
-		from.Send(0, link.Queues, slices.Concat(from.sent[:2+size], records))
+		const tunnelEnd = 11 // in the first section's header
+		from.Send(0, link.Queues, append(binary.LittleEndian.AppendUint32(from.sent[:tunnelEnd], uint32(len(records))), records...))
 		p.settle()
 		u.settleAll(queue.Accepted)
 		if p.settle(); u.Waiting() {

@@ -11,35 +11,19 @@ import (
 	"github.com/lepusmq/lepus/engine/queue"
 )
 
-// A payload of [link.Queues] is what one end of a tunnel has said in a turn:
-//
-//	+---------+-------+--------+---------+
-//	| purpose | shard | tunnel | records |
-//	+---------+-------+--------+---------+
-//	     1        1
-//
-// The shard is the receiver's, except in an attach, which tells it. All other numbers are
-// unsigned varints. Bytes follow their count, and a message is in its stored form.
-type purpose uint8
-
-const (
-	attach    purpose = iota // no records, but the queue's key
-	toStandIn                // records of a gateway
-	toGateway                // records of a stand-in
-	alarm                    // no tunnel and no records, but why the sender blocks publishers, if it does
-)
-
-// A record starts with one of these.
+// A tunnel's records start with one of these. Their numbers are unsigned varints, and bytes follow their
+// count. A message is a zero and its stored form, or the offset of that form earlier in the payload.
 const (
 	// From a gateway.
 	recPublish = iota // message
 	recSeat           // consumer, and what [wire.seat] writes
 	recRequest        // number, verb, consumer, options
 	recSettle         // slot, outcome
-	recCredit         // consumer, bytes, shared limit
+	recCredit         // consumer, bytes, whether a shared limit is in force
 	recAllow          // consumer, total
 	recAmend          // slot, properties
 	recPause          // whether
+	recGrant          // consumer, places in its shared limit
 	recDetach
 
 	// From a stand-in.
@@ -50,13 +34,14 @@ const (
 	recEnded   // consumer
 	recAnswer  // number, refusal and text, messages, consumers, drained, offset, whether a delivery follows
 	recBehind  // whether
+	recWant    // consumer, places in its shared limit
 )
 
 // farVerbs are the requests, by the numbers that records have for them.
 var farVerbs = []op{opFence, opSync, opInspect, opPurge, opDelete, opGet, opSubscribe, opPoll, opCancel}
 
-// payloadBytes ends a payload before the turn does, so that the link can start on it.
-const payloadBytes = 256 << 10
+// recordBytes is room for a record, apart from its messages and bytes.
+const recordBytes = 128
 
 // A tunnelID is unique among a cluster's gateways.
 type tunnelID struct {
@@ -68,59 +53,63 @@ type tunnelID struct {
 type wire struct {
 	from *Shard
 	tunnelID
-	purpose purpose
-	shard   uint8 // at the other end
-
-	payload  []byte
-	lastSize int
-	listed   bool // in remote.unflushed
-	// beforeFlush may add last records.
-	beforeFlush func()
-}
-
-// touch has the wire flushed at the end of the turn.
-func (w *wire) touch() {
-	if r := w.from.remote; !w.listed {
-		w.listed, r.unflushed = true, append(r.unflushed, w)
-	}
+	side   side
+	*trunk // once the shard at the other end is known
 }
 
 // record starts a record.
 func (w *wire) record(kind byte, numbers ...uint64) {
-	if len(w.payload) >= payloadBytes {
-		w.send()
+	t := w.trunk
+	if t.speaker != w {
+		t.begin(w)
 	}
-	if w.payload == nil {
-		w.touch()
-		w.payload = appendHeader(make([]byte, 0, min(w.lastSize+w.lastSize/8, payloadBytes)+512), w.purpose, w.shard, w.number)
+	if cap(t.payload)-len(t.payload) < recordBytes {
+		t.payload = link.Grow(t.payload, recordBytes)
 	}
-	w.payload = append(w.payload, kind)
+	t.payload = append(t.payload, kind)
 	w.numbers(numbers...)
 }
 
-func appendHeader(b []byte, p purpose, shard uint8, tunnel uint64) []byte {
-	return binary.AppendUvarint(append(b, byte(p), shard), tunnel)
-}
+// A writer makes what a [reader] takes apart.
+type writer struct{ payload []byte }
 
-func (w *wire) numbers(numbers ...uint64) {
+func (w *writer) numbers(numbers ...uint64) {
+	b := w.payload
 	for _, n := range numbers {
-		w.payload = binary.AppendUvarint(w.payload, n)
+		b = binary.AppendUvarint(b, n)
 	}
+	w.payload = b
 }
 
-func (w *wire) bytes(b []byte) {
+func (w *writer) bytes(b []byte) {
 	w.numbers(uint64(len(b)))
 	w.payload = append(w.payload, b...)
 }
 
-func (w *wire) message(m message.Ref) { w.payload = m.AppendTo(w.payload) }
+// message goes in a record that [trunk.makeWay] has come before.
+func (w *wire) message(m message.Ref) {
+	t := w.trunk
+	if len(t.written) > 0 {
+		if at := t.written[m]; at != 0 {
+			w.numbers(uint64(at))
+			return
+		}
+	}
+	if room := m.Size() + recordBytes; cap(t.payload)-len(t.payload) < room {
+		t.payload = link.Grow(t.payload, room)
+	}
+	if m.IsShared() {
+		t.written[m] = len(t.payload) + 1
+	}
+	t.payload = m.AppendTo(append(t.payload, 0))
+}
 
 func (w *wire) delivery(d *queue.Delivery, slot uint32) {
 	w.numbers(uint64(slot), uint64(d.Flags&^queue.Counted), uint64(d.Number), uint64(d.Releases))
 	w.message(d.Message)
 }
 
-func (w *wire) error(err error) {
+func (w *writer) error(err error) {
 	if err == nil {
 		w.numbers(0)
 		return
@@ -133,20 +122,13 @@ func (w *wire) error(err error) {
 	w.bytes([]byte(err.Error()))
 }
 
-func (w *wire) seat(c *queue.Consumer, sharedLimit int) {
-	w.numbers(uint64(c.Prefetch), uint64(sharedLimit), uint64(c.WindowBytes), uint64(c.Priority), bit(c.Exclusive), bit(c.Metered))
+func (w *wire) seat(c *queue.Consumer, prefetch int, limited bool) {
+	w.numbers(uint64(prefetch), bit(limited), uint64(c.WindowBytes), uint64(c.Priority), bit(c.Exclusive), bit(c.Metered))
 	if cursor := c.Cursor; cursor != nil {
 		w.numbers(uint64(cursor.Origin), uint64(cursor.Start), bit(cursor.Unfiltered), uint64(len(cursor.Filters)))
 		for _, filter := range cursor.Filters {
 			w.bytes([]byte(filter))
 		}
-	}
-}
-
-func (w *wire) send() {
-	if payload := w.payload; payload != nil {
-		w.payload, w.lastSize = nil, len(payload)
-		w.from.group.sendTo(w.node, payload)
 	}
 }
 
@@ -161,6 +143,18 @@ func bit(b bool) uint64 {
 type reader struct {
 	rest []byte
 	err  error
+
+	payload  []byte              // which rest is in
+	repeated map[int]message.Ref // by their offsets
+}
+
+// finish lets go of the payload.
+func (r *reader) finish(heap *message.Heap) {
+	for _, m := range r.repeated {
+		heap.Release(m)
+	}
+	clear(r.repeated)
+	r.rest, r.payload = nil, nil
 }
 
 var errMalformed = errors.New("malformed record")
@@ -172,6 +166,11 @@ func (r *reader) fail(err error) {
 }
 
 func (r *reader) number() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		n := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(n)
+	}
 	n, size := binary.Uvarint(r.rest)
 	if size <= 0 {
 		r.fail(errMalformed)
@@ -206,17 +205,34 @@ func (r *reader) bytes() []byte {
 
 // message gives the caller one reference, unless there is an error.
 func (r *reader) message(heap *message.Heap) message.Ref {
-	var stored message.Stored
-	size := stored.Decode(r.rest)
-	if size == 0 {
-		r.fail(errMalformed)
-		return 0
+	at := r.upTo(len(r.payload))
+	if at == 0 {
+		m, size := r.load(heap, r.rest)
+		r.rest = r.rest[size:]
+		return m
 	}
-	m, err := heap.Load(&stored)
-	if r.rest = r.rest[size:]; err != nil {
-		r.fail(err)
+	m := r.repeated[at]
+	if m == 0 {
+		if m, _ = r.load(heap, r.payload[at:]); m == 0 {
+			return 0
+		}
+		r.repeated[at] = m
 	}
+	m.Retain(1)
 	return m
+}
+
+func (r *reader) load(heap *message.Heap, b []byte) (m message.Ref, size int) {
+	var stored message.Stored
+	err := errMalformed
+	if size = stored.Decode(b); size > 0 {
+		m, err = heap.Load(&stored)
+	}
+	if err != nil {
+		r.fail(err)
+		return 0, 0
+	}
+	return m, size
 }
 
 func (r *reader) delivery(heap *message.Heap) (d queue.Delivery) {
@@ -233,9 +249,8 @@ func (r *reader) error() error {
 	return &meta.Error{Refusal: meta.Refusal(refusal - 1), Text: string(r.bytes())}
 }
 
-func (r *reader) seat(kind queue.Kind) (c queue.Consumer) {
-	c.Prefetch, c.Shared = r.upTo(math.MaxInt32), new(queue.SharedLimit)
-	c.Shared.Set(int(r.number()))
+func (r *reader) seat(kind queue.Kind) (c queue.Consumer, limited bool) {
+	c.Prefetch, c.Shared, limited = r.upTo(math.MaxInt32), new(queue.SharedLimit), r.bool()
 	c.WindowBytes, c.Priority, c.Exclusive, c.Metered = int(r.number()), int64(r.number()), r.bool(), r.bool()
 	if kind == queue.Stream {
 		c.Cursor = &queue.Cursor{Origin: queue.Origin(r.upTo(int(queue.AtAge))), Start: int64(r.number()), Unfiltered: r.bool()}
@@ -243,5 +258,5 @@ func (r *reader) seat(kind queue.Kind) (c queue.Consumer) {
 			c.Cursor.Filters = append(c.Cursor.Filters, string(r.bytes()))
 		}
 	}
-	return c
+	return c, limited
 }

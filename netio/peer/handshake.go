@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -39,23 +38,6 @@ type hello struct {
 	Refusal  string `json:"refusal,omitempty"`
 }
 
-// A socket fails a read that has had nothing for some time.
-type socket struct {
-	*net.TCPConn
-	patience time.Duration
-}
-
-func (s *socket) Read(b []byte) (n int, err error) {
-	// The second look is for a process that has itself been held up, with data waiting.
-	for _, wait := range [...]time.Duration{s.patience - s.patience/10, s.patience / 10} {
-		_ = s.SetReadDeadline(time.Now().Add(wait))
-		if n, err = s.TCPConn.Read(b); !errors.Is(err, os.ErrDeadlineExceeded) {
-			break
-		}
-	}
-	return n, err
-}
-
 // A connection has been through both handshakes.
 type connection struct {
 	*tls.Conn
@@ -68,6 +50,9 @@ func (c *connection) abort() {
 	_ = c.socket.SetLinger(0)
 	_ = c.socket.Close()
 }
+
+// Flush hands the kernel what has been written to a link.
+func (c *connection) Flush() error { return c.socket.flush() }
 
 func (c *connection) put(b []byte) error {
 	_, err := c.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(b))), b...))
@@ -109,7 +94,7 @@ func (k *Key) dial(ctx context.Context, address string, own hello) (*connection,
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{socket: &socket{raw.(*net.TCPConn), handshakeTime}}
+	c := &connection{socket: newSocket(raw)}
 	c.Conn = tls.Client(c.socket, k.config)
 	defer context.AfterFunc(ctx, c.abort)()
 	if err = c.putHello(own); err == nil {
@@ -148,7 +133,7 @@ func (n *Network) accept() {
 			pause(n.ctx, acceptPause, nil) // closed, or out of descriptors
 			continue
 		}
-		c := &connection{socket: &socket{raw.(*net.TCPConn), handshakeTime}}
+		c := &connection{socket: newSocket(raw)}
 		c.Conn = tls.Server(c.socket, n.options.Key.config)
 		select {
 		case strangers <- struct{}{}:

@@ -131,6 +131,7 @@ func (p *peer) serve(c *connection) {
 	p.current.Store(c)
 	defer context.AfterFunc(p.ctx, c.abort)()
 	c.socket.patience, p.trouble = p.options.Timeout, ""
+	c.socket.buffer()
 	p.out.reset(true)
 	p.options.Log.Info("linked with a node", "node", p.id, "address", c.other.Address)
 	p.announce(true)
@@ -173,7 +174,7 @@ func (p *peer) deliver(topic link.Topic, payload []byte) {
 // loopBack is the link of a node with itself.
 func (p *peer) loopBack() {
 	p.announce(true)
-	var taken [link.Topics][][]byte
+	var taken [link.Topics]run
 	for {
 		select {
 		case <-p.ctx.Done():
@@ -181,12 +182,12 @@ func (p *peer) loopBack() {
 		case <-p.out.filled:
 		}
 		_ = p.out.take(&taken) // it cannot fall behind for long, and is never cut
-		for topic, payloads := range taken {
-			for _, payload := range payloads {
+		for topic := range taken {
+			for !taken[topic].isDone() {
+				payload := taken[topic].pop()
 				p.out.backlog[topic].Add(-int64(len(payload)))
 				p.deliver(link.Topic(topic), payload)
 			}
-			taken[topic] = nil
 		}
 	}
 }

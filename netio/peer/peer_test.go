@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/tls"
 	"errors"
@@ -86,7 +87,7 @@ func TestPayloadsArriveWholeAndInOrder(t *testing.T) {
 				size := []int{0, 1, r.IntN(300), pieceBytes - 1, pieceBytes, pieceBytes + 1, 2 * pieceBytes}[r.IntN(7)]
 				topic, payload := link.Topic(r.IntN(int(link.Topics))), bytes.Repeat([]byte{byte(i), heartbeat, 3}, size)[:size]
 				sent[topic] = append(sent[topic], payload)
-				ends[0].Send(ends[1].Self(), topic, payload)
+				ends[0].Send(ends[1].Self(), topic, bytes.Clone(payload))
 			}
 			for topic := range link.Topics {
 				for i, want := range sent[topic] {
@@ -108,7 +109,7 @@ func TestALargePayloadDoesNotHoldUpOtherTopics(t *testing.T) {
 	o.add(link.Queues, []byte("small"))
 	close(ended)
 	var order []link.Topic
-	if err := o.writeTo(wire, false, time.Hour, ended); err != nil {
+	if err := o.writeTo(bufio.NewWriter(wire), false, time.Hour, ended); err != nil {
 		t.Fatal(err)
 	}
 	if err := readFrom(wire, false, func(topic link.Topic, _ []byte) { order = append(order, topic) }); !errors.Is(err, io.EOF) || len(order) != 2 || order[0] != link.Queues {

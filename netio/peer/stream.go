@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ import (
 const (
 	pieceBytes = 64 << 10
 	heartbeat  = 0xff
+	// recordBytes is the most in a record of TLS. Whole ones pass the buffers above it by.
+	recordBytes = 16 << 10
 
 	heartbeatsInTimeout = 5
 	// mostPayloadBytes is twice the largest message that can be configured.
@@ -64,13 +67,29 @@ func (o *outbox) reset(open bool) {
 	}
 }
 
+// A run is the payloads of a topic that have been taken to be written.
+type run struct {
+	payloads [][]byte
+	next     int
+	sent     int // of the next
+}
+
+func (r *run) isDone() bool { return r.next == len(r.payloads) }
+
+// pop takes the next payload out.
+func (r *run) pop() (payload []byte) {
+	payload, r.payloads[r.next] = r.payloads[r.next], nil
+	r.next, r.sent = r.next+1, 0
+	return payload
+}
+
 // take moves what waits to those topics that have nothing left.
-func (o *outbox) take(taken *[link.Topics][][]byte) (err error) {
+func (o *outbox) take(taken *[link.Topics]run) (err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for topic := range taken {
-		if len(taken[topic]) == 0 {
-			taken[topic], o.waiting[topic] = o.waiting[topic], nil
+		if r := &taken[topic]; r.isDone() {
+			*r, o.waiting[topic] = run{payloads: o.waiting[topic]}, r.payloads[:0]
 		}
 		if o.backlog[topic].Load() > mostBacklogBytes {
 			err = errBacklog
@@ -85,38 +104,40 @@ type flushWriter interface {
 }
 
 // writeTo gives each topic about a piece in turn, and flushes when none has more.
-func (o *outbox) writeTo(conn io.Writer, compress bool, beat time.Duration, ended <-chan struct{}) error {
+func (o *outbox) writeTo(conn flushWriter, compress bool, beat time.Duration, ended <-chan struct{}) error {
 	var w flushWriter
 	if compress {
 		w = s2.NewWriter(conn, s2.WriterConcurrency(1), s2.WriterBlockSize(2*pieceBytes))
 	} else {
-		w = bufio.NewWriterSize(conn, 2*pieceBytes)
+		w = bufio.NewWriterSize(conn, recordBytes)
 	}
 	ticker := time.NewTicker(beat)
 	defer ticker.Stop()
-	var taken [link.Topics][][]byte
-	var sent [link.Topics]int // of each topic's first payload
+	var taken [link.Topics]run
 	header := make([]byte, 0, 1+binary.MaxVarintLen64)
 	for {
 		err, idle := o.take(&taken), true
 		for topic := range taken {
-			for turn := 0; turn < pieceBytes && len(taken[topic]) > 0 && err == nil; idle = false {
-				payload := taken[topic][0]
-				if header = append(header[:0], byte(topic)); sent[topic] == 0 {
+			for r, turn := &taken[topic], 0; turn < pieceBytes && !r.isDone() && err == nil; idle = false {
+				payload := r.payloads[r.next]
+				if header = append(header[:0], byte(topic)); r.sent == 0 {
 					header = binary.AppendUvarint(header, uint64(len(payload)))
 				}
-				piece := payload[sent[topic]:min(sent[topic]+pieceBytes, len(payload))]
+				piece := payload[r.sent:min(r.sent+pieceBytes, len(payload))]
 				if _, err = w.Write(header); err == nil {
 					_, err = w.Write(piece)
 				}
 				o.backlog[topic].Add(-int64(len(piece)))
-				if turn, sent[topic] = turn+len(header)+len(piece), sent[topic]+len(piece); sent[topic] == len(payload) {
-					taken[topic][0], taken[topic], sent[topic] = nil, taken[topic][1:], 0
+				if turn, r.sent = turn+len(header)+len(piece), r.sent+len(piece); r.sent < len(payload) {
+					continue
+				}
+				if r.pop(); link.Topic(topic).Recycles() {
+					link.Recycle(payload)
 				}
 			}
 		}
 		if err == nil && idle {
-			err = w.Flush()
+			err = cmp.Or(w.Flush(), conn.Flush())
 		}
 		if err != nil {
 			return err
@@ -138,8 +159,9 @@ func readFrom(conn io.Reader, compressed bool, deliver func(link.Topic, []byte))
 	if compressed {
 		conn = s2.NewReader(conn, s2.ReaderMaxBlockSize(2*pieceBytes))
 	}
-	r := bufio.NewReaderSize(conn, pieceBytes)
-	var partial [link.Topics][]byte // whose capacity is the payload's size
+	r := bufio.NewReaderSize(conn, recordBytes/4)
+	var partial [link.Topics][]byte
+	var received [link.Topics]int // of each of those
 	for {
 		topic, err := r.ReadByte()
 		switch {
@@ -159,15 +181,19 @@ func readFrom(conn io.Reader, compressed bool, deliver func(link.Topic, []byte))
 			if size > mostPayloadBytes {
 				return fmt.Errorf("a payload of %d bytes is too large", size)
 			}
-			payload = make([]byte, 0, size)
+			if link.Topic(topic).Recycles() && size > 0 {
+				payload = link.Grow(nil, int(size))[:size]
+			} else {
+				payload = make([]byte, size)
+			}
 		}
-		end := min(len(payload)+pieceBytes, cap(payload))
-		if _, err := io.ReadFull(r, payload[len(payload):end]); err != nil {
+		end := min(received[topic]+pieceBytes, len(payload))
+		if _, err := io.ReadFull(r, payload[received[topic]:end]); err != nil {
 			return err
 		}
-		if partial[topic] = payload[:end]; end == cap(payload) {
-			partial[topic] = nil
-			deliver(link.Topic(topic), payload[:end])
+		if partial[topic], received[topic] = payload, end; end == len(payload) {
+			partial[topic], received[topic] = nil, 0
+			deliver(link.Topic(topic), payload)
 		}
 	}
 }

@@ -46,6 +46,16 @@ var (
 	errBadNotice = errors.New("a notice is cut short")
 )
 
+// room returns about how many bytes a notice of the topic of replication takes.
+func (n *notice) room() int {
+	const overhead = 128
+	size := overhead
+	for _, e := range n.message.GetEntries() {
+		size += overhead + len(e.GetData())
+	}
+	return size
+}
+
 func (n *notice) appendTo(b []byte) []byte {
 	b = le.AppendUint32(le.AppendUint64(le.AppendUint64(le.AppendUint64(append(b, byte(n.kind)), n.queue), n.a), n.b), 0)
 	start := len(b)

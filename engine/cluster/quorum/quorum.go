@@ -124,7 +124,7 @@ func (h *host) send(to link.NodeID, n *notice) {
 	case n.kind == kindWant || n.kind == kindExcerpt:
 		h.net.Send(to, link.Snapshots, n.appendTo(nil))
 	default:
-		if h.outgoing[to] = n.appendTo(h.outgoing[to]); len(h.outgoing[to]) >= payloadBytes {
+		if h.outgoing[to] = n.appendTo(link.Grow(h.outgoing[to], n.room())); len(h.outgoing[to]) >= payloadBytes {
 			h.flush(to)
 		}
 		h.wake()
@@ -164,6 +164,9 @@ func (r receiver) Linked(peer link.NodeID, up bool) {
 
 func (r receiver) Receive(from link.NodeID, payload []byte) {
 	notices, err := readNotices(payload)
+	if r.topic.Recycles() {
+		link.Recycle(payload) // of which only an excerpt keeps a part
+	}
 	if err != nil {
 		r.engine.Log.Error("a node has sent what cannot be decoded", "node", from, "error", err)
 		return
