@@ -209,7 +209,9 @@ func (g *gateway) seek() {
 func (g *gateway) guess() link.NodeID {
 	group := g.shard.group
 	if g.retries == 0 {
-		g.hint = cmp.Or(g.hint, g.queue.Leader())
+		if g.hint = cmp.Or(g.hint, g.queue.Leader()); g.hint == 0 && g.queue.Placement().Has(group.State.Self) {
+			return group.State.Self
+		}
 	}
 	if g.hint != 0 && group.Reaches(g.hint) {
 		return g.hint

@@ -72,7 +72,10 @@ func (t *tunnel) receive(r *reader) {
 			t.trunk, t.accepted, g.retries, g.retryAt = t.from.trunkTo(t.node, uint8(r.number())), true, 0, 0
 			g.reseat()
 		case kind == recLeave:
-			g.hint = link.NodeID(r.number())
+			// A node that knows who leads is worth following at once, but two may name each other for a while.
+			if g.hint = link.NodeID(r.number()); g.hint != 0 && g.retries <= 1 {
+				g.retryAt = 0
+			}
 			t.abandon(ending(r.bool()))
 		case !t.accepted:
 			r.fail(errMalformed)

@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -25,6 +27,9 @@ import (
 // what it had sent, and the stand-in requeues what it had delivered. A stand-in whose node
 // stops leading ends its tunnel in order: what it has not answered it has not taken, and is sent again.
 
+// lobbyTime bounds a gateway's wait at a member that knows of no leader. Another may know of one.
+const lobbyTime = 500 * time.Millisecond
+
 // remote is a shard's ends of tunnels.
 type remote struct {
 	gateways   map[*meta.Queue]*gateway
@@ -32,6 +37,8 @@ type remote struct {
 	standIns   map[tunnelID]*standIn
 	visited    map[*meta.Queue][]*standIn
 	unfenced   map[*Session]map[*gateway]struct{}
+	lobby      map[*meta.Queue][]wire
+	lobbyTimer clock.Timer
 	trunks     map[trunkID]*trunk
 	filled     []*trunk
 	touched    []*standIn // that have yet to report in this turn
@@ -43,6 +50,7 @@ func (s *Shard) newRemote() *remote {
 	return &remote{
 		gateways: map[*meta.Queue]*gateway{}, tunnels: map[tunnelID]*tunnel{}, unfenced: map[*Session]map[*gateway]struct{}{},
 		standIns: map[tunnelID]*standIn{}, visited: map[*meta.Queue][]*standIn{}, trunks: map[trunkID]*trunk{},
+		lobby: map[*meta.Queue][]wire{}, lobbyTimer: clock.Timer{Fire: s.emptyLobby},
 		inbox: inbox{readNext: s.readPayload, reader: reader{repeated: map[int]message.Ref{}}},
 	}
 }
@@ -125,16 +133,37 @@ func (g *Group) attach(id tunnelID, shard uint8, key uint64) {
 		s = g.shards[q.Shard]
 	}
 	s.Post(func() {
-		w := wire{from: s, tunnelID: id, side: toGateway, trunk: s.trunkTo(id.node, shard)}
-		switch {
-		case q == nil || q.Deleted():
-			w.record(recLeave, 0, 1)
-		case !g.Serves(q):
-			w.record(recLeave, uint64(q.Leader()), 1)
-		default:
-			s.newStandIn(q, w)
-		}
+		s.admit(q, wire{from: s, tunnelID: id, side: toGateway, trunk: s.trunkTo(id.node, shard)}, true)
 	})
+}
+
+// admit has a gateway wait while its queue elects a leader, or thousands would keep asking.
+func (s *Shard) admit(q *meta.Queue, w wire, mayWait bool) {
+	switch r := s.remote; {
+	case q == nil || q.Deleted():
+		w.record(recLeave, 0, 1)
+	case s.group.Serves(q):
+		s.newStandIn(q, w)
+	case q.Leader() == 0 && mayWait && q.Placement().Has(s.group.State.Self):
+		r.lobby[q] = append(r.lobby[q], w)
+		s.By(&r.lobbyTimer, s.Now()+int64(lobbyTime))
+	default:
+		w.record(recLeave, uint64(q.Leader()), 1)
+	}
+}
+
+func (s *Shard) admitWaiting(q *meta.Queue) {
+	waiting := s.remote.lobby[q]
+	delete(s.remote.lobby, q)
+	for _, w := range waiting {
+		s.admit(q, w, false)
+	}
+}
+
+func (s *Shard) emptyLobby() {
+	for q := range s.remote.lobby {
+		s.admitWaiting(q)
+	}
 }
 
 func (s *Shard) receiveRecords(to side, id tunnelID, records *reader) {
@@ -165,6 +194,9 @@ func (r *receiver) Linked(node link.NodeID, up bool) {
 }
 
 func (s *Shard) linked(node link.NodeID, up bool) {
+	for q, waiting := range s.remote.lobby {
+		s.remote.lobby[q] = slices.DeleteFunc(waiting, func(w wire) bool { return w.node == node && !up })
+	}
 	for _, in := range slices.Collect(maps.Values(s.remote.standIns)) {
 		if in.node == node && !up {
 			in.leave(broken)
@@ -190,6 +222,9 @@ func (s *Shard) followLeader(q *meta.Queue) {
 			in.deposed = true
 			in.touch()
 		}
+	}
+	if q.Leader() != 0 {
+		s.admitWaiting(q)
 	}
 	s.followPlacement(q)
 }

@@ -306,6 +306,7 @@ func TestReplicatingAnAutoDeleteQueueKeepsItAndItsConsumer(t *testing.T) {
 		t.Fatal("the queue has been deleted")
 	}
 	q.SetLeader(1)
+	p.ends[0].Shard(q.Shard).LeaderChanged(q)
 	for range 3 {
 		p.settle()
 	}

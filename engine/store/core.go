@@ -50,6 +50,7 @@ type Core struct {
 	oldestLog  uint64 // generation that recovery still needs
 	retiring   bool   // the pager has been asked to retire it
 
+	log     *journal // that recovery has started, if any, for the writer
 	writing bool
 	writes  chan logWrite
 	written func() // posted by the writer
@@ -198,6 +199,7 @@ func (c *Core) onWritten() {
 
 func (c *Core) close() {
 	if c.post == nil {
+		c.log.close()
 		return
 	}
 	// The core's thread has ended, so nobody is told of the batch being written.
@@ -216,8 +218,7 @@ type logWrite struct {
 }
 
 func (c *Core) writeLogs() {
-	s := c.store
-	var log *journal
+	s, log := c.store, c.log
 	for w := range c.writes {
 		err := s.persist(func() (err error) {
 			if log == nil {

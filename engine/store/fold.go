@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -15,13 +16,9 @@ func (s *Store) fold(r *replay) error {
 		if id.Lane != LedgerLane {
 			continue
 		}
-		lane, err := p.adopt(r.lanes[id], r.clean, 0)
-		minutes := new(Minutes)
-		if err == nil && lane.Count > 0 {
-			minutes, err = p.readMinutes(&lane)
-		}
+		minutes, err := p.readMinutes(r.lanes[id])
+		minutes = cmp.Or(minutes, new(Minutes))
 		delete(r.lanes, id)
-		delete(p.lanes, id)
 		whole := !errors.Is(err, errGap)
 		if err != nil && whole {
 			return err

@@ -19,7 +19,7 @@ func TestAFoldKeepsWhatALedgerHasNotApplied(t *testing.T) {
 		for seq, body := range []string{"a", "b", "c"} { // the lane is ahead of the standing, as after a crash
 			r.log(laneA, uint64(seq), body)
 		}
-		ledger := r.OpenLedger(laneA.Queue, nil)
+		ledger := r.NewLedger(laneA.Queue)
 		for i, data := range entries {
 			if i != lost {
 				ledger.Append(store.Entry{Index: uint64(6 + i), Term: 1, Data: data})

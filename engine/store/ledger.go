@@ -49,7 +49,7 @@ func (s *Standing) numbers() []*uint64 {
 type Ledger struct {
 	core       *Core
 	lane       LaneID
-	notes      ring.Deque[note] // those that are not dropped, apart from recovered ones
+	notes      ring.Deque[note] // those that are not dropped
 	nextSeq    uint64
 	spilledSeq uint64
 	// The newest standing's number, and what it has applied.
@@ -72,20 +72,13 @@ type Minutes struct {
 	Standing
 	// Entries follow Applied.
 	Entries []Entry
-	endSeq  uint64
+	// Ledger has them, and goes on from there.
+	Ledger *Ledger
 }
 
-// OpenLedger returns a queue's ledger, with which the minutes, if there are any, are written anew.
-func (c *Core) OpenLedger(queue uint64, minutes *Minutes) *Ledger {
-	l := &Ledger{core: c, lane: LaneID{queue, LedgerLane}}
-	if minutes != nil {
-		l.nextSeq, l.spilledSeq = minutes.endSeq, minutes.endSeq
-		for _, e := range minutes.Entries {
-			l.Append(e)
-		}
-		l.Record(&minutes.Standing)
-	}
-	return l
+// NewLedger returns one for a queue that has none.
+func (c *Core) NewLedger(queue uint64) *Ledger {
+	return &Ledger{core: c, lane: LaneID{queue, LedgerLane}}
 }
 
 func (l *Ledger) write(n note) {
@@ -164,24 +157,59 @@ func (c *Core) spillLedgers() {
 
 var errGap = errors.New("the ledger of a replicated queue has a gap")
 
-// readMinutes reads a ledger's lane, which has just been recovered. With [errGap], it returns what there is.
-func (p *pager) readMinutes(lane *Recovered) (*Minutes, error) {
+// readMinutes returns nil for a lane that is empty. With [errGap], it returns what there is.
+func (p *pager) readMinutes(l *recovering) (*Minutes, error) {
 	defer p.reader.use(nil)
+	if l.takeEmptied(); p.store.Salvage != nil {
+		if err := p.salvage(l.backlog); err != nil {
+			return nil, err
+		}
+	}
+	for _, g := range l.segments {
+		g.paged = *g.alive.Clone()
+	}
 	load := Load{Items: new(Items), Bytes: math.MaxInt}
-	l := p.lanes[lane.ID]
 	if err := l.loadNext(&p.reader, &load); err != nil {
 		return nil, err
 	}
-	m := &Minutes{endSeq: lane.EndSeq}
-	whole := true
+	if load.Items.encoded = l.appendLogged(load.Items.encoded); len(load.Items.encoded) == 0 {
+		return nil, nil
+	}
+	m, whole := new(Minutes), true
 	for item := new(Item); load.Items.Next(item); {
 		whole = m.read(item.Message.Body) && whole
 	}
 	if !whole || !m.trim() {
 		// No salvage can tell what the replica has promised the others.
-		return m, fmt.Errorf("%w, in or after %s; `lepus detach` keeps the node's messages", errGap, p.store.FS.Path(l.segments[0].name))
+		return m, fmt.Errorf("%w, under the key %x in %s; `lepus detach` keeps the node's messages", errGap, l.id.Queue, p.store.FS.Path(""))
 	}
 	return m, nil
+}
+
+// adoptLedger records a ledger's minutes anew in the core's first batch, which spares a file for each replica.
+func (c *Core) adoptLedger(l *recovering) (*Minutes, error) {
+	m, err := c.pager.readMinutes(l)
+	if m == nil || err != nil {
+		return nil, err
+	}
+	m.Ledger = c.NewLedger(l.id.Queue)
+	for _, e := range m.Entries {
+		m.Ledger.Append(e)
+	}
+	m.Ledger.Record(&m.Standing)
+	return m, nil
+}
+
+// saveLedgers starts the log with those that have been adopted, before a checkpoint lets go of their old places.
+func (c *Core) saveLedgers() (err error) {
+	if len(c.batch) == 0 {
+		return nil
+	}
+	// The second frame says that the first has been synced.
+	if c.log, err = c.store.newJournal(spareLogName(c.index), logName(c.pager.epoch, c.index, 0), c.batch, beginFrame(nil)); err == nil {
+		c.batch, c.offset = nil, c.log.offset
+	}
+	return err
 }
 
 func (m *Minutes) read(note []byte) bool {

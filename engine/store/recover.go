@@ -72,15 +72,16 @@ func (s *Store) Recover(cores int, place func(LaneID) (Home, bool)) ([]Recovered
 			if !exists {
 				continue
 			}
-			p := s.cores[home.Core].pager
-			lane, err := p.adopt(r.lanes[id], r.clean, home.SegmentBytes)
-			if err == nil && id.Lane == LedgerLane && lane.Count > 0 {
-				lane.Minutes, err = p.readMinutes(&lane)
+			lane, err := Recovered{ID: id}, error(nil)
+			if c := s.cores[home.Core]; id.Lane == LedgerLane {
+				lane.Minutes, err = c.adoptLedger(r.lanes[id])
+			} else {
+				lane, err = c.pager.adopt(r.lanes[id], r.clean, home.SegmentBytes)
 			}
 			if err != nil {
 				return err
 			}
-			if lane.Count > 0 {
+			if lane.Count > 0 || lane.Minutes != nil {
 				recovered = append(recovered, lane)
 			}
 		}
@@ -146,13 +147,7 @@ func (p *pager) adopt(l *recovering, clean bool, segmentBytes int64) (Recovered,
 			return Recovered{}, err
 		}
 	}
-	var items []byte
-	for _, item := range l.logged {
-		if item.message != nil {
-			items = append(appendItemStart(items, item.seq, item.time, true), item.message...)
-		}
-	}
-	if err := p.spillNow(l.id, items, segmentBytes); err != nil {
+	if err := p.spillNow(l.id, l.appendLogged(nil), segmentBytes); err != nil {
 		return Recovered{}, err
 	}
 	lane := Recovered{ID: l.id, EndSeq: l.endSeq, Delivered: l.endSeq, Due: Never}
@@ -172,6 +167,15 @@ func (p *pager) adopt(l *recovering, clean bool, segmentBytes int64) (Recovered,
 	lane.Returns = maps.Clone(l.returns)
 	p.update(l.id, func(*backlog) {})
 	return lane, nil
+}
+
+func (l *recovering) appendLogged(items []byte) []byte {
+	for _, item := range l.logged {
+		if item.message != nil {
+			items = append(appendItemStart(items, item.seq, item.time, true), item.message...)
+		}
+	}
+	return items
 }
 
 // spillNow is a spill that cannot wait for space.
@@ -214,6 +218,9 @@ func (s *Store) begin(epoch uint64) error {
 	}
 	var unsynced []string
 	for _, c := range s.cores {
+		if err := c.saveLedgers(); err != nil {
+			return err
+		}
 		names, bytes := c.pager.takeUnsynced()
 		c.pager.unsyncedBytes.Add(-bytes)
 		unsynced, s.checkpoint.cores = append(unsynced, names...), append(s.checkpoint.cores, c.pager.snapshot(0))

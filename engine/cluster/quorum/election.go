@@ -23,6 +23,8 @@ const (
 	// A campaign is repeated after retryInterval, which doubles a few times, and up to half as much again.
 	retryInterval = 300 * time.Millisecond
 	mostDoublings = 3
+	// Both grow by crowdInterval for each of the shard's other elections, which a campaign may have to wait behind.
+	crowdInterval = 200 * time.Microsecond
 )
 
 func (g *group) isVoter(node link.NodeID) bool {
@@ -112,13 +114,29 @@ func (g *group) turn() (before int) {
 	return before
 }
 
+func (g *group) setElecting(electing bool) {
+	if g.electing == electing {
+		return
+	}
+	if g.electing = electing; electing {
+		g.host.elections++
+	} else {
+		g.host.elections--
+	}
+}
+
+// crowding counts the groups that wait for their turn too, which may be about to find that they have no leader.
+func (h *host) crowding() time.Duration {
+	return time.Duration(min(h.elections+h.due.Len(), len(h.groups)-1)) * crowdInterval
+}
+
 // hurryCampaign has the next campaign come at this member's turn, if not sooner.
 func (g *group) hurryCampaign() {
 	interval := turnInterval
 	if g.standing.Term == 1 {
 		interval = foundingInterval
 	}
-	g.host.shard.By(&g.timer, g.host.shard.Now()+int64(interval)*int64(g.turn()))
+	g.host.shard.By(&g.timer, g.host.shard.Now()+int64(interval+g.host.crowding())*int64(g.turn()))
 }
 
 // postponeCampaign leaves time for an election that is under way.
@@ -126,7 +144,7 @@ func (g *group) postponeCampaign() {
 	if g.office != nil {
 		return
 	}
-	interval := retryInterval << g.campaigns
+	interval := retryInterval<<g.campaigns + g.host.crowding()
 	g.host.shard.After(&g.timer, interval+time.Duration(g.host.random.Int64N(int64(interval/2))))
 }
 
@@ -154,7 +172,7 @@ func (g *group) onTimer() {
 	}
 	if g.node != nil && g.node.BasicStatus().Lead == 0 && g.isVoter(g.host.self) {
 		// Starting again would not hurry a vote that waits for the disk.
-		if g.saving.Len() == 0 {
+		if g.saving.Len() == 0 && g.reachesMajority(0) {
 			_ = g.node.Campaign() // which fails in no state
 		}
 		g.postponeCampaign()

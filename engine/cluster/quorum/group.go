@@ -25,7 +25,12 @@ const (
 )
 
 // unlogged keeps Raft's running commentary out of the log. What it panics at, it still does.
-var unlogged = &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)}
+var unlogged = mute{&raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)}}
+
+// mute does not even format the lines of an election.
+type mute struct{ raft.Logger }
+
+func (mute) Infof(string, ...any) {}
 
 // A group is one node's part in the replication of a queue.
 type group struct {
@@ -50,6 +55,7 @@ type group struct {
 	office    *office // while Raft has it lead
 	catchUp   catchUp
 	campaigns uint8 // since it last knew a leader
+	electing  bool  // it counts in its host's elections
 
 	timer, tidy clock.Timer
 }
@@ -58,11 +64,11 @@ func newGroup(h *host, q *meta.Queue) *group {
 	g := &group{host: h, queue: q, replica: q.Contents.Replica()}
 	g.timer.Fire, g.tidy.Fire = g.onTimer, g.tidyUp
 	minutes := g.replica.Minutes
-	g.ledger, g.replica.Minutes = h.shard.Queues().Disk().OpenLedger(q.Key(), minutes), nil
+	g.ledger, g.replica.Minutes = h.shard.Queues().Disk().NewLedger(q.Key()), nil
 	var unapplied []store.Entry
 	switch p := q.Placement(); {
 	case minutes != nil:
-		g.standing, unapplied = minutes.Standing, minutes.Entries
+		g.ledger, g.standing, unapplied = minutes.Ledger, minutes.Standing, minutes.Entries
 	case p.IsFounder(h.self):
 		// All founders start alike, as if from a snapshot. A ledger lasts as long as its queue, so none does this twice.
 		g.standing = store.Standing{Term: 1, Commit: 1, Applied: 1, AppliedTerm: 1, Last: 1, NextSeq: g.replica.NextSeq}
@@ -104,6 +110,7 @@ func (g *group) stop() {
 		return
 	}
 	g.node, g.leader, g.catchUp.offer = nil, 0, nil
+	g.setElecting(false)
 	g.leaveOffice()
 	g.publishLeader()
 	g.host.keptBytes -= g.entries.keptBytes
@@ -145,6 +152,7 @@ func (g *group) run() {
 	}
 	g.compact()
 	g.publishLeader()
+	g.setElecting(g.leader == 0)
 	g.setTimer()
 	g.outliveOtherVoter()
 }
@@ -236,6 +244,10 @@ func (g *group) step(from link.NodeID, m *pb.Message, commit uint64) {
 		// A node that has been removed and wiped may still count for a candidate that has not heard of it.
 		if g.noteLeaderless(from); (position{m.GetLogTerm(), m.GetIndex()}).isBefore(position{g.standing.FloorTerm, g.standing.FloorIndex}) {
 			return
+		}
+		// A candidate that lacks entries cannot win this vote, so there is no turn to wait for.
+		if m.GetType() == pb.MsgPreVote && g.campaigns == 0 && g.office == nil && g.leader == 0 && (position{m.GetLogTerm(), m.GetIndex()}).isBefore(g.lastPosition()) {
+			g.host.shard.By(&g.timer, g.host.shard.Now())
 		}
 	case pb.MsgHeartbeat:
 		if m.GetCommit() > g.standing.Last {

@@ -77,6 +77,7 @@ type host struct {
 	due       ring.Deque[*group]
 	turn      func()
 	posted    bool
+	elections int // groups that know of no leader
 	keptBytes int // of applied entries
 }
 
