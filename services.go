@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lepusmq/lepus/netio/amqp091"
 	"github.com/lepusmq/lepus/netio/amqp10"
@@ -34,6 +35,7 @@ type services struct {
 	started  map[string]loop.Protocol
 	fallback sync.Once
 	stopped  bool
+	drained  atomic.Bool // those that run have no listeners
 }
 
 type service struct {
@@ -48,6 +50,7 @@ func (b *Broker) listen() error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.all, all.started, all.stopped = nil, map[string]loop.Protocol{}, false
+	all.drained.Store(false)
 	b.undo = append(b.undo, func() error {
 		all.mu.Lock()
 		defer all.mu.Unlock()
@@ -85,6 +88,10 @@ func (b *Broker) openService(s *service) error {
 			return err
 		}
 		s.secure = source.Config()
+	}
+	if b.services.drained.Load() {
+		s.running = true
+		return nil
 	}
 	for _, address := range s.Listeners {
 		listener, err := b.loops.Listen(&s.Service, address, s.secure, protocol)

@@ -69,6 +69,16 @@ func (s site) awaitRunning(want int) {
 	}, want)
 }
 
+// ctl returns what the command line says, which must end with that code.
+func (s site) ctl(code int, args ...string) string {
+	s.t.Helper()
+	var out strings.Builder
+	tool := ctl.New(func() (string, error) { return s.Config.DataDir, nil })
+	got := tool.Run(s.t.Context(), cli.Env{Stdout: &out, Stderr: &out}, args)
+	equal(s.t, fmt.Sprint("exit code of ", args, ", after ", &out), got, code)
+	return out.String()
+}
+
 type queueView struct {
 	Node, Leader, State string
 	Members, Online     []string
@@ -125,6 +135,7 @@ func TestAnyNodeServesAnyQueue(t *testing.T) {
 	for name, test := range map[string]func(t *testing.T, home, a, b site){
 		"dead letters": testDeadLettersAfar, "direct reply-to": testDirectRepliesAfar, "refusals": testRefusalsAfar,
 		"operators": testOperatorsAfar, "MQTT takeover": testTakeoverAfar, "AMQP 1.0": testCreditAfar, "global prefetch": testSharedLimitAfar,
+		"fan-out": testFanOutAfar, "STOMP": testStompAfar, "AMQP 1.0 replies": testReplies10Afar,
 	} {
 		run(t, name, func(t *testing.T) { test(t, sites[0].in(t), sites[1].in(t), sites[2].in(t)) })
 	}
@@ -245,6 +256,63 @@ func testCreditAfar(t *testing.T, home, a, b site) {
 	old.drain(queue, "4")
 }
 
+func testFanOutAfar(t *testing.T, home, a, b site) {
+	owner, publisher, c := home.connect(), a.connect(), b.connect()
+	exchange, bodies := owner.exchange("fanout"), []string{"small", string(randomBytes(300 << 10)), "last"}
+	var consumers []consumer
+	for range 3 {
+		queue := owner.queue()
+		owner.bind(queue, exchange, "")
+		consumers = append(consumers, c.consume(queue, noAck))
+	}
+	publisher.publish(exchange, "", bodies...)
+	for _, consumer := range consumers {
+		for _, body := range bodies {
+			sameBytes(t, "body", consumer.next().Body, []byte(body))
+		}
+	}
+}
+
+func testStompAfar(t *testing.T, home, a, b site) {
+	owner := home.connect()
+	queue := "/amq/queue/" + owner.queueWith(flags{durable: true}, amqp.Table{"x-queue-type": "quorum"})
+	asker, server := a.operator().dialSTOMP().logIn(), b.operator().dialSTOMP().logIn()
+	server.subscribe("s", queue, "ack:client-individual")
+	asker.call("SEND", "question", "destination:"+queue, "reply-to:/temp-queue/answers")
+	server.settle("NACK", server.expect("question")[0])
+	request := server.expect("question*")[0]
+	server.send(request.headers["reply-to"], "answer")
+	server.settle("ACK", request)
+	asker.expect("answer")
+
+	asker.subscribe("r", "/amq/queue/"+replyTo)
+	asker.call("SEND", "direct", "destination:"+queue, "reply-to:"+replyTo)
+	server.send(server.expect("direct")[0].headers["reply-to"], "directly")
+	asker.expect("directly")
+
+	asker.disconnect()
+	name := strings.TrimPrefix(request.headers["reply-to"], "/reply-queue/")
+	eventually(t, "the temporary queue exists", func() bool { return owner.hasQueue(name) }, false)
+}
+
+func testReplies10Afar(t *testing.T, home, a, b site) {
+	requests, settled := addressOf(home.connect().queue()), amqp10.SenderSettleModeSettled
+	asker, server := a.operator().as10("guest", "guest"), b.operator().as10("guest", "guest")
+	questions := server.receiver(requests)
+	for _, options := range []amqp10.ReceiverOptions{
+		{SourceCapabilities: []string{"temporary-queue"}},
+		{SourceCapabilities: []string{"rabbitmq:volatile-queue"}, RequestedSenderSettleMode: &settled, SourceExpiryPolicy: amqp10.ExpiryPolicyLinkDetach},
+	} {
+		options.Credit, options.DynamicAddress = 1, true
+		replies := asker.receiverWith("", options)
+		asker.sender(requests).sendMessage(&amqp10.Message{Data: [][]byte{{'?'}}, Properties: &amqp10.MessageProperties{ReplyTo: new(replies.Address())}})
+		question := questions.expect("?")
+		check(t, questions.AcceptMessage(questions.ctx, question))
+		server.sender(*question.Properties.ReplyTo).send("!")
+		replies.expect("!")
+	}
+}
+
 func testSharedLimitAfar(t *testing.T, home, a, _ site) {
 	c, owner := a.connect(), home.connect()
 	far, near := owner.queue(), c.queue()
@@ -349,10 +417,8 @@ func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
 	}
 	status, _ := sites[1].operator().request(http.MethodGet, nil, "health", "checks", "node-is-quorum-critical")
 	equal(t, "status of the check", status, http.StatusServiceUnavailable)
-	var out strings.Builder
-	tool := ctl.New(func() (string, error) { return sites[1].Config.DataDir, nil })
-	equal(t, "exit code", tool.Run(t.Context(), cli.Env{Stdout: &out, Stderr: &out}, []string{"quorum_status", queue}), 0)
-	equal(t, out.String(), strings.Contains(out.String(), sites[0].Name+"    noproc") && strings.Contains(out.String(), " leader "), true)
+	out := sites[1].ctl(0, "quorum_status", queue)
+	equal(t, out, strings.Contains(out, sites[0].Name+"    noproc") && strings.Contains(out, " leader "), true)
 	response, err := http.Get(strings.Replace(sites[1].ManagementURL(), "//", "//guest:guest@", 1) + "/metrics")
 	check(t, err)
 	metrics, err := io.ReadAll(response.Body)
@@ -364,7 +430,7 @@ func TestConsumersCarryOnUnderANewLeader(t *testing.T) {
 	equal(t, "taken by a minority", c.isTaken(queue, "alone"), false)
 }
 
-func TestConsumerFromBeforeMirroringCarriesOnUnderANewLeader(t *testing.T) {
+func TestQueueKeepsItsConsumerAndMessagesAsMirroringComesAndGoes(t *testing.T) {
 	sites := startSites(t, 3)
 	c := sites[0].connect()
 	queue := c.queueWith(flags{durable: true}, nil)
@@ -388,7 +454,62 @@ func TestConsumerFromBeforeMirroringCarriesOnUnderANewLeader(t *testing.T) {
 		check(t, d.Ack(false))
 	}
 	check(t, c.Close())
-	equal(t, "left over", other.counts(queue).Messages, 0)
+
+	equal(t, "taken", other.isTaken(queue, "mirrored"), true)
+	o.delete("policies", "%2F", "ha")
+	eventually(t, "the home is the only member", func() bool {
+		v := sites[1].view(queue)
+		return v.Leader == sites[0].Name && len(v.Lag) == 1
+	}, true)
+	equal(t, "taken", other.isTaken(queue, "alone"), true)
+	sites[0].Stop()
+	sites[0].Start()
+	sites[1].awaitRunning(3)
+	other.drain(queue, "mirrored*", "alone*")
+}
+
+func TestDrainedNodeTakesNoClientsAndLeadsNothingUntilItIsRevived(t *testing.T) {
+	sites := startSites(t, 3)
+	node, other := sites[0], sites[1]
+	c, stays, o := node.connect(), other.connect(), node.operator()
+	queue := c.queueWith(flags{durable: true}, amqp.Table{"x-queue-type": "quorum"})
+	consumer := stays.consume(queue, noAck)
+	stomp, device := o.dialSTOMP().logIn(), (&hub{operator: o}).anyDevice()
+	health := func(want int) {
+		t.Helper()
+		for _, check := range []string{"is-in-service", "ready-to-serve-clients", "protocol-listener/amqp,mqtt,stomp"} {
+			status, _ := o.request(http.MethodGet, nil, "health", "checks", check)
+			equal(t, check, status, want)
+		}
+	}
+	node.ctl(0, "await_online_quorum_plus_one")
+
+	node.ctl(0, "drain")
+	equal(t, "the close", c.refusal(nil), replyf(320, "CONNECTION_FORCED - Node was put into maintenance mode"))
+	equal(t, "MQTT's reason", device.ending(), 0x98)
+	equal(t, "STOMP's error", strings.Contains(fmt.Sprint(stomp.refusal()), "maintenance mode"), true)
+	equal(t, "listeners", node.AddrsOf("amqp", "mqtt", "stomp", "http/web-mqtt", "http/web-stomp"), nil)
+	health(http.StatusServiceUnavailable)
+	equal(t, "it leads", other.view(queue).Leader == node.Name, false)
+	eventually(t, "a publish is taken", func() bool { return stays.isTaken(queue, "meanwhile") }, true)
+	consumer.expect("meanwhile")
+	equal(t, "status", strings.Contains(node.ctl(0, "status"), "Is under maintenance?: true"), true)
+	equal(t, "the cluster's", strings.Contains(other.ctl(0, "cluster_status"), node.Name+", status: marked for maintenance"), true)
+	eventually(t, "the others are needed", func() int {
+		status, _ := other.operator().request(http.MethodGet, nil, "health", "checks", "node-is-quorum-critical")
+		return status
+	}, http.StatusServiceUnavailable)
+	out := other.ctl(69, "check_if_node_is_quorum_critical")
+	equal(t, out, strings.Contains(out, queue+"' in vhost '/' would lose quorum") && strings.Contains(out, "rabbitmq_metadata would"), true)
+	for range 2 {
+		name := stays.queueWith(flags{}, amqp.Table{"x-queue-leader-locator": "balanced"})
+		equal(t, "it is given a queue", other.view(name).Node == node.Name, false)
+	}
+
+	node.ctl(0, "revive")
+	health(http.StatusOK)
+	equal(t, "taken", node.connect().isTaken(queue, "again"), true)
+	other.ctl(0, "await_online_quorum_plus_one")
 }
 
 func TestAlarmOnOneNodeBlocksThePublishersOfAll(t *testing.T) {

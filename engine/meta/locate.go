@@ -51,7 +51,7 @@ func (q *Queue) Mirrored() bool {
 	return q.Kind == queue.Classic && q.Durable && q.Behaviour().mirroring().size > 0
 }
 
-// candidates returns the nodes that may be given a queue: those that are up first, and among them the least loaded.
+// candidates returns the nodes that may be given a queue: those that are up and not drained first, and among them the least loaded.
 func (s *State) candidates(only []string, count func(load) int) (nodes []link.NodeID) {
 	for _, m := range s.Members() {
 		if m.Voter && (only == nil || slices.Contains(only, m.Name)) {
@@ -59,10 +59,13 @@ func (s *State) candidates(only []string, count func(load) int) (nodes []link.No
 		}
 	}
 	rank := func(node link.NodeID) int {
-		if s.Proposer.Reaches(node) {
-			return count(s.loads[node]) + s.promised[node]
+		switch {
+		case !s.Proposer.Reaches(node):
+			return math.MaxInt
+		case s.IsDrained != nil && s.IsDrained(node):
+			return math.MaxInt - 1
 		}
-		return math.MaxInt
+		return count(s.loads[node]) + s.promised[node]
 	}
 	slices.SortStableFunc(nodes, func(a, b link.NodeID) int { return cmp.Compare(rank(a), rank(b)) })
 	return nodes

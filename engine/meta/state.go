@@ -32,6 +32,8 @@ type State struct {
 	Proposer         Proposer
 	DefaultLocator   string
 	DefaultGroupSize int
+	// IsDrained, unless nil, says which nodes get a queue only if no other can. It is set before any is declared.
+	IsDrained func(link.NodeID) bool
 
 	members    atomic.Pointer[[]*Member]
 	lastMember atomic.Uint64

@@ -36,8 +36,15 @@ type Figures struct {
 	// Served is false, and the rest zero, if no node that this one reaches serves the queue.
 	Served bool
 	Node   link.NodeID
-	// Lag is how many entries of a replicated queue's log each of its members lacks.
+	Progress
+}
+
+// Progress is how far the members of a replicated queue are, as its leader knows.
+type Progress struct {
+	// Lag is how many entries of its log each lacks.
 	Lag map[link.NodeID]uint64
+	// Current are those that vote, and lack no more than what is on its way.
+	Current []link.NodeID
 }
 
 func (g *Group) answerOperators() {
@@ -103,8 +110,8 @@ func (g *Group) OwnFigures(queues []*meta.Queue) ([]Figures, error) {
 		if err := inChunks(g, id, own, askedAtOnce, func(i int) {
 			f, q := &figures[i], queues[i]
 			f.Stats, f.Served, f.Node = q.Contents.Stats(), true, g.State.Self
-			if f.Active, f.Damage = seatOf(f.Active), failure(f.Damage); g.Lag != nil && q.Placement().Replicated {
-				f.Lag = g.Lag(q)
+			if f.Active, f.Damage = seatOf(f.Active), failure(f.Damage); g.Progress != nil && q.Placement().Replicated {
+				f.Progress = g.Progress(q)
 			}
 		}); err != nil {
 			return nil, err

@@ -49,8 +49,8 @@ type Group struct {
 	standstill standstill
 	neighbours neighbours
 	calls      calls
-	// Lag gives [Figures.Lag] on the shard of a queue that this node leads. It is set before any shard is driven.
-	Lag      func(*meta.Queue) map[link.NodeID]uint64
+	// Progress is called on the shard of a queue that this node leads. It is set before any shard is driven.
+	Progress func(*meta.Queue) Progress
 	onLeader []func(*Shard, *meta.Queue)
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -15,22 +16,25 @@ import (
 	"github.com/lepusmq/lepus/engine/store"
 )
 
-// A pair is two nodes of two shards, a queue on the first, and a link that the test works by hand.
+// A pair is two nodes of two shards, two queues on the first, and a link that the test works by hand.
 // When the link breaks, any of its last payloads may be lost, and each end hears of it in its own time.
 type pair struct {
 	t    testing.TB
 	ends [2]*end
 	now  int64
 	up   bool
+	// direct has payloads arrive at once.
+	direct bool
 }
 
 type end struct {
 	*shard.Group
-	pair     *pair
-	index    int
-	receiver link.Receiver
-	inbox    []func()
-	sent     []byte // the last payload
+	pair      *pair
+	index     int
+	receiver  link.Receiver
+	inbox     []func()
+	sent      []byte // the last payload
+	sentBytes int
 }
 
 func (e *end) Self() link.NodeID                 { return link.NodeID(e.index + 1) }
@@ -44,7 +48,10 @@ func (e *end) Serve(topic link.Topic, r link.Receiver) {
 }
 
 func (e *end) Send(_ link.NodeID, _ link.Topic, payload []byte) {
-	if to := e.pair.ends[1-e.index]; e.pair.up {
+	if e.pair.direct {
+		e.pair.ends[1-e.index].receiver.Receive(e.Self(), payload)
+	} else if to := e.pair.ends[1-e.index]; e.pair.up {
+		e.sentBytes += len(payload)
 		e.sent, to.inbox = slices.Clone(payload), append(to.inbox, func() { to.receiver.Receive(e.Self(), payload) })
 	}
 }
@@ -69,7 +76,12 @@ func newPair(t testing.TB) *pair {
 			must(t, o.State.Found(meta.Member{ID: 1, Name: "home", Voter: true}))
 		})
 	}
-	for _, c := range []meta.Command{meta.Member{ID: 2, Name: "away", Voter: true}, meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "q"}}} {
+	for _, c := range []meta.Command{
+		meta.Member{ID: 2, Name: "away", Voter: true},
+		meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "q"}},
+		meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "so that the others share a shard"}},
+		meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "copies"}},
+	} {
 		p.ends[0].Propose(&meta.Entry{Command: c, Origin: 1}, func(_ meta.Effects, err error) { must(t, err) })
 	}
 	p.setLink(true)
@@ -108,9 +120,11 @@ func (p *pair) settle() {
 	}
 }
 
-// A user is a client of the queue, which publishes numbers and consumes them.
+// A user publishes numbers to both queues, and consumes them from one.
 type user struct {
 	*client
+	source              string
+	shared              *queue.SharedLimit
 	prefetch, published int
 	confirmed           map[uint64]bool // of those that have been answered
 	consumer            *shard.Consumer
@@ -121,12 +135,13 @@ type user struct {
 }
 
 type holding struct {
-	from *shard.Consumer
-	slot uint32
+	from    *shard.Consumer
+	slot    uint32
+	counted bool
 }
 
 func newUser(t testing.TB, e *end, id, prefetch int, received map[[2]uint64]int) *user {
-	u := &user{client: connect(t, e.Group, id), prefetch: prefetch, confirmed: map[uint64]bool{}, received: received, newest: map[uint64]uint64{}}
+	u := &user{client: connect(t, e.Group, id), source: "q", prefetch: prefetch, confirmed: map[uint64]bool{}, received: received, newest: map[uint64]uint64{}}
 	u.publisher.Confirm(func() {
 		for count, last, taken := u.publisher.Next(); count > 0; count, last, taken = u.publisher.Next() {
 			for i := range count {
@@ -144,11 +159,12 @@ func (u *user) send(name uint64, size int) {
 	_, err = binary.Encode(m.Body(), binary.BigEndian, [2]uint64{name, uint64(u.published)})
 	must(u.t, err)
 	q, _ := u.VHost().FindQueue("q")
-	u.publisher.Publish(m, []*meta.Queue{q})
+	copies, _ := u.VHost().FindQueue("copies")
+	u.publisher.Publish(m, []*meta.Queue{q, copies})
 }
 
 func (u *user) subscribe() {
-	c, err := u.NewConsumer(shard.ConsumerSpec{Queue: "q", Prefetch: u.prefetch}, u)
+	c, err := u.NewConsumer(shard.ConsumerSpec{Queue: u.source, Prefetch: u.prefetch, Shared: u.shared}, u)
 	must(u.t, err)
 	u.consumer = c
 	c.Subscribe(func(err error) {
@@ -163,7 +179,9 @@ func (u *user) Ended() { u.consumer = nil }
 
 func (u *user) Deliver(deliveries []queue.Delivery) {
 	for _, d := range deliveries {
-		u.hold(u.consumer, d)
+		if u.hold(u.consumer, d); u.shared != nil && d.Flags&queue.Counted == 0 {
+			u.t.Fatal("a delivery has no place in the shared limit")
+		}
 	}
 	if own := slices.DeleteFunc(slices.Clone(u.held), func(h holding) bool { return h.from != u.consumer }); len(own) > u.prefetch {
 		u.t.Fatalf("%d deliveries are unsettled, with a prefetch of %d", len(own), u.prefetch)
@@ -180,14 +198,16 @@ func (u *user) hold(from *shard.Consumer, d queue.Delivery) {
 		}
 		u.newest[id[0]] = id[1]
 	}
-	u.held = append(u.held, holding{from, d.Slot})
+	u.held = append(u.held, holding{from, d.Slot, d.Flags&queue.Counted != 0})
 }
 
 func (u *user) settleAll(outcome queue.Outcome) {
 	held := u.held
 	u.held = nil
 	for _, h := range held {
-		h.from.Settle(h.slot, outcome)
+		if h.from.Settle(h.slot, outcome); h.counted && u.shared.Release() && u.consumer != nil {
+			u.consumer.Nudge()
+		}
 	}
 }
 
@@ -203,7 +223,7 @@ func (u *user) act(random *rand.Rand, name uint64) {
 	case n < 14:
 		u.Fence()
 	case n < 15:
-		u.Get("q", func(from *shard.Consumer, d queue.Delivery, _ shard.Status, _ error) {
+		u.Get(u.source, func(from *shard.Consumer, d queue.Delivery, _ shard.Status, _ error) {
 			if d.Message != 0 {
 				u.hold(from, d)
 			}
@@ -220,15 +240,22 @@ func TestBrokenTunnelsLoseNothingConfirmedAndLeakNothing(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			p, random, received := newPair(t), rand.New(rand.NewPCG(seed, 0)), map[[2]uint64]int{}
 			users := []*user{newUser(t, p.ends[1], 0, 3, received), newUser(t, p.ends[1], 1, 100, received), newUser(t, p.ends[0], 1, 1, received)}
+			copied := map[[2]uint64]int{}
+			users = append(users, newUser(t, p.ends[1], 0, 100, copied))
+			shared := new(queue.SharedLimit)
+			shared.Set(2)
+			users[0].shared, users[3].source = shared, "copies"
 			p.storm(random, users)
-			p.drain(users)
+			if p.drain(users); !shared.Claim() || !shared.Claim() || shared.Claim() {
+				t.Error("the shared limit does not have its two places back")
+			}
 			confirmed := 0
 			for name, u := range users {
 				if len(u.confirmed) != u.published {
 					t.Fatalf("%d of %d publishes were answered", len(u.confirmed), u.published)
 				}
 				for number, taken := range u.confirmed {
-					if taken && received[[2]uint64{uint64(name), number}] == 0 {
+					if id := [2]uint64{uint64(name), number}; taken && (received[id] == 0 || copied[id] == 0) {
 						t.Fatalf("message %d of user %d was confirmed, and is lost", number, name)
 					} else if taken && name < 2 {
 						confirmed++
@@ -285,6 +312,62 @@ func (p *pair) drain(users []*user) {
 	}
 }
 
+func TestAMessageForSeveralQueuesCrossesTheLinkOnce(t *testing.T) {
+	const size = 300 << 10
+	p, received := newPair(t), map[[2]uint64]int{}
+	u, other := newUser(t, p.ends[1], 0, 3, received), newUser(t, p.ends[1], 0, 3, received)
+	other.source = "copies"
+	u.subscribe()
+	other.subscribe()
+	p.settle()
+	u.send(0, size)
+	if p.settle(); received[[2]uint64{0, 1}] != 2 {
+		t.Errorf("the consumers have had %v", received)
+	}
+	for i, e := range p.ends {
+		if e.sentBytes < size || e.sentBytes > size+size/10 {
+			t.Errorf("node %d has sent %d bytes for a message of %d", i, e.sentBytes, size)
+		}
+	}
+}
+
+func TestSteadyFlowThroughATunnelAllocatesNothing(t *testing.T) {
+	p := newPair(t)
+	p.direct = true
+	u := newUser(t, p.ends[1], 0, 0, nil)
+	q, _ := u.VHost().FindQueue("q")
+	queues, plain, sink := []*meta.Queue{q}, u.NewPublisher(), new(counter)
+	c, err := u.NewConsumer(shard.ConsumerSpec{Queue: "q", NoAck: true}, sink)
+	must(t, err)
+	c.Subscribe(func(err error) { must(t, err) })
+	p.settle()
+	const rounds, messages = 100, 200
+	route, properties := []byte("\x00\x01q"), []byte{0, 0}
+	allocations := testing.AllocsPerRun(rounds-1, func() {
+		for range messages {
+			m, _ := u.shard.NewMessage(route, properties, 100)
+			plain.Publish(m, queues)
+		}
+		for i := range 8 {
+			p.turn(p.ends[1-i%2], 0)
+		}
+	})
+	if p.settle(); *sink != rounds*messages || allocations > 0 && !poolsLose() {
+		t.Errorf("%d deliveries, with %v allocations in a round", *sink, allocations)
+	}
+}
+
+// poolsLose reports whether the race detector is on, under which a sync.Pool drops items at random.
+func poolsLose() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+type counter int
+
+func (c *counter) Deliver(deliveries []queue.Delivery) { *c += counter(len(deliveries)) }
+func (*counter) Ended()                                {}
+
 func TestReplicatingAnAutoDeleteQueueKeepsItAndItsConsumer(t *testing.T) {
 	p, received := newPair(t), map[[2]uint64]int{}
 	agree := func(c meta.Command) {
@@ -305,8 +388,11 @@ func TestReplicatingAnAutoDeleteQueueKeepsItAndItsConsumer(t *testing.T) {
 	if must(t, err); q.Deleted() {
 		t.Fatal("the queue has been deleted")
 	}
-	q.SetLeader(1)
-	p.ends[0].Shard(q.Shard).LeaderChanged(q)
+	for _, e := range p.ends {
+		own := e.State.QueueByKey(q.Key())
+		own.SetLeader(1)
+		e.Shard(own.Shard).LeaderChanged(own)
+	}
 	for range 3 {
 		p.settle()
 	}

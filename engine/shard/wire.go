@@ -12,7 +12,7 @@ import (
 )
 
 // A tunnel's records start with one of these. Their numbers are unsigned varints, and bytes follow their
-// count. A message is a zero and its stored form, or the offset of that form earlier in the payload.
+// count. A message is [once] or [often] and its stored form, or the offset of that form earlier in the payload.
 const (
 	// From a gateway.
 	recPublish = iota // message
@@ -35,6 +35,12 @@ const (
 	recAnswer  // number, refusal and text, messages, consumers, drained, offset, whether a delivery follows
 	recBehind  // whether
 	recWant    // consumer, places in its shared limit
+)
+
+// What comes before a message's stored form says whether the payload may refer to it again.
+const (
+	once = iota
+	often
 )
 
 // farVerbs are the requests, by the numbers that records have for them.
@@ -98,10 +104,11 @@ func (w *wire) message(m message.Ref) {
 	if room := m.Size() + recordBytes; cap(t.payload)-len(t.payload) < room {
 		t.payload = link.Grow(t.payload, room)
 	}
+	use := byte(once)
 	if m.IsShared() {
-		t.written[m] = len(t.payload) + 1
+		use, t.written[m] = often, len(t.payload)+1
 	}
-	t.payload = m.AppendTo(append(t.payload, 0))
+	t.payload = m.AppendTo(append(t.payload, use))
 }
 
 func (w *wire) delivery(d *queue.Delivery, slot uint32) {
@@ -206,18 +213,20 @@ func (r *reader) bytes() []byte {
 // message gives the caller one reference, unless there is an error.
 func (r *reader) message(heap *message.Heap) message.Ref {
 	at := r.upTo(len(r.payload))
-	if at == 0 {
-		m, size := r.load(heap, r.rest)
-		r.rest = r.rest[size:]
-		return m
-	}
-	m := r.repeated[at]
-	if m == 0 {
+	var m message.Ref
+	if at <= often {
+		offset := cap(r.payload) - cap(r.rest)
+		loaded, size := r.load(heap, r.rest)
+		if r.rest = r.rest[size:]; at == once || loaded == 0 || r.repeated[offset] != 0 {
+			return loaded
+		}
+		m, at = loaded, offset
+	} else if m = r.repeated[at]; m == 0 { // it came in a tunnel that has ended
 		if m, _ = r.load(heap, r.payload[at:]); m == 0 {
 			return 0
 		}
-		r.repeated[at] = m
 	}
+	r.repeated[at] = m
 	m.Retain(1)
 	return m
 }

@@ -39,6 +39,7 @@ type Refusal struct {
 	Status int
 	Path   string
 	Reason string
+	Body   []byte
 }
 
 func (r *Refusal) Error() string { return r.Reason }
@@ -68,7 +69,7 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	var answer struct{ Reason string }
 	_ = json.Unmarshal(body, &answer) // a proxy's page has no reason, and the status stands in
 	reason := cmp.Or(strings.TrimSpace(answer.Reason), response.Status)
-	return nil, &Refusal{response.StatusCode, request.URL.RequestURI(), reason}
+	return nil, &Refusal{response.StatusCode, request.URL.RequestURI(), reason, body}
 }
 
 func (c *Client) build(ctx context.Context, r Request) (_ *http.Request, err error) {

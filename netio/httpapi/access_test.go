@@ -310,7 +310,7 @@ func (w *world) check(pattern string, theirs bool, allowed, sees string) {
 			w.Errorf("%s by %c (theirs: %v): %s %.300s", pattern, actor, theirs, got.Status, got.body)
 		}
 		// A connection may take a moment to end.
-		if strings.HasPrefix(pattern, "DELETE /api/connections") || writes && w.state() != before {
+		if strings.HasPrefix(pattern, "DELETE /api/connections") || strings.HasSuffix(pattern, "/drain") || writes && w.state() != before {
 			w.restore()
 			before = w.state()
 		} else if w.hasLinks {

@@ -52,7 +52,7 @@ func (c *call) node() (object, error) {
 	used, limit := descriptors()
 	mechanisms := objectsOf(c.Settings.AuthMechanisms, func(_ object, name string) object { return enabled(name, "SASL "+name) })
 	o := object{
-		{"name", c.Settings.NodeName}, {"type", "disc"}, {"running", true}, {"being_drained", false},
+		{"name", c.Settings.NodeName}, {"type", "disc"}, {"running", true}, {"being_drained", c.Host.IsDrained()},
 		{"partitions", []string{}}, {"cluster_links", []object{}}, {"os_pid", strconv.Itoa(os.Getpid())},
 		{"uptime", time.Since(c.started).Milliseconds()}, {"processors", runtime.NumCPU()}, {"rates_mode", "basic"},
 		{"rabbitmq_version", meta.RabbitMQVersion}, {"db_dir", c.DataDir}, {"total_memory", c.TotalMemory},

@@ -169,22 +169,3 @@ func (c *call) showPlace(o object, q queueInfo, replicable bool) object {
 	}
 	return append(o, member{"lag", lag})
 }
-
-// checkQuorums fails if a replicated queue would have no majority without this node.
-func (c *call) checkQuorums() (any, error) {
-	if len(c.state.Members()) < 2 {
-		return object{{"status", "ok"}, {"reason", "single node cluster"}}, nil
-	}
-	critical := []object{}
-	for _, v := range c.state.VHosts() {
-		for _, q := range v.Queues() {
-			if p := q.Placement(); p.Replicated && p.Has(c.state.Self) && 2*(len(c.online(q))-1) <= len(p.Members) {
-				critical = append(critical, object{{"name", q.Name}, {"virtual_host", v.Name}, {"type", q.Type()}, {"readable_name", q.String()}})
-			}
-		}
-	}
-	if len(critical) > 0 {
-		return unhealthy("There are quorum queues that would lose their quorum if the target node is shut down", member{"queues", critical}), nil
-	}
-	return healthy, nil
-}

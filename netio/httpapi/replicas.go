@@ -186,15 +186,3 @@ func (c *call) rebalance() (any, error) {
 		return !planned || f.Served && f.Node == heir
 	})
 }
-
-// drain waits for the queues that have another member to take over.
-func (c *call) drain() (any, error) {
-	c.Replicas.SetDraining(true)
-	led := slices.DeleteFunc(c.state.PlacedQueues(), func(q *meta.Queue) bool { return len(q.Placement().Members) == 1 || !q.Placement().Has(c.state.Self) })
-	return noContent, c.awaitGroups(led, func(_ *meta.Queue, f *shard.Figures) bool { return f.Served && f.Node != c.state.Self })
-}
-
-func (c *call) revive() (any, error) {
-	c.Replicas.SetDraining(false)
-	return noContent, nil
-}

@@ -57,6 +57,9 @@ type Host interface {
 	// Disk returns the bytes that are free, and the least that must be.
 	Disk() (free, limit int64)
 	SetDiskLimit(bytes int64)
+	// SetDrained closes the listeners and connections of all protocols but HTTP, or opens those listeners again.
+	SetDrained(drained bool) error
+	IsDrained() bool
 	// Stop asks for the broker to be stopped, and does not wait.
 	Stop()
 }

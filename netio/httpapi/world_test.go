@@ -81,6 +81,7 @@ func (w *world) awaitLinks() {
 }
 
 func (w *world) restore() {
+	w.root.ok("POST /api/nodes/" + node + "/revive")
 	for _, vhost := range []string{"ours", "secret"} {
 		if w.root.do("DELETE /api/vhosts/"+vhost).StatusCode == http.StatusPreconditionFailed {
 			w.root.ok("DELETE /api/vhosts/"+vhost+"/deletion/protection", "DELETE /api/vhosts/"+vhost)

@@ -75,10 +75,17 @@ func (g *Group) Listen(service *tuning.Service, address tuning.Listener, config 
 	return ln, nil
 }
 
+// StopAccepting closes a listener, if it is open, and leaves its connections alone.
+func (g *Group) StopAccepting(ln *Listener) {
+	if i := slices.Index(g.listeners, ln); i >= 0 {
+		g.listeners = slices.Delete(g.listeners, i, i+1)
+		ln.close()
+	}
+}
+
 // Unlisten closes a listener, and has its connections take their leave.
 func (g *Group) Unlisten(ln *Listener) {
-	g.listeners = slices.DeleteFunc(g.listeners, func(other *Listener) bool { return other == ln })
-	ln.close()
+	g.StopAccepting(ln)
 	defer g.engine.KeepSessions()()
 	g.onEach(func(l *loop) {
 		for _, s := range l.sources {

@@ -34,6 +34,7 @@ interface Overview {
 interface BrokerNode {
   name: string;
   running?: boolean;
+  being_drained?: boolean;
   uptime?: number;
   mem_used?: number;
   mem_limit?: number;

@@ -23,7 +23,8 @@ const (
 	// A campaign is repeated after retryInterval, which doubles a few times, and up to half as much again.
 	retryInterval = 300 * time.Millisecond
 	mostDoublings = 3
-	// Both grow by crowdInterval for each of the shard's other elections, which a campaign may have to wait behind.
+	// Ticks, turns and retries are later by crowdInterval for each other group of the shard that is at work.
+	// An answer may wait behind those, and thousands that asked again meanwhile would only add to the wait.
 	crowdInterval = 200 * time.Microsecond
 )
 
@@ -114,20 +115,20 @@ func (g *group) turn() (before int) {
 	return before
 }
 
-func (g *group) setElecting(electing bool) {
-	if g.electing == electing {
+func (g *group) setRestless(restless bool) {
+	if g.restless == restless {
 		return
 	}
-	if g.electing = electing; electing {
-		g.host.elections++
+	if g.restless = restless; restless {
+		g.host.restless++
 	} else {
-		g.host.elections--
+		g.host.restless--
 	}
 }
 
 // crowding counts the groups that wait for their turn too, which may be about to find that they have no leader.
 func (h *host) crowding() time.Duration {
-	return time.Duration(min(h.elections+h.due.Len(), len(h.groups)-1)) * crowdInterval
+	return time.Duration(min(h.restless+h.due.Len(), len(h.groups)-1)) * crowdInterval
 }
 
 // hurryCampaign has the next campaign come at this member's turn, if not sooner.
@@ -153,7 +154,7 @@ func (g *group) setTimer() {
 	switch {
 	case g.timer.Pending():
 	case g.stuck || g.office != nil && !g.isQuiet():
-		g.host.shard.After(&g.timer, tickInterval)
+		g.host.shard.After(&g.timer, tickInterval+g.host.crowding())
 	case g.office != nil:
 	case g.leader == 0 && g.isVoter(g.host.self):
 		g.hurryCampaign()

@@ -55,7 +55,7 @@ type group struct {
 	office    *office // while Raft has it lead
 	catchUp   catchUp
 	campaigns uint8 // since it last knew a leader
-	electing  bool  // it counts in its host's elections
+	restless  bool  // as its host has counted it
 
 	timer, tidy clock.Timer
 }
@@ -110,7 +110,7 @@ func (g *group) stop() {
 		return
 	}
 	g.node, g.leader, g.catchUp.offer = nil, 0, nil
-	g.setElecting(false)
+	g.setRestless(false)
 	g.leaveOffice()
 	g.publishLeader()
 	g.host.keptBytes -= g.entries.keptBytes
@@ -152,8 +152,8 @@ func (g *group) run() {
 	}
 	g.compact()
 	g.publishLeader()
-	g.setElecting(g.leader == 0)
 	g.setTimer()
+	g.setRestless(g.timer.Pending())
 	g.outliveOtherVoter()
 }
 

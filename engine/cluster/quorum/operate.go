@@ -9,24 +9,27 @@ import (
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
 )
 
-// lag returns how many entries each member lacks. One that does not vote yet lacks at least
-// the entry that lets it, so no lag at all means that a majority would do. It runs on the shard of a queue that this node leads.
-func (r *Replicas) lag(q *meta.Queue) map[link.NodeID]uint64 {
+// progress runs on the shard of a queue that this node leads. A member that does not vote
+// yet lacks at least the entry that lets it, so no lag at all means that a majority would do.
+func (r *Replicas) progress(q *meta.Queue) (all shard.Progress) {
 	g := r.hosts[q.Shard].groups[q.Key()]
 	if g == nil || g.office == nil {
-		return nil
+		return all
 	}
-	lags := map[link.NodeID]uint64{}
+	all.Lag = map[link.NodeID]uint64{}
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		node, last := link.NodeID(id), g.standing.Last
 		// An entry changes who votes only once it is known to be committed.
-		if lags[node] = last - min(p.Match, last); p.IsLearner || node != r.self && g.office.follower(node).commit < g.office.changeAt {
-			lags[node] = max(lags[node], 1)
+		if all.Lag[node] = last - min(p.Match, last); p.IsLearner || node != r.self && g.office.follower(node).commit < g.office.changeAt {
+			all.Lag[node] = max(all.Lag[node], 1)
+		} else if node == r.self || g.host.linked[node] && g.isCaughtUp(&p) {
+			all.Current = append(all.Current, node)
 		}
 	})
-	return lags
+	return all
 }
 
 // SetDraining has the node hand over each queue that it leads or comes to lead, and be

@@ -52,7 +52,8 @@ func Start(engine *shard.Group, net link.Network, seed uint64) *Replicas {
 		r.hosts[q.Shard].place(q)
 	}
 	engine.OnPlaced(func(s *shard.Shard, q *meta.Queue) { r.hosts[s.ID()].place(q) })
-	engine.Lag = r.lag
+	engine.State.IsDrained = r.IsDraining
+	engine.Progress = r.progress
 	net.Serve(link.Replication, receiver{r, link.Replication})
 	net.Serve(link.Snapshots, receiver{r, link.Snapshots})
 	return r
@@ -77,7 +78,7 @@ type host struct {
 	due       ring.Deque[*group]
 	turn      func()
 	posted    bool
-	elections int // groups that know of no leader
+	restless  int // groups whose timers run
 	keptBytes int // of applied entries
 }
 

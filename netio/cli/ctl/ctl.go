@@ -144,7 +144,7 @@ func refusedVerbs() map[string]string {
 		"it has no firehose tracer":                "trace_on trace_off",
 		"a virtual host has no process of its own": "restart_vhost reconcile_vhosts",
 		"a queue has no process of its own":        "list_unresponsive_queues",
-		"its listeners stay open until it stops":   "suspend_listeners resume_listeners",
+		"use 'drain' and 'revive'":                 "suspend_listeners resume_listeners",
 		"use 'status' and the list_ commands":      "report",
 	} {
 		for name := range strings.FieldsSeq(names) {

@@ -106,6 +106,7 @@ func (l listener) String() string {
 type node struct {
 	Name        string
 	Running     bool
+	Drained     bool        `json:"being_drained"`
 	PID         json.Number `json:"os_pid"`
 	UptimeMS    int64       `json:"uptime"`
 	Processors  int
@@ -185,7 +186,7 @@ func status(c *call) error {
 	o, alarms, listeners := &c.overview, alarmsOf(n), c.overview.listenersOf(n.Name)
 
 	var r report
-	r.add("Runtime", "OS PID: "+n.PID.String(), "OS: Linux", fmt.Sprint("Uptime (seconds): ", n.UptimeMS/1000),
+	r.add("Runtime", "OS PID: "+n.PID.String(), "OS: Linux", fmt.Sprint("Uptime (seconds): ", n.UptimeMS/1000), fmt.Sprint("Is under maintenance?: ", n.Drained),
 		"Product name: "+o.Product, "Product version: "+o.ProductVersion, "RabbitMQ version: "+o.Version, "Node name: "+n.Name)
 	r.add("Plugins", append([]string{"Enabled plugins:", ""}, each(n.Plugins, bullet)...)...)
 	r.add("Data directory", "Node data directory: "+n.DataDir)
@@ -200,7 +201,7 @@ func status(c *call) error {
 	r.add("Listeners", each(listeners, listener.String)...)
 
 	c.answerWith(r.String(), cli.Object{
-		"os": "Linux", "pid": n.PID, "uptime": n.UptimeMS / 1000,
+		"os": "Linux", "pid": n.PID, "uptime": n.UptimeMS / 1000, "is_under_maintenance": n.Drained,
 		"product_name": o.Product, "product_version": o.ProductVersion, "rabbitmq_version": o.Version,
 		"active_plugins": n.Plugins, "data_directory": n.DataDir, "config_files": n.ConfigFiles, "log_files": n.LogFiles,
 		"alarms": alarms, "listeners": each(listeners, listener.object),
@@ -220,10 +221,11 @@ func clusterStatus(c *call) error {
 	}
 	o, up, alarms := &c.overview, running(nodes), alarmsOf(nodes...)
 	name := func(n node) string { return n.Name }
-	total, cores, versions, listeners := 0, cli.Object{}, cli.Object{}, cli.Object{}
+	total, maintenance, cores, versions, listeners := 0, cli.Object{}, cli.Object{}, cli.Object{}, cli.Object{}
 	for _, n := range up {
 		total += n.Processors
 		cores[n.Name] = n.Processors
+		maintenance[n.Name] = map[bool]string{false: "not under maintenance", true: "marked for maintenance"}[n.Drained]
 		versions[n.Name] = cli.Object{"rabbitmq_name": o.Product, "rabbitmq_version": o.Version}
 		listeners[n.Name] = each(o.listenersOf(n.Name), listener.object)
 	}
@@ -234,6 +236,7 @@ func clusterStatus(c *call) error {
 	r.add("Running Nodes", each(up, name)...)
 	r.add("Versions", each(up, func(n node) string { return n.Name + ": " + o.Product + " " + o.Version })...)
 	r.add("CPU Cores", each(up, func(n node) string { return fmt.Sprintf("Node: %s, available CPU cores: %d", n.Name, n.Processors) })...)
+	r.add("Maintenance status", each(up, func(n node) string { return fmt.Sprintf("Node: %s, status: %s", n.Name, maintenance[n.Name]) })...)
 	r.add("Alarms", each(alarms, alarm.String)...)
 	r.add("Network Partitions")
 	r.add("Listeners", each(o.Listeners, func(l listener) string { return "Node: " + l.Node + ", i" + l.String()[1:] })...)
@@ -242,7 +245,7 @@ func clusterStatus(c *call) error {
 	c.answerWith(r.String(), cli.Object{
 		"cluster_name": o.ClusterName, "disk_nodes": each(nodes, name), "ram_nodes": []string{}, "running_nodes": each(up, name),
 		"versions": versions, "cpu_cores": cores, "alarms": alarms, "partitions": cli.Object{}, "listeners": listeners,
-		"feature_flags": flags,
+		"feature_flags": flags, "maintenance_status": maintenance,
 	})
 	return nil
 }

@@ -70,8 +70,9 @@ function longestQueues() {
 function nodes(alarms) {
   const node = h("div");
   watch(() => "nodes", (/** @type {BrokerNode[]} */ all) => {
-    patch(alarms, all.map(({ name, running, mem_alarm, disk_free_alarm }) => [
+    patch(alarms, all.map(({ name, running, being_drained, mem_alarm, disk_free_alarm }) => [
       running === false && h("p", "", `${name} cannot be reached.`),
+      being_drained && h("p", "", `${name} is in maintenance mode, and takes no clients.`),
       mem_alarm && h("p", "", `${name} is short of memory, so publishers are blocked.`),
       disk_free_alarm && h("p", "", `${name} is short of disk space, so publishers are blocked.`),
     ]));
