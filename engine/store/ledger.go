@@ -160,6 +160,8 @@ var errGap = errors.New("the ledger of a replicated queue has a gap")
 // readMinutes returns nil for a lane that is empty. With [errGap], it returns what there is.
 func (p *pager) readMinutes(l *recovering) (*Minutes, error) {
 	defer p.reader.use(nil)
+	p.lanes[l.id] = l.backlog // for a salvage to write to
+	defer delete(p.lanes, l.id)
 	if l.takeEmptied(); p.store.Salvage != nil {
 		if err := p.salvage(l.backlog); err != nil {
 			return nil, err
