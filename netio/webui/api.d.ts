@@ -166,5 +166,48 @@ interface Channel extends Named {
 
 interface User { name: string; tags: string[]; password_hash?: string; hashing_algorithm?: string }
 interface Vhost extends Depth { name: string; description?: string; default_queue_type?: string }
-interface Permission { user: string; vhost: string; configure: string; write: string; read: string }
+interface Permission { user: string; vhost: string; exchange?: string; configure?: string; write: string; read: string }
 interface Policy extends Named { pattern: string; "apply-to": string; priority: number; definition: Table }
+
+interface Parameter extends Named { value: Table }
+
+/** How a component's parameters are edited. */
+interface ParameterForm {
+  noun: string;
+  component: string;
+  text?: string;
+  afterDeletion: string;
+  /** The labels of the keys that have fields of their own. */
+  rows: Record<string, string>[];
+  others: Record<string, "string" | "number" | "boolean" | "JSON">;
+}
+
+interface LinkStatus {
+  node: string;
+  type: string;
+  forwarded: number;
+  pending: number;
+  last_error?: string;
+  last_error_timestamp?: string;
+  /** Added by the console. */
+  rate?: number;
+}
+
+interface Shovel extends LinkStatus, Partial<Record<`${"src" | "dest"}_${"queue" | "exchange" | "exchange_key" | "address"}`, string>> {
+  name: string;
+  vhost?: string;
+  state: string;
+  retrying?: boolean;
+  internal?: boolean;
+  src_uri: string;
+  dest_uri: string;
+}
+
+interface FederationLink extends LinkStatus, Partial<Record<`${"" | "upstream_"}${"queue" | "exchange"}`, string>> {
+  id: string;
+  vhost: string;
+  upstream: string;
+  uri: string;
+  status: string;
+  blocked?: boolean;
+}

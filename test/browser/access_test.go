@@ -36,21 +36,21 @@ func TestADeletedUserIsSentBackToTheLoginForm(t *testing.T) {
 func TestEachTagSeesOnlyViewsThatWorkForIt(t *testing.T) {
 	b := newBroker(t, nil)
 	everyone := []string{"Overview", "Queues", "Exchanges", "Bindings", "Topology", "Connections", "Channels"}
+	operators := slices.Insert(slices.Clone(everyone), 5, "Links")
 	overview := []string{"Message rates", "Queued messages", "Longest queues"}
 	monitored := []string{"Message rates", "Queued messages", "Cores", "Longest queues", "Resources"}
 	for tag, want := range map[string]struct{ sections, cards []string }{
-		"management":    {nil, overview},
-		"policymaker":   {[]string{"Policies"}, overview},
-		"monitoring":    {nil, monitored},
-		"administrator": {[]string{"Policies", "Users", "Virtual hosts", "Definitions"}, monitored},
+		"management":    {everyone, overview},
+		"policymaker":   {slices.Concat(operators, []string{"Policies"}), overview},
+		"monitoring":    {operators, monitored},
+		"administrator": {slices.Concat(operators, []string{"Policies", "Users", "Virtual hosts", "Definitions"}), monitored},
 	} {
 		b.addUser(tag, tag)
 		t.Run(tag, func(t *testing.T) {
 			p := newPage(t, b.root()).logIn(tag, "secret")
-			sections := slices.Concat(everyone, want.sections)
-			p.see("nav a", sections...)
+			p.see("nav a", want.sections...)
 			p.see("h2", want.cards...)
-			for _, section := range sections {
+			for _, section := range want.sections {
 				p.press(section)
 				p.see("h1", section)
 				p.expect(`!document.querySelector("main").innerText.includes("Loading")`)
@@ -110,7 +110,7 @@ func TestAUserIsAddedGivenAccessEditedAndDeleted(t *testing.T) {
 	clerk.see("aside select:first-of-type option", "All virtual hosts", "shop")
 
 	p.confirm("Revoke")
-	p.see(".empty", "No permission yet.")
+	p.see(".empty", "No permission yet.", "No topic permission yet.")
 	p.confirm("Delete")
 	p.see(names, "guest")
 	p.open("vhosts/shop")

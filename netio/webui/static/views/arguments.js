@@ -29,7 +29,11 @@ export const exchangeArguments = { "alternate-exchange": "string" };
 /** @type {Record<string, ValueType>} */
 export const bindingArguments = { "x-match": "string" };
 
-export const policyKeys = { ...queueSettings, ...exchangeArguments };
+/** @type {Record<string, ValueType>} */
+export const policyKeys = {
+  ...queueSettings, ...exchangeArguments,
+  "federation-upstream": "string", "federation-upstream-set": "string", "federation-upstream-pattern": "string",
+};
 
 /** @type {Record<string, ValueType>} */
 export const messageProperties = {

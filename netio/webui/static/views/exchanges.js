@@ -12,6 +12,7 @@ import { button, card, columns, empty, entries, exchangeLink, facts, features, h
 import { pagedTable, rateColumn, textColumn, vhostColumn } from "../widgets/table.js";
 import { exchangeArguments } from "./arguments.js";
 import { bindingsCard } from "./bindings.js";
+import { federationCard } from "./links.js";
 import { publishButton } from "./messages.js";
 
 export const exchanges = () => [
@@ -81,6 +82,7 @@ export function exchange(vhost, name) {
         return `Deleted exchange “${name}”.`;
       })),
     columns(card("Message rates", rates.node, rangePicker()), card("Settings", settings)),
+    federationCard("exchange", { vhost, name }),
     isDefault ? card("Bindings", empty("The default exchange routes to the queue whose name is the routing key.")) : [
       bindingsCard("Bindings from here", `${target}/bindings/source`, { vhost, source: name }),
       bindingsCard("Bindings to here", `${target}/bindings/destination`, { vhost, destination: name, destination_type: "exchange" }),

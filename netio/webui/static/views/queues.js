@@ -5,7 +5,7 @@ import { call, create, queuePath, send } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { bytes, count, counted } from "../core/format.js";
 import { watch } from "../core/live.js";
-import { scoped, session } from "../core/session.js";
+import { may, scoped, session } from "../core/session.js";
 import { depthChart, messageRateChart, rangePicker, sampled } from "../widgets/chart.js";
 import { ask, destructive } from "../widgets/dialog.js";
 import * as field from "../widgets/fields.js";
@@ -14,6 +14,8 @@ import { nodeColumn, numberColumn, pagedTable, rateColumn, textColumn, vhostColu
 import { queueArguments, queueTypes } from "./arguments.js";
 import { bindingsCard } from "./bindings.js";
 import { consumersCard } from "./channels.js";
+import { addParameter, shovelForm } from "./link_forms.js";
+import { federationCard } from "./links.js";
 import { messagesCard, publishButton } from "./messages.js";
 
 export const queues = () => [
@@ -97,6 +99,7 @@ export function queue(vhost, name) {
     heading(name, about,
       publishButton({ vhost, name: "" }, name),
       button("Move", () => move({ vhost, name }, messages.clear)),
+      may("policymaker") && button("Shovel", () => addParameter(shovelForm, { vhost, name, value: { "src-queue": name } })),
       destructive("Purge", `queue “${name}”`, "Every message that is ready for delivery will be lost.", async () => {
         await send("DELETE", `${target}/contents`);
         messages.clear();
@@ -109,6 +112,7 @@ export function queue(vhost, name) {
       })),
     totals,
     columns(card("Message rates", rates.node, rangePicker()), card("Queued messages", depth.node)),
+    federationCard("queue", { vhost, name }),
     messages.node,
     columns(bindingsCard("Bindings", `${target}/bindings`, { vhost, destination: name }), card("Settings", settings)),
     consumers.node,

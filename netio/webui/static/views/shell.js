@@ -26,7 +26,7 @@ themePicker.onchange = () => localStorage.setItem("lepus.theme", (dataset.theme 
 
 /** @param {() => void} vhostChanged @param {() => void} loggedOut */
 export function sidebar(vhostChanged, loggedOut) {
-  const allowed = sections.filter(({ tag }) => !tag || may(tag));
+  const allowed = sections.filter(({ tags }) => !tags || tags.some(may));
   fill(nav, allowed.map(({ group, route, title, icon }, i) => [
     group && group !== allowed[i - 1]?.group && h("span", "group", group),
     h("a", { href: `#/${route}` }, svg("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: icon })), title),

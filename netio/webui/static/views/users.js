@@ -9,7 +9,8 @@ import { ask, destructive, notify } from "../widgets/dialog.js";
 import * as field from "../widgets/fields.js";
 import { badge, button, heading, link } from "../widgets/panels.js";
 import { wholeTable } from "../widgets/table.js";
-import { permissionsCard } from "./permissions.js";
+import { limitsCard } from "./limits.js";
+import { permissionCards } from "./permissions.js";
 
 const knownTags = ["management", "policymaker", "monitoring", "administrator", "impersonator"];
 
@@ -70,7 +71,8 @@ export function user(name) {
         go("users");
         return `Deleted user “${name}”.`;
       })),
-    permissionsCard(`${target}/permissions`, { user: name }),
+    permissionCards(target, { user: name }),
+    limitsCard("user", name),
   ];
 }
 

@@ -11,7 +11,8 @@ import * as field from "../widgets/fields.js";
 import { button, heading, link, stat } from "../widgets/panels.js";
 import { numberColumn, rateColumn, textColumn, wholeTable } from "../widgets/table.js";
 import { queueTypes } from "./arguments.js";
-import { permissionsCard } from "./permissions.js";
+import { limitsCard } from "./limits.js";
+import { permissionCards } from "./permissions.js";
 
 export const vhosts = () => [
   heading("Virtual hosts", "", button("Add virtual host", addVhost, "primary")),
@@ -64,6 +65,7 @@ export function vhost(name) {
       return `Deleted virtual host “${name}”.`;
     })),
     totals,
-    permissionsCard(`${target}/permissions`, { vhost: name }),
+    permissionCards(target, { vhost: name }),
+    limitsCard("vhost", name),
   ];
 }

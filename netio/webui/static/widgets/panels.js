@@ -43,7 +43,9 @@ export const stat = (label, value, target = "") =>
 export const badge = (text, title = "") => h("span", { className: "badge", title }, text);
 
 /** @type {Record<string, string>} */
-const tones = { running: "good", active: "good", flow: "warn", blocking: "warn", blocked: "bad", down: "bad", minority: "bad" };
+const tones = {
+  running: "good", active: "good", flow: "warn", blocking: "warn", blocked: "bad", down: "bad", minority: "bad", retrying: "bad", stopped: "bad",
+};
 
 /** @param {string} [name] */
 export const state = (name) => name && h("span", `state ${tones[name] ?? ""}`, name);

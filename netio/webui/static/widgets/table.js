@@ -26,6 +26,7 @@ const typingPauseMs = 80;
  * @property {string} noun what one row is
  * @property {(Column<T> | false)[]} columns
  * @property {(row: T) => string[]} key what tells a row from the others, and what the filter searches
+ * @property {boolean} [controlsNeedOnlyKey] so a row whose figures change keeps its buttons
  */
 
 /** @typedef {{ filter: string, sort: string, reverse: boolean, page: number }} Query */
@@ -166,7 +167,7 @@ function table(listing, query, changed) {
     h("div", "toolbar", filter, summary, previous, next),
     h("div", "scroll", h("table", "", h("thead", "", h("tr", "", heads)), body)),
     nothing);
-  const showRows = rowKeeper(body, columns, listing.key);
+  const showRows = rowKeeper(body, columns, listing);
 
   /** @param {Paged<T>} page */
   function show({ items, filtered_count: matching }) {
@@ -192,12 +193,12 @@ function table(listing, query, changed) {
  * @template T
  * @param {HTMLElement} body
  * @param {Column<T>[]} columns
- * @param {(row: T) => string[]} key
+ * @param {Listing<T>} listing
  */
-function rowKeeper(body, columns, key) {
+function rowKeeper(body, columns, { key, controlsNeedOnlyKey }) {
   /** @type {Map<string, HTMLElement>} */
   let elements = new Map();
-  const controlled = columns.some(({ kind }) => kind === "controls");
+  const controlled = !controlsNeedOnlyKey && columns.some(({ kind }) => kind === "controls");
   /** @param {T[]} rows */
   return (rows) => {
     const old = elements;
