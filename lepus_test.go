@@ -68,6 +68,10 @@ func TestFailedStartLeavesNothingBehind(t *testing.T) {
 }
 
 func TestConnectionLandsOnTheLoopOfItsCPU(t *testing.T) {
+	// A kernel objects to the descriptor. qemu-user does not know the option.
+	if err := unix.SetsockoptInt(-1, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, 0); errors.Is(err, unix.ENOPROTOOPT) {
+		lacks(t, "no SO_ATTACH_REUSEPORT_CBPF")
+	}
 	config := overTCP(map[string]string{"tuning.cores": "2", "tuning.pin": "true"})
 	b := started(t, config)
 	plan, err := tuning.PlanCores(b.settings)

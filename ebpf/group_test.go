@@ -36,12 +36,10 @@ func must(t testing.TB, err error) {
 }
 
 // needsPrograms skips a test where sockets take no program at all, as under qemu-user.
+// A kernel that knows the option objects to the descriptor instead.
 func needsPrograms(t testing.TB) {
 	t.Helper()
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	must(t, err)
-	defer func() { _ = unix.Close(fd) }()
-	if errors.Is(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, 0), unix.ENOPROTOOPT) {
+	if errors.Is(unix.SetsockoptInt(-1, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, 0), unix.ENOPROTOOPT) {
 		lacks(t, "no SO_ATTACH_REUSEPORT_CBPF")
 	}
 }
