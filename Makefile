@@ -10,6 +10,9 @@ export CGO_ENABLED = 0
 # Only the product is built with cmd/lepus/default.pgo, since that compiles every package again.
 export GOFLAGS := $(shell go env GOFLAGS) -pgo=off
 
+# The version comes from Git. Go would fail where Git refuses to look, as in another user's clone.
+buildvcs = $(if $(shell git rev-parse --git-dir 2>/dev/null),auto,false)
+
 export BROKER_CPU ?= 0
 export CLIENT_CPU ?= 1
 
@@ -20,7 +23,7 @@ typescript_version = 7.1.2
 .PHONY: build run cluster test race lint browser faults soak compat bench install dist image test-arm64
 
 build:
-	go build -pgo=auto -trimpath -buildvcs=auto -ldflags='$(GO_LDFLAGS)' -o '$(OUT)' ./cmd/lepus
+	go build -pgo=auto -trimpath -buildvcs=$(buildvcs) -ldflags='$(GO_LDFLAGS)' -o '$(OUT)' ./cmd/lepus
 
 run: build
 	bin/lepus serve --data-dir .cache/data $(ARGS)

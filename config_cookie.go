@@ -38,13 +38,13 @@ func (s *sources) readCookie() error {
 	named := strings.Contains(s.value("node_name")+s.value("node.name"), "@")
 	switch {
 	case secret.Value == "" && hasPort:
-		s.note("environment", variablePrefix+"DIST_PORT", "without an Erlang cookie, the node is in no cluster")
+		s.note(variablePrefix+"DIST_PORT", "without an Erlang cookie, the node is in no cluster")
 	case secret.Value == "":
 	case listens:
 		s.defaults = append(s.defaults, secret)
 	case containerID.MatchString(host) && !named && !hasPeers:
 		// A member cannot be renamed, so the next container could not open its data.
-		s.note("environment", secret.Origin, "the node is in no cluster, because its name would change with its container; give that a host name")
+		s.note(secret.Origin, "the node is in no cluster, because its name would change with its container; give that a host name")
 	default:
 		address, err := s.takeDistributionAddress()
 		s.defaults = append(s.defaults, secret, tuning.Assignment{Key: "cluster.listen", Value: address, Origin: "the port for Erlang's distribution"})

@@ -33,8 +33,9 @@ func (s *sources) value(key string) (value string) {
 	return value
 }
 
-func (s *sources) note(origin, key, reason string) {
-	s.notices = append(s.notices, tuning.Notice{Origin: origin, Key: key, Reason: reason})
+// note tells of something in the environment that is not needed.
+func (s *sources) note(key, reason string) {
+	s.notices = append(s.notices, tuning.Notice{Origin: "environment", Key: key, Reason: reason})
 }
 
 func (s *sources) warn(origin, key, reason string) {

@@ -93,7 +93,7 @@ func (s *sources) readVariables() (faults error) {
 		case name == "PID_FILE":
 			s.warn("environment", variable, "lepus writes a pid file only when it is called as rabbitmq-server")
 		case slices.Contains(erlangVariables, name):
-			s.note("environment", variable, "it concerns only Erlang")
+			s.note(variable, "it concerns only Erlang")
 		}
 	}
 	s.readListenerVariables()
@@ -164,7 +164,7 @@ func (s *sources) readErlangArguments() error {
 			}
 		}
 		if others {
-			s.note("environment", variable, "all but its -rabbit and -setcookie arguments concern only Erlang")
+			s.note(variable, "all but its -rabbit and -setcookie arguments concern only Erlang")
 		}
 	}
 	return nil
