@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/netio/certs"
 )
 
 const (
@@ -42,9 +43,9 @@ type endpoint struct {
 }
 
 type tlsOptions struct {
-	authorities, certificate, key, serverName string
-	unverified                                bool
-	depth                                     int // -1 for any
+	authorities, certificate, key, password, serverName string
+	unverified                                          bool
+	depth                                               int // -1 for any
 }
 
 func (e *endpoint) isLocal() bool { return e.address == "" }
@@ -140,9 +141,8 @@ func (e *endpoint) readTLS(host string) (err error) {
 	e.take("fail_if_no_peer_cert") // a server always has one
 	if o.depth, err = e.takeNumber("depth", -1, -1, 255); verify != "verify_peer" && !o.unverified {
 		return errors.New("its verify must be verify_peer or verify_none")
-	} else if e.take("password") != "" {
-		return errors.New("its keyfile must not need a password")
 	}
+	o.password = e.take("password")
 	return err
 }
 
@@ -162,7 +162,7 @@ func (o *tlsOptions) config() (*tls.Config, error) {
 	if o.certificate != "" {
 		certificate, certificateErr := readPEM(o.certificate)
 		key, keyErr := readPEM(o.key)
-		own, err := tls.X509KeyPair(certificate, key)
+		own, err := certs.KeyPair(certificate, key, o.password)
 		if err = cmp.Or(certificateErr, keyErr, err); err != nil {
 			return nil, err
 		}

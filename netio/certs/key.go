@@ -19,9 +19,15 @@ func loadKeyPair(o tuning.TLSOptions) (tls.Certificate, error) {
 		return tls.Certificate{}, err
 	}
 	key, err := os.ReadFile(o.KeyFile)
-	if err == nil {
-		key, err = decryptKey(key, []byte(o.Password))
+	if err != nil {
+		return tls.Certificate{}, err
 	}
+	return KeyPair(certificate, key, o.Password)
+}
+
+// KeyPair is [tls.X509KeyPair] for a key that may be encrypted.
+func KeyPair(certificate, key []byte, password string) (tls.Certificate, error) {
+	key, err := decryptKey(key, []byte(password))
 	if err != nil {
 		return tls.Certificate{}, err
 	}
