@@ -121,6 +121,25 @@ func Body10(body []byte, m *wire10.Message) {
 	}
 }
 
+// RouteOf10 returns the exchange and the key that a message was published with, if a broker has noted
+// them in it. Without a key it has its subject, as the addresses from before RabbitMQ 4 have it.
+func RouteOf10(m *wire10.Message, p *wire10.Properties) (exchange, key []byte, noted bool) {
+	fits := func(v wire10.Value) bool {
+		return (v.IsText() || v.Type() == wire10.Binary) && len(v.Data) <= math.MaxUint8
+	}
+	if subject := p[wire10.Subject]; fits(subject) {
+		key = subject.Data
+	}
+	for name, v := range m.Annotations.Value().Entries() {
+		if name.Is(exchangeAnnotation) && fits(v) {
+			exchange, noted = v.Data, true
+		} else if name.Is(keyAnnotation) && fits(v) {
+			key = v.Data
+		}
+	}
+	return exchange, key, noted
+}
+
 func completeHeader(h *wire10.Header, annotations wire10.Value) {
 	for key, value := range annotations.Entries() {
 		n, isNumber := value.Unsigned()

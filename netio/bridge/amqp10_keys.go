@@ -18,6 +18,8 @@ const (
 	// vhostPrefix starts a hostname that picks a virtual host, in RabbitMQ and in lepus.
 	vhostPrefix  = "vhost:"
 	priorityName = "x-priority"
+	// usualIdleTime is as long as the clients of hosted brokers have it, which may refuse a shorter one.
+	usualIdleTime = 30 * time.Second
 )
 
 // options10 are what the URI of an AMQP 1.0 end has beside the rest.
@@ -50,6 +52,9 @@ func (e *endpoint) read10() error {
 	} else if o.mechanism == "PLAIN" && e.user == nil {
 		return errors.New("sasl=plain needs a user and a password")
 	}
+	if !e.hasHeartbeat {
+		e.heartbeat = usualIdleTime
+	}
 	ms, idleErr := e.takeNumber("idle_time_out", int(e.heartbeat.Milliseconds()), 0, math.MaxInt32)
 	frameMax, frameErr := e.takeNumber("max_frame_size", e.frameMax, wire10.MinFrameMax, 16<<20)
 	e.heartbeat, e.frameMax = time.Duration(ms)*time.Millisecond, frameMax
@@ -70,9 +75,9 @@ func (k *keys) address(name string) string {
 func (s *shovel) readSource10(k *keys) {
 	s.from.Address = k.address("src-address")
 	s.way = s.way.With("src-address", field.String(s.from.Address))
-	for name := range s.consumerArgs.All() {
-		if string(name) != offsetName && string(name) != priorityName {
-			k.failf("src-consumer-args can have only %s and %s in AMQP 1.0", offsetName, priorityName)
+	for name, v := range s.consumerArgs.All() {
+		if n, whole := v.Int(); string(name) != offsetName && (string(name) != priorityName || !whole || n != int64(int32(n))) {
+			k.failf("src-consumer-args can have only %s, and a number as %s, in AMQP 1.0", offsetName, priorityName)
 		}
 	}
 	if s.deleteAfter == queueLength {

@@ -163,7 +163,7 @@ func (m *Manager) startWorker(d *definition) {
 		if line.endpoint.isLocal() {
 			return m.openLocal(line, d.title, d.declarers, s.Queue)
 		} else if s.Protocol == amqp10Protocol {
-			return nil, errors.New("this build cannot connect by AMQP 1.0")
+			return openRemote10(line, d.title, d.ID, m.Settings.MaxMessageSize)
 		}
 		return openRemote(line, d.title, m.Settings.MaxMessageSize)
 	}

@@ -85,7 +85,8 @@ type line struct {
 	connection      string // its name among this broker's, if it is local
 
 	arrivals chan *batch
-	blocked  atomic.Bool // the broker has an alarm
+	blocked  atomic.Bool           // the broker has an alarm
+	refusal  atomic.Pointer[error] // why it last refused a message, if it has said
 
 	mu       sync.Mutex
 	answers  []answer

@@ -87,7 +87,7 @@ func FuzzBrokerFrames(f *testing.F) {
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		conn, _ := net.Pipe()
 		conn.Close()
-		r := &remote{line: newLine(t.Context(), "", &endpoint{}), conn: conn, reader: bufio.NewReader(bytes.NewReader(frames)), frameMax: 4096, mostBody: 1 << 16}
+		r := &remote{socket: socket{line: newLine(t.Context(), "", &endpoint{}), conn: conn, reader: bufio.NewReader(bytes.NewReader(frames))}, frameMax: 4096, mostBody: 1 << 16}
 		r.arrivals = make(chan *batch, len(frames))
 		if r.listen() == nil {
 			t.Error("it ended without a cause")

@@ -236,7 +236,11 @@ func (l *link) noteRefusing(refusing bool) {
 	if l.refusing.Swap(refusing) != refusing && refusing {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.noteError(errRefusing)
+		if to := l.target.Load(); to != nil && to.refusal.Load() != nil {
+			l.noteError(*to.refusal.Load())
+		} else {
+			l.noteError(errRefusing)
+		}
 	}
 }
 

@@ -1,21 +1,15 @@
 package bridge
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
@@ -23,34 +17,21 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-const (
-	// channel is the only one that a remote end has.
-	channel = 1
-	// farewellTime is how long a broker has to answer a close.
-	farewellTime = 2 * time.Second
-	readBytes    = 64 << 10
-)
+// channel is the only one that a remote end has.
+const channel = 1
 
 // A remote is an end that speaks AMQP 0-9-1 over a socket. Client libraries decode and encode every
 // message's properties, which changes them, and write each message by itself. This one passes the
 // bytes on, and writes a batch at once.
 type remote struct {
-	*line
-	conn      net.Conn
-	cluster   string
-	frameMax  int
-	heartbeat time.Duration
-	running   sync.WaitGroup
+	socket
+	cluster  string
+	frameMax int
 
 	// The reader's.
-	reader      *bufio.Reader
-	frame       []byte
-	arriving    *batch
-	mostBody    int
-	properties  wire091.Properties
-	isListening bool // the handshake is over
-
-	writing sync.Mutex
+	frame      []byte
+	mostBody   int
+	properties wire091.Properties
 
 	calling   sync.Mutex // guards what follows
 	isOpen    bool       // the channel
@@ -62,49 +43,18 @@ type remote struct {
 	sending      sending
 	out          []byte
 	converter    convert.Converter
-	leaving      chan struct{}
-}
-
-// dial opens a socket, with TLS if the endpoint has it.
-func (e *endpoint) dial(ctx context.Context) (net.Conn, error) {
-	plain := &net.Dialer{Timeout: e.timeout}
-	if e.secure == nil {
-		return plain.DialContext(ctx, "tcp", e.address)
-	}
-	config, err := e.secure.config()
-	if err != nil {
-		return nil, err
-	}
-	return (&tls.Dialer{NetDialer: plain, Config: config}).DialContext(ctx, "tcp", e.address)
 }
 
 // openRemote connects. The name is what the broker's operators see.
-func openRemote(l *line, name string, mostBody int) (_ end, err error) {
-	r := &remote{line: l, frameMax: l.endpoint.frameMax, mostBody: mostBody, replies: make(chan reply, 1), leaving: make(chan struct{})}
-	if r.conn, err = l.endpoint.dial(l); err != nil {
+func openRemote(l *line, name string, mostBody int) (end, error) {
+	r := &remote{frameMax: l.endpoint.frameMax, mostBody: mostBody, replies: make(chan reply, 1)}
+	if err := r.open(l, func() error { return r.shakeHands(name) }, r.listen); err != nil {
 		return nil, err
 	}
-	context.AfterFunc(l, func() { hangUp(r.conn) })
-	r.reader = bufio.NewReaderSize((*listener)(r), readBytes)
-	slow := time.AfterFunc(l.endpoint.timeout, func() { l.fail(errors.New("the broker did not finish the handshake in time")) })
-	defer slow.Stop()
-	if err := r.shakeHands(name); err != nil {
-		return nil, l.failWith(err)
-	}
-	r.isListening = true
-	r.running.Go(func() { l.fail(r.listen()) })
 	if r.heartbeat > 0 {
 		r.running.Go(r.beat)
 	}
 	return r, nil
-}
-
-// hangUp does not wait, as closing TLS would.
-func hangUp(conn net.Conn) {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	_ = conn.Close()
 }
 
 func (r *remote) shakeHands(name string) error {
@@ -177,41 +127,6 @@ func (r *remote) exchange(request []byte, expected wire091.Method) (*wire091.Rea
 
 var errForeign = errors.New("the other side does not speak AMQP 0-9-1; check the port, and whether it needs amqps://")
 
-// A listener is a remote as its buffered reader sees it. Time that the reader spends waiting
-// for the destination is no silence of the broker's.
-type listener remote
-
-func (l *listener) Read(b []byte) (int, error) {
-	if l.isListening && l.heartbeat > 0 {
-		_ = l.conn.SetReadDeadline(time.Now().Add(2*l.heartbeat + time.Second)) // Read says if it is closed
-	}
-	n, err := l.conn.Read(b)
-	return n, explain(err)
-}
-
-// explain puts an error of a socket in plain words.
-func explain(err error) error {
-	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-		return errors.New("the connection was lost")
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return errors.New("the broker has missed its heartbeats")
-	}
-	return err
-}
-
-func (r *remote) write(b []byte) error {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	if _, err := r.conn.Write(b); err != nil {
-		if r.isListening { // the reader may be about to find the reason
-			sleep(r, 100*time.Millisecond)
-		}
-		return r.failWith(explain(err))
-	}
-	return nil
-}
-
 func (r *remote) beat() {
 	for sleep(r, r.heartbeat/2) && r.write([]byte(wire091.Heartbeat)) == nil { //nolint:revive // the condition is the work
 	}
@@ -240,21 +155,14 @@ func (r *remote) acceptClose(number uint16, ok wire091.Method, args *wire091.Rea
 	return refusalOf(code, cmp.Or(string(text), fmt.Sprintf("closed with code %d", code)))
 }
 
-var errClosed = errors.New("the connection was closed")
-
 func (r *remote) close() {
-	close(r.leaving)
-	slow := time.AfterFunc(farewellTime, func() { r.fail(errClosed) })
-	defer slow.Stop()
-	if r.cause() == nil {
+	r.leave(func() {
 		// RabbitMQ may close a connection before its channel has acted on all that it was sent.
 		if r.committed.Load() {
 			_, _ = r.call(closing(channel, wire091.ChannelClose))
 		}
 		_ = r.write(closing(0, wire091.ConnectionClose))
-	}
-	<-r.Done()
-	r.running.Wait()
+	})
 }
 
 func closing(number uint16, method wire091.Method) []byte {

@@ -73,17 +73,6 @@ func (r *remote) listen() error {
 	}
 }
 
-func (r *remote) handOver() {
-	if r.arriving != nil {
-		select {
-		case r.arrivals <- r.arriving:
-		case <-r.leaving:
-		case <-r.Done():
-		}
-		r.arriving = nil
-	}
-}
-
 func (r *remote) readDelivery(method wire091.Method, args *wire091.Reader) error {
 	if r.arriving == nil {
 		r.arriving = newBatch()

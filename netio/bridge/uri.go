@@ -37,6 +37,7 @@ type endpoint struct {
 
 	heartbeat, timeout time.Duration
 	frameMax           int
+	hasHeartbeat       bool // in the URI
 	options10
 	// unread is the query's other parameters, which RabbitMQ passes over too.
 	unread url.Values
@@ -125,6 +126,7 @@ func (e *endpoint) readQuery() error {
 		}
 	}
 	e.external = strings.EqualFold(e.take("auth_mechanism"), "external")
+	e.hasHeartbeat = e.unread.Has("heartbeat")
 	e.take("channel_max") // a link has one channel
 	seconds, heartbeatErr := e.takeNumber("heartbeat", int(usualHeartbeat.Seconds()), 0, 1<<16-1)
 	ms, timeoutErr := e.takeNumber("connection_timeout", int(usualTimeout.Milliseconds()), 1, 1<<31-1)
