@@ -219,8 +219,8 @@ func TestAShovelGoesOnInAStreamOf10FromWhereItWas(t *testing.T) {
 	there.send("", there.queue("from", amqp.Table{"x-queue-type": "stream"}), numbered(1, 10)...)
 	// The second reads a queue of messages that have offsets, and is no stream.
 	here.set("shovel", "1", joined(there.at("src", "amqp10", "from"), there.at("dest", "amqp10", there.queue("between", nil)),
-		object{"src-consumer-args": object{"x-stream-offset": "first", "x-priority": 1}}))
-	here.set("shovel", "2", joined(there.at("src", "amqp10", "between"), there.at("dest", "amqp10", there.queue("to", nil)), object{"reconnect-delay": 0}))
+		object{"src-consumer-args": object{"x-stream-offset": "first"}}))
+	here.set("shovel", "2", joined(there.at("src", "amqp10", "between"), there.at("dest", "amqp10", there.queue("to", nil)), object{"reconnect-delay": 0, "src-consumer-args": object{"x-priority": 1}}))
 	deliveries := there.consume("to")
 	expect(t, deliveries, 1, 10)
 	here.awaitSettled("shovels/V")

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net"
 	"net/url"
+	"strings"
 	"sync"
 	"testing"
 
@@ -97,9 +98,9 @@ const (
 // transfers starts one of each kind of link that a site can have with another. RabbitMQ syncs only quorum queues.
 func transfers(t *testing.T, here, there *site, prefix string) (all []transfer) {
 	quorum := amqp.Table{"x-queue-type": "quorum"}
-	kinds := []string{"push", "pull", "exchange", "queue", "tap"}
+	kinds := []string{"push", "pull", "exchange", "queue", "push10", "pull10", "tap"}
 	if here.isRabbitMQ {
-		kinds = kinds[:4] // its shovel loses what an exchange routes while it is away
+		kinds = kinds[:6] // its shovel loses what an exchange routes while it is away
 	}
 	for _, kind := range kinds {
 		tr := transfer{newCable(t, there.address), prefix + kind, here}
@@ -116,6 +117,14 @@ func transfers(t *testing.T, here, there *site, prefix string) (all []transfer) 
 			fallthrough
 		case "pull":
 			here.set("shovel", tr.name, shovel)
+			from.awaitConsumers(tr.name, 1)
+		case "push10", "pull10":
+			end, other := "src", "dest"
+			if kind == "push10" {
+				from, tr.to, end, other = here, there, other, end
+			}
+			here.set("shovel", tr.name, joined(there.at(end, "amqp10", tr.name), here.at(other, "", tr.name),
+				object{end + "-uri": strings.Replace(there.uri10(), there.address, tr.Addr().String(), 1), "src-prefetch-count": 100}))
 			from.awaitConsumers(tr.name, 1)
 		case "tap":
 			there.exchange(tr.name, "fanout")

@@ -15,7 +15,7 @@ func BenchmarkLinks(b *testing.B) {
 	for product, count := range map[string]int{"lepus": 400_000, "rabbitmq": 40_000} {
 		b.Run(product, func(b *testing.B) {
 			here, there := launch(b, product, 6000), launch(b, product, 6010)
-			for _, kind := range []string{"push", "pull", "exchange", "queue"} {
+			for _, kind := range []string{"push", "pull", "push10", "pull10", "exchange", "queue"} {
 				b.Run(kind, func(b *testing.B) {
 					var rates []float64
 					for b.Loop() {
@@ -48,6 +48,11 @@ func rateOf(here, there *site, kind string, count int) float64 {
 		begin = func() {
 			here.shovel(object{"src-uri": there.uri(), "src-queue": "fed", "dest-uri": here.local(), "dest-queue": "fed"})
 		}
+	case "push10":
+		from, to = here, there
+		begin = func() { here.shovel(joined(here.at("src", "", "fed"), there.at("dest", "amqp10", "fed"))) }
+	case "pull10":
+		begin = func() { here.shovel(joined(there.at("src", "amqp10", "fed"), here.at("dest", "", "fed"))) }
 	case "exchange":
 		here.exchange("fed", "fanout")
 		here.bound("to", "fed", "")
@@ -55,7 +60,7 @@ func rateOf(here, there *site, kind string, count int) float64 {
 	case "queue": // a shovel is the consumer, as a client library would be the limit
 		here.shovel(object{"src-uri": here.local(), "src-queue": "fed", "dest-uri": here.local(), "dest-queue": here.queue("to", nil)})
 	}
-	arrivals := map[bool]string{true: to.queue("fed", nil), false: "to"}[kind == "push" || kind == "pull"]
+	arrivals := map[bool]string{true: to.queue("fed", nil), false: "to"}[kind != "exchange" && kind != "queue"]
 	from.queue(queue, args)
 	for range count / 10_000 {
 		from.send("", queue, slices.Repeat([]amqp.Publishing{{Body: make([]byte, 200), DeliveryMode: amqp.Persistent}}, 10_000)...)
