@@ -23,7 +23,7 @@ const openWindow = math.MaxInt32
 // A remote10 is an end that speaks AMQP 1.0, with one session and one link, both of number zero.
 // Client libraries decode and encode every message, which changes its bytes. This one passes them on.
 //
-// Its reader never writes, since a broker may read nothing while it waits to be read. It rings for [remote10.talk].
+// Its reader writes only at its end, since a broker may read nothing while it waits to be read. It rings for [remote10.talk].
 type remote10 struct {
 	socket
 	name, id string
@@ -304,14 +304,16 @@ func (r *remote10) talk() {
 	}
 }
 
+// bare returns a frame with no fields.
+func bare(d wire10.Descriptor) []byte {
+	var w wire10.Writer
+	w.CloseFrame(w.OpenFrame(0, d), 0)
+	return w.B
+}
+
 // close ends the session first, whose answer says that the broker has acted on all that it was sent.
 // It does not close the link, which would delete a subscription.
 func (r *remote10) close() {
-	bare := func(d wire10.Descriptor) []byte {
-		var w wire10.Writer
-		w.CloseFrame(w.OpenFrame(0, d), 0)
-		return w.B
-	}
 	r.leave(func() {
 		if r.isAttached && r.giveBack() == nil {
 			_ = r.ask(bare(wire10.EndFrame)) // the answer is an end

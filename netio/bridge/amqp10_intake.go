@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
@@ -188,9 +189,7 @@ func (r *remote10) holdUp(fault error) error {
 		r.mu.Lock()
 		waits := r.unsettled.Len() > 0
 		if r.mu.Unlock(); !waits {
-			r.telling.Lock() // until the last disposition is written
-			defer r.telling.Unlock()
-			return fault
+			break
 		}
 		select {
 		case <-r.eased:
@@ -200,6 +199,15 @@ func (r *remote10) holdUp(fault error) error {
 			return fault
 		}
 	}
+	// To hang up on unread frames is to reset the connection, and the broker might miss the last dispositions.
+	slow := time.AfterFunc(farewellTime, func() { r.fail(fault) })
+	defer slow.Stop()
+	if r.giveBack() == nil && r.write(bare(wire10.EndFrame)) == nil {
+		for r.readFrame() == nil && r.frame.Descriptor != wire10.EndFrame {
+			continue
+		}
+	}
+	return fault
 }
 
 func (r *remote10) settle(last uint64) error {

@@ -153,9 +153,10 @@ func (l *link) serveSource(stop, life context.Context) error {
 	} else if l.left == endless {
 		f.wanted = math.MaxInt64
 	}
+	var unstarted error // the line may have failed first, by the refusal that this explains
 	start := sync.OnceFunc(func() {
-		if err := l.task.start(); err != nil {
-			from.fail(err)
+		if unstarted = l.task.start(); unstarted != nil {
+			from.fail(unstarted)
 		} else {
 			tending.Go(func() {
 				if err := l.task.tend(); err != nil {
@@ -178,7 +179,9 @@ func (l *link) serveSource(stop, life context.Context) error {
 		}
 		return destination.state().fault()
 	})
-	if from.Err() != nil && !errors.Is(err, errFinished) {
+	if errors.Is(unstarted, errAgain) {
+		return unstarted
+	} else if from.Err() != nil && !errors.Is(err, errFinished) {
 		return from.fault()
 	}
 	return err

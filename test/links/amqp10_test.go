@@ -217,10 +217,12 @@ func TestAShovelGoesOnInAStreamOf10FromWhereItWas(t *testing.T) {
 	b := start(t, config)
 	here := siteOf(t, b)
 	there.send("", there.queue("from", amqp.Table{"x-queue-type": "stream"}), numbered(1, 10)...)
-	// The second reads a queue of messages that have offsets, and is no stream.
+	// The others read queues of messages that have offsets, and learn without a failure that those are no streams.
 	here.set("shovel", "1", joined(there.at("src", "amqp10", "from"), there.at("dest", "amqp10", there.queue("between", nil)),
 		object{"src-consumer-args": object{"x-stream-offset": "first"}}))
-	here.set("shovel", "2", joined(there.at("src", "amqp10", "between"), there.at("dest", "amqp10", there.queue("to", nil)), object{"reconnect-delay": 0, "src-consumer-args": object{"x-priority": 1}}))
+	here.set("shovel", "2", joined(there.at("src", "amqp10", "between"), there.at("dest", "amqp10", there.queue("last", nil)),
+		object{"reconnect-delay": 0, "src-consumer-args": object{"x-priority": 1}}))
+	here.set("shovel", "3", joined(there.at("src", "amqp091", "last"), there.at("dest", "amqp091", there.queue("to", nil)), object{"reconnect-delay": 0}))
 	deliveries := there.consume("to")
 	expect(t, deliveries, 1, 10)
 	here.awaitSettled("shovels/V")
