@@ -76,7 +76,7 @@ func (r *remote10) shakeHands() error {
 	convert.WriteTable(w.Null().Null().Null().Null(), field.Table{}.With("connection_name", field.String(r.name)).With("product", field.String("lepus")), wire10.Symbol)
 	w.CloseFrame(open, 0)
 	if err := r.exchange(w.B, wire10.AMQPHeader, wire10.OpenFrame); err != nil {
-		return err
+		return fmt.Errorf("opening '%s': %w", at.hostname, err) // RabbitMQ only hangs up at a virtual host that it lacks
 	}
 	f.Skip(2)
 	r.mostPayload = max(min(int(f.Or(math.MaxInt32)), at.frameMax), wire10.MinFrameMax) - wire10.TransferOverhead

@@ -121,8 +121,10 @@ func TestAShovelTo10NotesItselfInAnnotations(t *testing.T) {
 		if at, _ := m.Annotations["x-opt-shovelled-timestamp"].(int64); time.Since(time.UnixMilli(at)).Abs() > time.Hour {
 			t.Errorf("it was shovelled at %#v", m.Annotations["x-opt-shovelled-timestamp"])
 		}
-		here.awaitRunning("shovels/V")
-		equal(t, "its end", []any{here.link("shovels/V")["dest_protocol"], here.link("shovels/V")["dest_address"]}, []any{"amqp10", "/queues/to"})
+		eventually(t, "its end", func() [2]any {
+			l := here.link("shovels/V")
+			return [2]any{l["dest_protocol"], l["dest_address"]}
+		}, [2]any{"amqp10", "/queues/to"})
 	})
 }
 
@@ -182,7 +184,7 @@ func TestAShovelOf10SaysWhatIsWrong(t *testing.T) {
 	for uri, want := range map[string]string{
 		strings.Replace(there.uri10(), ":guest@", ":hush@", 1): "refused the login by PLAIN",
 		there.uri10() + "&sasl=external":                       "offers no login by EXTERNAL",
-		there.uri10() + "-none":                                "the broker closed the connection: amqp:",
+		there.uri10() + "-none":                                "opening 'vhost:" + there.vhost + "-none': the",
 	} {
 		here.shovel(joined(ends, object{"dest-uri": uri}))
 		here.awaitError("shovels/V", want)
