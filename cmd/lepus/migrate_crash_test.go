@@ -69,10 +69,11 @@ func TestAMigrationThatIsKilledLosesNothing(t *testing.T) {
 			from.await(g)
 			from.check(m.Process.Kill())
 			m.ends(-1)
-			g.open()
 			if queue != "stream" {
+				from.awaitReturns(queue)
 				from.until("the messages are back", func() bool { return from.count(queue).Messages >= backlog-to.count(queue).Messages })
 			}
+			g.open()
 			from.moveTo(to).ends(0)
 			if doubles := to.wantNumbers(queue, backlog); doubles > underWay || queue == "stream" && doubles > 0 {
 				t.Errorf("%d messages are doubled", doubles)

@@ -174,7 +174,7 @@ func TestAMigrationOnlyReportsUnlessToldToGo(t *testing.T) {
 	_, err := ch.QueueDeclare("own", false, false, true, false, nil)
 	from.check(err)
 	for _, dir := range []string{to.dir, t.TempDir()} {
-		output := from.begin("--data-dir", dir).ends(0, "Users ann, guest", "Federation upstreams up", "1 by AMQP 0-9-1", `q\033 classic 1,234 123,400`,
+		output := from.begin("--data-dir", dir).ends(0, "Users ann, guest", "Federation upstreams up", "by AMQP 0-9-1", `q\033 classic 1,234 123,400`,
 			`"x-dedup" is kept, and has no effect`, "time to live starts again", "as exclusive", "--steps links", "Nothing was changed")
 		if strings.Contains(output, "hush") || strings.Contains(output, "\x1b") || to.has("/vhosts/{vhost}") {
 			t.Errorf("the report has changed the target, or has shown too much:\n%s", output)

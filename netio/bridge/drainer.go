@@ -91,14 +91,14 @@ func (d *Drainer) Count(queue string) (shard.Status, error) {
 
 // Probe returns the offset of the first message that a stream gives from a place, or -1 if it gives none in that time.
 func (d *Drainer) Probe(ctx context.Context, stream string, place field.Value, patience time.Duration) (int64, error) {
-	d.hangUp() // a delivery may come before the answer to a later request
+	d.hangUp() // so that the prefetch is this one
 	if err := d.reopen(); err != nil {
 		return 0, err
 	}
-	defer d.hangUp()
+	defer d.hangUp() // which gives up the delivery
 	from := d.source.line
 	if err := d.source.subscribe(subscription{
-		queue: stream, tag: d.name, prefetch: 1, noWait: true, args: field.Table{}.With(offsetName, place),
+		queue: stream, tag: d.name, prefetch: 1, args: field.Table{}.With(offsetName, place),
 	}); err != nil {
 		return 0, from.blame(err)
 	}

@@ -54,13 +54,9 @@ func (m *migration) account(ctx context.Context, jobs []*job, took time.Duration
 
 // lookAgain adds what a count of ready messages does not show: queues that are new, and messages that clients hold.
 func (m *migration) lookAgain(ctx context.Context, jobs []*job) ([]*job, error) {
-	if err := cmp.Or(m.from.listClients(ctx), m.from.listQueues(ctx)); err != nil {
+	holding, err := m.findHolding(ctx, jobs)
+	if err != nil {
 		return jobs, err
-	}
-	// A count of consumers is exact, but the API's figures may be about this run's own deliveries.
-	inUse := map[string]bool{}
-	for _, c := range m.otherClients() {
-		inUse[c.VHost] = true
 	}
 	now, known := byName(m.selectedQueues()), byName(m.queues)
 	for _, j := range jobs {
@@ -71,7 +67,7 @@ func (m *migration) lookAgain(ctx context.Context, jobs []*job) ([]*job, error) 
 		case q == nil || j.isStream():
 		case j.Exclusive:
 			j.left, j.counted = q.Ready.value+q.Unacknowledged.value, q.Ready.known
-		case j.consumers > 0 || inUse[j.VHost] && q.Unacknowledged.value > 0:
+		case j.consumers > 0 || holding[j.queueName]:
 			j.held, j.note = true, cmp.Or(j.note, "clients of the source may hold more, unacknowledged")
 		}
 	}
@@ -81,4 +77,29 @@ func (m *migration) lookAgain(ctx context.Context, jobs []*job) ([]*job, error) 
 		}
 	}
 	return jobs, nil
+}
+
+// staleTime is how long RabbitMQ's figures may go on showing deliveries that are settled: it samples them, and caches the samples.
+const staleTime = 12 * time.Second
+
+// findHolding lists the source again, and returns the queues that have no consumer, and from which a client has got messages.
+// A count of consumers is exact, but these figures may be about a migration's own deliveries until they are renewed.
+func (m *migration) findHolding(ctx context.Context, jobs []*job) (map[queueName]bool, error) {
+	for deadline := time.Now().Add(staleTime); ; time.Sleep(time.Second) {
+		if err := cmp.Or(m.from.listClients(ctx), m.from.listQueues(ctx)); err != nil {
+			return nil, err
+		}
+		now, inUse, holding := byName(m.from.queues), map[string]bool{}, map[queueName]bool{}
+		for _, c := range m.otherClients() {
+			inUse[c.VHost] = true
+		}
+		for _, j := range jobs {
+			if q := now[j.queueName]; q != nil && q.Unacknowledged.value > 0 && inUse[j.VHost] && j.consumers == 0 && !j.Exclusive && !j.failed && !j.isStream() {
+				holding[j.queueName] = true
+			}
+		}
+		if len(holding) == 0 || m.from.isLepus() || time.Now().After(deadline) {
+			return holding, nil
+		}
+	}
 }

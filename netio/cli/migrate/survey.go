@@ -132,7 +132,8 @@ func (s *survey) alarmed() (names []string) {
 func (s *survey) sharesNodeWith(other *survey) bool {
 	return s.overview.Product == other.overview.Product && slices.ContainsFunc(s.nodes, func(n node) bool {
 		return slices.ContainsFunc(other.nodes, func(o node) bool {
-			return n.Name == o.Name && n.Process == o.Process && (time.Duration(n.Uptime-o.Uptime)*time.Millisecond).Abs() < time.Minute
+			isOther := n.Process != o.Process || (time.Duration(n.Uptime-o.Uptime)*time.Millisecond).Abs() > time.Minute
+			return n.Name == o.Name && (!isOther || n.Process == "" || o.Process == "") // RabbitMQ may have no figures yet
 		})
 	})
 }
