@@ -1,9 +1,8 @@
 package lepus
 
 import (
-	"errors"
+	"cmp"
 	"math/rand/v2"
-	"syscall"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -108,32 +107,65 @@ func TestDiskThatOthersFilledRecoversWhenSpaceReturns(t *testing.T) {
 	}
 }
 
-func TestStartOnAFullDiskNeedsRoomOnlyForWhatIsInTheLogs(t *testing.T) {
+func TestBrokerStartsOnAFullDiskAndLosesNothing(t *testing.T) {
 	const messages = 40
-	disk := new(storetest.Disk)
-	r := startedOn(t, disk, 0, withCores(1, 0))
+	full := new(storetest.Disk)
+	r := startedOn(t, full, 0, withCores(1, 0))
 	_, ch := r.channel(t)
-	must(t, declareDurable(ch, "q"))
+	must(t, cmp.Or(declareDurable(ch, "q"), declareDurable(ch, "other")))
 	for range messages {
 		publishConfirmed(t, ch, "", "q", bulky(8<<10))
 	}
 	must(t, r.Close())
-
-	used := disk.UsedBytes()
-	disk.Resize(used + 100<<10)
-	if _, err := onDisk(disk, 0, withCores(1, 0)); !errors.Is(err, syscall.ENOSPC) {
-		t.Fatalf("got %v", err)
+	for way, out := range map[string]func(*storetest.Disk, *amqp.Channel) (left int){
+		"none": func(*storetest.Disk, *amqp.Channel) int { return messages },
+		"space": func(disk *storetest.Disk, _ *amqp.Channel) int {
+			disk.Resize(0)
+			return messages - 1
+		},
+		"purge": func(_ *storetest.Disk, ch *amqp.Channel) int {
+			_, err := ch.QueuePurge("q", false)
+			must(t, err)
+			return 0
+		},
+	} {
+		disk := storetest.NewDisk(full.Files())
+		disk.Resize(disk.UsedBytes())
+		r = startedOn(t, disk, 0, withCores(2, 0))
+		_, ch = r.channel(t)
+		if d, _, err := ch.Get("q", true); d.MessageCount != messages-1 || d.Redelivered {
+			t.Fatalf("%s: %d are left: %v", way, d.MessageCount, err)
+		}
+		want := out(disk, ch)
+		if way == "space" {
+			must(t, ch.Close())
+			_, ch = r.channel(t)
+			publishConfirmed(t, ch, "", "other", bulky(1))
+			_ = r.Close() // which syncs the acknowledgement
+		}
+		_, ch = startedOn(t, disk.AfterPowerCut(rand.New(rand.NewPCG(1, 0)), 0), 0, withCores(1, 0)).channel(t)
+		if depth := depthOf(t, ch, "q"); depth != want {
+			t.Errorf("%s: %d are left, want %d", way, depth, want)
+		}
+		if d, _, _ := ch.Get("q", true); way == "none" && !d.Redelivered {
+			t.Error("a message that was delivered is not marked")
+		}
 	}
-	// The first has just room, if it takes back what the failed start wrote. The second has none.
-	for _, size := range []int64{used + messages*9<<10, 0} {
-		if size == 0 {
-			size = disk.UsedBytes()
-		}
-		disk.Resize(size)
-		r = startedOn(t, disk, 0, withCores(1, 0))
-		if _, ch = r.channel(t); depthOf(t, ch, "q") != messages {
-			t.Error("messages are lost")
-		}
-		_ = r.Close() // it may lack the room to say that it stopped cleanly
+}
+
+func TestPurgeOfAFullDiskIsDurableOnceItIsAnswered(t *testing.T) {
+	disk := new(storetest.Disk)
+	disk.Resize(2 << 20)
+	r := startedOn(t, disk, 0, withCores(1, 0))
+	conn, publisher := r.channel(t)
+	must(t, declareDurable(publisher, "classic"))
+	r.flood(t, conn, publisher, "classic")
+	_, ch := r.channel(t)
+	purged, err := ch.QueuePurge("classic", false)
+	must(t, err)
+	_, ch = startedOn(t, disk.AfterPowerCut(rand.New(rand.NewPCG(1, 0)), 0), 0, withCores(1, 0)).channel(t)
+	// The publishes that were blocked may have come since.
+	if depth := depthOf(t, ch, "classic"); depth >= purged/2 {
+		t.Errorf("%d are there after %d were purged", depth, purged)
 	}
 }

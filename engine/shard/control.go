@@ -91,7 +91,7 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 		case <-time.After(time.Second):
 			// Or one change would hold up the next, which may be the one that makes room.
 			if errors.Is(g.Store.Trouble(), store.ErrFull) {
-				return meta.Errorf(meta.Exhausted, "the change is in force, but cannot be saved until the disk has room")
+				return errUnsaved
 			}
 		}
 	}

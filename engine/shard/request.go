@@ -2,9 +2,12 @@ package shard
 
 import (
 	"errors"
+	"time"
 
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/engine/store"
 )
 
 // A Status is a queue's size when it answered.
@@ -112,17 +115,39 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 	}
 }
 
+// purgeTime is how long a purge waits for a full disk to have room.
+const purgeTime = 5 * time.Second
+
+var errUnsaved = meta.Errorf(meta.Exhausted, "the change is in force, but cannot be saved until the disk has room")
+
 func (s *Shard) purge(q *meta.Queue, r *request) {
 	if q.Kind == queue.Stream {
 		s.reply(r, meta.Errorf(meta.NotImplemented, "queue.purge not supported by stream queues %s", q))
 		return
 	}
-	// On a full disk, purging is a way out and must not wait for one.
-	if q.Contents.Purge(); q.Durable && r.status.Messages > 0 && (s.group.Store.Trouble() == nil || s.group.Store.Failure() != nil) {
-		s.replyWhenSafe(q, r)
-	} else {
+	if q.Contents.Purge(); !q.Durable || r.status.Messages == 0 && s.group.Store.Trouble() == nil {
 		s.reply(r, nil)
+		return
 	}
+	// On a full disk, the room that a purge makes is what lets it be saved. It may make too little.
+	var patience clock.Timer
+	answer := func(err error) {
+		if s.Stop(&patience); r != nil {
+			s.reply(r, err)
+			r = nil
+		}
+	}
+	patience.Fire = func() {
+		if errors.Is(s.group.Store.Trouble(), store.ErrFull) {
+			answer(errUnsaved)
+		} else {
+			s.After(&patience, purgeTime)
+		}
+	}
+	s.After(&patience, purgeTime)
+	own := s.OpenUnattended(q.VHost())
+	own.waits++
+	s.replyWhenSafe(q, &request{shard: s.id, session: own, always: func(synced *request) { answer(synced.err) }})
 }
 
 func (s *Shard) get(q *meta.Queue, r *request) {

@@ -16,10 +16,11 @@ const catalogSlackBytes = 1 << 20
 //
 // Its journal holds changes: a key, and a record with its size. An empty record deletes.
 type Catalog struct {
-	store   *Store
-	records map[uint64][]byte // as read; nil once it has started
-	journal *journal
-	limit   int64
+	store    *Store
+	records  map[uint64][]byte // as read; nil once it has started
+	journal  *journal
+	limit    int64
+	reserved int64 // the size of journal that the spare file has been grown for since the last rewrite
 
 	compacting atomic.Bool
 	compactor  sync.WaitGroup

@@ -184,9 +184,14 @@ func (p *pager) maybeCheckpoint() {
 	if len(p.unwritten) == 0 {
 		oldestLog = p.wantedLog
 	}
-	if p.checkpointing || s.Failure() != nil || oldestLog == before && len(p.obsolete) == 0 && p.unsyncedBytes.Load() <= p.core.logBytes/2 {
+	due := oldestLog != before || len(p.obsolete) > 0 || p.unsyncedBytes.Load() > p.core.logBytes/2
+	if p.owesFirst {
+		due = len(p.unwritten) == 0
+	}
+	if p.checkpointing || s.Failure() != nil || !due {
 		return
 	}
+	p.owesFirst = false
 	snapshot, obsolete := p.snapshot(oldestLog), p.obsolete
 	unsynced, bytes := p.takeUnsynced()
 	p.checkpointing, p.obsolete, p.oldestLog = true, nil, oldestLog
@@ -197,10 +202,7 @@ func (p *pager) maybeCheckpoint() {
 			err = s.Catalog.sync()
 		}
 		if err == nil {
-			s.checkpointing.Lock()
-			s.checkpoint.cores[p.core.index] = snapshot
-			err = s.persist(s.writeCheckpoint)
-			s.checkpointing.Unlock()
+			err = s.persist(func() error { return s.commit(p.core.index, snapshot) })
 		}
 		if err == nil {
 			p.free(obsolete, before, oldestLog)

@@ -221,6 +221,9 @@ func (c *Core) writeLogs() {
 	s, log := c.store, c.log
 	for w := range c.writes {
 		err := s.persist(func() (err error) {
+			if s.cramped.Load() {
+				return errCramped
+			}
 			if log == nil {
 				if log, err = s.newJournal(spareLogName(c.index), logName(c.pager.epoch, c.index, w.generation)); err != nil {
 					return err

@@ -153,9 +153,14 @@ func (c *Catalog) adopt(d *Draft) error {
 // compact has the catalog written afresh if it has grown enough. Changes go on meanwhile,
 // and wait only while those that have come since the start are copied after the rest.
 func (c *Catalog) compact() {
-	if c.journal.offset < c.limit || !c.compacting.CompareAndSwap(false, true) {
+	if c.journal.offset < c.limit {
+		c.keepRoom()
 		return
 	}
+	if !c.compacting.CompareAndSwap(false, true) {
+		return
+	}
+	c.reserved = 0
 	c.compactor.Go(func() {
 		defer c.compacting.Store(false)
 		v, err := c.View()
@@ -167,6 +172,19 @@ func (c *Catalog) compact() {
 		if err != nil && !passes(err) && !errors.Is(err, errReplaced) {
 			_ = c.store.fail(err)
 		}
+	})
+}
+
+// keepRoom has the spare file follow the journal's growth, since a start writes the catalog afresh however full the disk is.
+func (c *Catalog) keepRoom() {
+	size := c.journal.offset
+	if size <= max(c.reserved, (c.limit-catalogSlackBytes)/2)+spareBytes/2 || !c.compacting.CompareAndSwap(false, true) {
+		return
+	}
+	c.reserved = size + size/4
+	c.compactor.Go(func() {
+		defer c.compacting.Store(false)
+		c.store.reserve(catalogName+spareSuffix, size+size/4)
 	})
 }
 

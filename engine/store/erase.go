@@ -48,7 +48,7 @@ func finishErasing(fs FS) ([]string, error) {
 }
 
 func isStoreFile(name string) bool {
-	return name == catalogName || name == checkpointName || isDataFile(name)
+	return name == catalogName || name == checkpointName || name == crampedName || isDataFile(name)
 }
 
 // isScratch reports whether a file is of no use after a restart.

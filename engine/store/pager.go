@@ -29,6 +29,7 @@ type pager struct {
 	oldestLog     uint64
 	wantedLog     uint64 // what oldestLog may become, once all that was spilled is synced
 	checkpointing bool
+	owesFirst     bool // its part of the first checkpoint, after a cramped start
 	stopping      bool
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -54,9 +55,10 @@ func (s *Store) Recover(cores int, place func(LaneID) (Home, bool)) ([]Recovered
 			epoch = n[0] + 1
 		}
 	}
-	if err := s.sweep(); err != nil {
+	if err := s.sweep(math.MaxUint64); err != nil {
 		return nil, err
 	}
+	wasCramped := slices.Contains(names, crampedName)
 	for index := range cores {
 		s.cores = append(s.cores, s.newCore(index, cores, epoch))
 	}
@@ -76,7 +78,7 @@ func (s *Store) Recover(cores int, place func(LaneID) (Home, bool)) ([]Recovered
 			if c := s.cores[home.Core]; id.Lane == LedgerLane {
 				lane.Minutes, err = c.adoptLedger(r.lanes[id])
 			} else {
-				lane, err = c.pager.adopt(r.lanes[id], r.clean, home.SegmentBytes)
+				lane, err = c.pager.adopt(r.lanes[id], r.clean && !wasCramped, home.SegmentBytes)
 			}
 			if err != nil {
 				return err
@@ -178,14 +180,6 @@ func (l *recovering) appendLogged(items []byte) []byte {
 	return items
 }
 
-// spillNow is a spill that cannot wait for space.
-func (p *pager) spillNow(id LaneID, items []byte, segmentBytes int64) error {
-	if p.spill(id, items, segmentBytes, 0); len(p.unwritten) > 0 {
-		return cmp.Or(p.store.Failure(), p.unwritten[0].write(p.store), ErrFull)
-	}
-	return nil
-}
-
 // aliveBodyBytes reads a segment only if part of it is gone, which is mostly so of a lane's first alone.
 func (p *pager) aliveBodyBytes(g *segment) (bytes int64) {
 	if g.alive.GetCardinality() == g.all.durable && g.transient.IsEmpty() {
@@ -207,59 +201,4 @@ func (p *pager) aliveBodyBytes(g *segment) (bytes int64) {
 		})
 	}
 	return bytes
-}
-
-// begin commits the recovered state as a new epoch.
-func (s *Store) begin(epoch uint64) error {
-	s.checkpoint = checkpoint{epoch: epoch}
-	// A salvage may have added queues, without which their messages would be dropped.
-	if err := s.Catalog.start(); err != nil {
-		return err
-	}
-	var unsynced []string
-	for _, c := range s.cores {
-		if err := c.saveLedgers(); err != nil {
-			return err
-		}
-		names, bytes := c.pager.takeUnsynced()
-		c.pager.unsyncedBytes.Add(-bytes)
-		unsynced, s.checkpoint.cores = append(unsynced, names...), append(s.checkpoint.cores, c.pager.snapshot(0))
-	}
-	if err := s.syncSegments(unsynced); err != nil {
-		return err
-	}
-	if err := s.writeCheckpoint(); err != nil {
-		return err
-	}
-	return s.sweep()
-}
-
-// sweep removes every log and segment that the checkpoint does not need.
-// Before a recovery, that gives it room on a full disk.
-func (s *Store) sweep() error {
-	if s.checkpoint.rebuild {
-		return nil
-	}
-	needed := map[string]bool{}
-	for _, core := range s.checkpoint.cores {
-		_, lanes, _ := decodeSnapshot(core)
-		for _, l := range lanes {
-			for _, g := range l.segments {
-				needed[g.name] = true
-			}
-		}
-	}
-	names, err := s.FS.List()
-	if err == nil {
-		err = s.FS.Sync() // a broker that was killed may have left the checkpoint's name unsynced
-	}
-	for _, name := range names {
-		if n := parseName(name, logSuffix); n != nil && n[0] == s.checkpoint.epoch {
-			continue
-		}
-		if err == nil && !needed[name] && (isDataFile(name) || isScratch(name)) {
-			err = s.FS.Remove(name)
-		}
-	}
-	return err
 }

@@ -56,6 +56,10 @@ type Store struct {
 	checkpointing sync.Mutex // guards checkpoint and its file
 	checkpoint    checkpoint
 
+	cramped          atomic.Bool // the first checkpoint of the epoch has yet to be made
+	crampedBytes     int
+	recoveredSegment uint64 // the last serial number, as the recovery left it
+
 	waitingForSpace atomic.Int32
 	reserving       atomic.Bool // those that wait for space must leave it to the checkpoint
 	failure         atomic.Pointer[error]
