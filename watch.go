@@ -15,7 +15,7 @@ const (
 
 // goMemory watches the memory of Go's runtime, which is all but that of messages.
 type goMemory struct {
-	// alone says that the process is the broker's, so that it may collect just to tidy up.
+	// alone says that the process is the broker's, so that all of it counts and it may be collected.
 	alone     bool
 	allocated int64
 }
@@ -41,12 +41,27 @@ func readGoMemory() (inUse, slack, allocated int64) {
 // collected here when memory is tight and it passes mostSlack, or when the burst is over.
 func (m *goMemory) measure(tight bool, mostSlack int64) int64 {
 	inUse, slack, allocated := readGoMemory()
-	if tight && slack > max(mostSlack, 4*quietBytes) || m.alone && slack > restingSlackBytes && allocated-m.allocated < quietBytes {
+	if tight && slack > max(mostSlack, 4*quietBytes) || slack > restingSlackBytes && allocated-m.allocated < quietBytes {
 		debug.FreeOSMemory()
 		inUse, _, allocated = readGoMemory()
 	}
 	m.allocated = allocated
 	return inUse
+}
+
+// What each of these takes on Go's heap, with the collector's slack.
+const brokerBytes, connectionBytes, queueBytes, sessionBytes = 8 << 20, 32 << 10, 4 << 10, 1 << 10
+
+// estimateOverhead is for a broker that shares Go's heap with another program, which does not say whose an object is.
+func (b *Broker) estimateOverhead() (bytes int64) {
+	bytes = brokerBytes
+	for _, v := range b.engine.State.VHosts() {
+		bytes += int64(v.QueueCount()*queueBytes+v.ClientCount()*sessionBytes) + 2*v.RetainedSize().Bytes
+	}
+	if b.loops != nil {
+		bytes += b.loops.Connections() * connectionBytes
+	}
+	return bytes
 }
 
 // report tells the engine how the disk and the rest of the process's memory
@@ -55,7 +70,12 @@ func (b *Broker) report() time.Duration {
 	b.reporting.Lock()
 	defer b.reporting.Unlock()
 	used, watermark := b.engine.Memory()
-	overhead := b.goMemory.measure(used > watermark/4*3 && watermark > 0, watermark/16)
+	var overhead int64
+	if b.goMemory.alone {
+		overhead = b.goMemory.measure(used > watermark/4*3 && watermark > 0, watermark/16)
+	} else {
+		overhead = b.estimateOverhead()
+	}
 	if b.loops != nil {
 		overhead += b.loops.SharedBytes()
 	}

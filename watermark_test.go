@@ -3,6 +3,7 @@ package lepus
 import (
 	"maps"
 	"net"
+	"runtime"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -79,4 +80,17 @@ func TestHalfReceivedBodiesRaiseTheMemoryAlarmUntilTheyAreGone(t *testing.T) {
 	if b := <-blocked; b.Active || !confirm.Wait() {
 		t.Errorf("got %+v, or no confirm", b)
 	}
+}
+
+func TestHeapOfTheProgramAroundABrokerRaisesNoAlarm(t *testing.T) {
+	t.Parallel()
+	theirs := make([]byte, 64<<20)
+	b := started(t, overTCP(map[string]string{"vm_memory_high_watermark.absolute": "32MiB"}))
+	before, _ := b.engine.Memory()
+	connect(t, b).depth("q")
+	b.report()
+	if used, _ := b.engine.Memory(); b.engine.Alarm() != "" || used <= before {
+		t.Errorf("the alarm is %q, with %d bytes after %d", b.engine.Alarm(), used, before)
+	}
+	runtime.KeepAlive(theirs)
 }

@@ -58,7 +58,10 @@ func (v *VHost) Queues() []*Queue {
 	return slices.DeleteFunc(sortedValues(&v.queues), func(q *Queue) bool { return q.Reply })
 }
 
-// AppendQueues appends the same in no order, which costs much less.
+// QueueCount returns how many there are, with those for direct reply-to.
+func (v *VHost) QueueCount() int { return v.queues.Len() }
+
+// AppendQueues appends what [VHost.Queues] returns in no order, which costs much less.
 func (v *VHost) AppendQueues(queues []*Queue) []*Queue {
 	queues = slices.Grow(queues, v.queues.Len())
 	for _, q := range v.queues.All() {

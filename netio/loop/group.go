@@ -85,6 +85,14 @@ func (g *Group) onEach(task func(*loop)) {
 	done.Wait()
 }
 
+// Connections returns how many the loops have. Any goroutine may call it.
+func (g *Group) Connections() (count int64) {
+	for _, l := range g.loops {
+		count += int64(l.connections.Load())
+	}
+	return count
+}
+
 // A Load is what one loop holds.
 type Load struct {
 	Connections int
