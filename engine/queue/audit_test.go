@@ -27,6 +27,10 @@ func (q *Queue) Audit() (err error) {
 		}
 		return n, bytes, bodyBytes
 	}
+	transient := func(entries []Entry) int {
+		return len(slices.DeleteFunc(entries, func(e Entry) bool { return e.Message == 0 || e.isLogged() }))
+	}
+	var waitingTransient, heldTransient int
 	var count, bodyBytes, heldCount, heldBytes int
 	for _, l := range q.lanes {
 		if l == nil {
@@ -42,6 +46,7 @@ func (q *Queue) Audit() (err error) {
 		if q.Kind != Stream {
 			same("a lane's count", l.count, waiting+l.paged)
 		}
+		waitingTransient, heldTransient = waitingTransient+transient(resident), heldTransient+transient(listOf(&l.held.entries))
 		count, bodyBytes, heldCount, heldBytes = count+l.count, bodyBytes+bodies, heldCount+held, heldBytes+bytesHeld
 	}
 	same("count", q.count, count)
@@ -49,6 +54,8 @@ func (q *Queue) Audit() (err error) {
 	same("heldBytes", q.heldBytes, heldBytes)
 	if q.Kind != Stream && q.Paged() == 0 {
 		same("bodyBytes", int(q.bodyBytes), bodyBytes)
+		same("transient", q.transient, waitingTransient)
+		same("heldTransient", q.heldTransient, heldTransient)
 	}
 	if heldCount == 0 && !q.core.HasLetters() {
 		same("letterBytes", q.letterBytes, 0)

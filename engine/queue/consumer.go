@@ -78,7 +78,10 @@ func (q *Queue) Subscribe(c *Consumer) error {
 	if c.Exclusive && q.SingleActiveConsumer || len(q.consumers) > 0 && (c.Exclusive || q.consumers[0].Exclusive) {
 		return ErrExclusive
 	}
-	q.arrivals++
+	if q.arrivals++; len(q.consumers) == 0 {
+		now := q.core.clock.Now()
+		q.usage.from, q.usage.starved, q.usage.starvedSince, q.usage.earlier = now, 0, now, 1
+	}
 	c.subscribed, c.index, c.arrival = true, len(q.consumers), q.arrivals
 	q.consumers = append(q.consumers, c)
 	switch active := q.active; {
@@ -210,8 +213,8 @@ func (q *Queue) park(c *Consumer) {
 	}
 	if c.prev != nil {
 		c.prev.next = c.next
-	} else {
-		q.first = c.next
+	} else if q.first = c.next; q.first == nil {
+		q.usage.starvedSince = q.core.clock.Now()
 	}
 	if c.next != nil {
 		c.next.prev = c.prev
@@ -225,6 +228,9 @@ func (q *Queue) park(c *Consumer) {
 func (q *Queue) unpark(c *Consumer) {
 	if c.inLine || !c.subscribed || !c.hasRoom() || q.SingleActiveConsumer && (c != q.active || c.yielding) {
 		return
+	}
+	if q.first == nil {
+		q.usage.starved += q.core.clock.Now() - q.usage.starvedSince
 	}
 	c.inLine, c.prev = true, q.last
 	for c.prev != nil && c.prev.Priority < c.Priority {

@@ -67,6 +67,9 @@ func (e *Entry) set(from *Entry) {
 
 func (e *Entry) isLogged() bool { return e.Flags&Persistent != 0 }
 
+// transience is 0 for an entry that is logged, and else 1.
+func (e *Entry) transience() int { return int(^e.Flags & Persistent) }
+
 const (
 	// chunkEntries share one note of their earliest time.
 	chunkEntries = 128

@@ -15,6 +15,12 @@ type Counters struct {
 type Stats struct {
 	Counters
 	Ready, Unacknowledged, PagedOut, Consumers int
+	// Persistent are those of the ready and the unacknowledged that a restart would keep.
+	Persistent int
+	// Capacity is the share of the last few seconds in which a consumer could have taken a message.
+	Capacity float64
+	// IdleSince is a Unix time in nanoseconds, or zero if the queue has been in use lately.
+	IdleSince int64
 	// ReadyBytes and UnacknowledgedBytes are of bodies, and MemoryBytes of all that is in memory.
 	ReadyBytes, UnacknowledgedBytes, MemoryBytes int64
 	// Active is the Owner of the single active consumer, if there is one.
@@ -28,6 +34,12 @@ func (q *Queue) Stats() Stats {
 	s := Stats{
 		Counters: q.counters, Ready: q.Len(), Unacknowledged: q.heldCount - q.letterCount, Consumers: len(q.consumers),
 		ReadyBytes: q.bodyBytes, UnacknowledgedBytes: q.heldBodyBytes, MemoryBytes: int64(q.heldBytes),
+	}
+	if s.Persistent = s.Ready + s.Unacknowledged; q.replica == nil && q.Kind != Stream {
+		s.Persistent = max(s.Persistent-q.transient-q.heldTransient, 0)
+	}
+	if q.IsOpen() {
+		s.Capacity, s.IdleSince = q.capacity(q.core.clock.Now()), q.idleSince(q.core.clock.Now())
 	}
 	for _, l := range q.lanes {
 		if l != nil {

@@ -110,6 +110,7 @@ func (l *lane) tally(e *Entry, n int) {
 		return
 	}
 	l.queue.count += n
+	l.queue.transient += n * e.transience()
 	l.queue.bodyBytes += int64(n) * int64(e.BodySize)
 }
 
@@ -180,6 +181,7 @@ func (l *lane) unload(e *Entry) {
 func (l *lane) hold(e *Entry) (slot uint32) {
 	l.heldSeq = max(l.heldSeq, e.seq+1)
 	l.queue.heldCount++
+	l.queue.heldTransient += e.transience()
 	l.queue.heldBodyBytes += int64(e.BodySize)
 	l.queue.heldBytes += int(e.Size)
 	l.queue.core.heldBytes += int(e.Size)
@@ -190,6 +192,7 @@ func (l *lane) hold(e *Entry) (slot uint32) {
 func (l *lane) unhold(slot uint32, e *Entry) {
 	l.held.release(slot, e)
 	l.queue.heldCount--
+	l.queue.heldTransient -= e.transience()
 	l.queue.heldBodyBytes -= int64(e.BodySize)
 	l.queue.heldBytes -= int(e.Size)
 	l.queue.core.heldBytes -= int(e.Size)

@@ -73,6 +73,8 @@ type Queue struct {
 	urgentRun                uint8   // high-priority deliveries in a row
 	count                    int
 	bodyBytes, heldBodyBytes int64
+	// These are of the messages that wait, and that are held, and are not logged.
+	transient, heldTransient int
 
 	heldCount, heldBytes, letterCount, letterBytes int
 
@@ -94,6 +96,7 @@ type Queue struct {
 	resets              uint32 // tells a count of its bytes that has been overtaken
 
 	scheduled, throttled, closed bool
+	usage                        usage
 }
 
 // Open puts the queue on a core, unless it is there.

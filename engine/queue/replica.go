@@ -285,6 +285,6 @@ func (r *Replica) Wipe() {
 
 // emptied resets the totals of a queue whose lanes have all been purged.
 func (q *Queue) emptied() {
-	q.count, q.bodyBytes = 0, 0
+	q.count, q.bodyBytes, q.transient = 0, 0, 0
 	q.resets++
 }

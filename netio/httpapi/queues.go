@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"net/http"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -77,7 +78,11 @@ func (c *call) showQueue(o object, q queueInfo) object {
 		{"consumers", stats.Consumers}, {"memory", stats.MemoryBytes}, {"message_bytes", stats.ReadyBytes + stats.UnacknowledgedBytes},
 		{"message_bytes_ready", stats.ReadyBytes}, {"message_bytes_unacknowledged", stats.UnacknowledgedBytes},
 		{"messages_ram", stats.Ready + stats.Unacknowledged - stats.PagedOut}, {"messages_paged_out", stats.PagedOut},
+		{"messages_persistent", stats.Persistent}, {"consumer_capacity", stats.Capacity}, {"consumer_utilisation", stats.Capacity},
 	}...)
+	if stats.IdleSince != 0 {
+		o = append(o, member{"idle_since", time.Unix(0, stats.IdleSince).UTC().Format("2006-01-02T15:04:05.000-07:00")})
+	}
 	o = c.showPlace(o, q, q.Kind != queue.Classic)
 	if q.Kind == queue.Quorum && behaviour.DeliveryLimit == queue.None {
 		o = append(o, member{"delivery_limit", "unlimited"})

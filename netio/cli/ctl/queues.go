@@ -19,7 +19,8 @@ var queueVerbs = []verb{{
 		route: "GET /queues/{vhost}", shown: "name messages",
 		others: `durable auto_delete arguments policy operator_policy effective_policy_definition exclusive
 			messages_ready messages_unacknowledged messages_ram message_bytes message_bytes_ready
-			message_bytes_unacknowledged consumers memory state type node leader members online lag`,
+			message_bytes_unacknowledged messages_persistent consumers consumer_utilisation consumer_capacity
+			memory state type node leader members online lag`,
 		derived: map[string]derived{
 			"arguments":                   as[fieldTable]("arguments"),
 			"effective_policy_definition": as[definition]("effective_policy_definition"),
