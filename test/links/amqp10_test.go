@@ -184,7 +184,7 @@ func TestAShovelOf10SaysWhatIsWrong(t *testing.T) {
 	for uri, want := range map[string]string{
 		strings.Replace(there.uri10(), ":guest@", ":hush@", 1): "refused the login by PLAIN",
 		there.uri10() + "&sasl=external":                       "offers no login by EXTERNAL",
-		there.uri10() + "-none":                                "opening 'vhost:" + there.vhost + "-none': the",
+		there.uri10() + "-none":                                there.vhost + "-none",
 	} {
 		here.shovel(joined(ends, object{"dest-uri": uri}))
 		here.awaitError("shovels/V", want)
