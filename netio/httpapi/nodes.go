@@ -53,7 +53,7 @@ func (c *call) node() (object, error) {
 	mechanisms := objectsOf(c.Settings.AuthMechanisms, func(_ object, name string) object { return enabled(name, "SASL "+name) })
 	o := object{
 		{"name", c.Settings.NodeName}, {"type", "disc"}, {"running", true}, {"being_drained", c.Host.IsDrained()},
-		{"partitions", []string{}}, {"cluster_links", []object{}}, {"os_pid", strconv.Itoa(os.Getpid())},
+		{"partitions", []string{}}, {"cluster_links", c.clusterLinks()}, {"os_pid", strconv.Itoa(os.Getpid())},
 		{"uptime", time.Since(c.started).Milliseconds()}, {"processors", runtime.NumCPU()}, {"rates_mode", "basic"},
 		{"rabbitmq_version", meta.RabbitMQVersion}, {"db_dir", c.DataDir}, {"total_memory", c.TotalMemory},
 		{"mem_limit", watermark}, {"mem_alarm", memoryAlarm}, {"disk_free_limit", diskLimit}, {"disk_free_alarm", diskAlarm},

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+	"net"
 	"net/url"
 	"slices"
+	"strconv"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -134,6 +136,19 @@ func (s *Server) clusterState() object {
 		}
 	}
 	return o
+}
+
+// clusterLinks gives, for each node that this one is linked with, the address at which that listens.
+func (s *Server) clusterLinks() []object {
+	links := []object{}
+	for _, m := range s.Engine.State.Members() {
+		if m.ID != s.Engine.State.Self && s.Engine.Reaches(m.ID) {
+			host, port, _ := net.SplitHostPort(m.Address) // it has been put together so
+			number, _ := strconv.Atoi(port)
+			links = append(links, object{{"name", m.Name}, {"peer_addr", host}, {"peer_port", number}})
+		}
+	}
+	return links
 }
 
 // online returns the members of a queue that this node reaches.

@@ -56,7 +56,8 @@ func (g *Group) sendPiece(to link.NodeID, index uint64, view *store.View, from u
 	if err := view.Index(); err != nil {
 		return err
 	}
-	piece, next, err := view.AppendPiece(appendNumbers([]byte{snapshotPiece}, index, from), from, seatKey, pieceBytes)
+	piece := append(make([]byte, 0, min(view.Bytes(), pieceBytes+pieceBytes/16)), snapshotPiece)
+	piece, next, err := view.AppendPiece(appendNumbers(piece, index, from), from, seatKey, pieceBytes)
 	if err == nil {
 		g.Network.Send(to, link.Metadata, le.AppendUint64(piece, next))
 	}

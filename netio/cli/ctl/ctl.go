@@ -138,14 +138,21 @@ func refusedVerbs() map[string]string {
 			erlang_cookie_hash erlang_cookie_sources runtime_thread_stats memory_breakdown schema_info encode decode
 			encrypt_conf_value decrypt_conf_value list_ciphers list_hashes`,
 		"a member keeps its name, tells the others where it is, and has all the metadata on disk": "rename_cluster_node update_cluster_nodes change_cluster_node_type",
-		"a member starts without waiting for the others, and a minority cannot take over":         "force_boot force_standalone_khepri_boot",
-		"an empty node looks for its peers as it starts, and logs what it finds":                  "discover_peers",
-		"logging is set in the configuration file":                                                "set_log_level rotate_logs log_tail log_tail_stream log_location",
-		"it has no firehose tracer":                "trace_on trace_off",
-		"a virtual host has no process of its own": "restart_vhost reconcile_vhosts",
-		"a queue has no process of its own":        "list_unresponsive_queues",
-		"use 'drain' and 'revive'":                 "suspend_listeners resume_listeners",
-		"use 'status' and the list_ commands":      "report",
+		"stop the node, and run 'lepus detach' on its data directory":                             "force_standalone_khepri_boot",
+		"a replicated queue keeps no log beyond what is on its way":                               "force_checkpoint reclaim_quorum_memory",
+		"use 'list_policies' and 'list_operator_policies'; ha-mode policies need no migration": `check_if_cluster_has_classic_queue_mirroring_policy
+			list_policies_with_classic_queue_mirroring list_operator_policies_with_classic_queue_mirroring`,
+		"use 'await_online_nodes'":           "has_reached_target_cluster_size",
+		"use 'await_online_quorum_plus_one'": "check_if_new_quorum_queue_replicas_have_finished_initial_sync",
+		"use 'rebalance'":                    "post_upgrade",
+		"use 'quorum_status'":                "stream_status",
+		"an empty node looks for its peers as it starts, and logs what it finds": "discover_peers",
+		"logging is set in the configuration file":                               "set_log_level rotate_logs log_tail log_tail_stream log_location",
+		"it has no firehose tracer":                                              "trace_on trace_off",
+		"a virtual host has no process of its own":                               "restart_vhost reconcile_vhosts",
+		"a queue has no process of its own":                                      "list_unresponsive_queues",
+		"use 'drain' and 'revive'":                                               "suspend_listeners resume_listeners",
+		"use 'status' and the list_ commands":                                    "report",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			reasons[name] = reason

@@ -52,6 +52,7 @@ var verbFlags = []flag{
 	{"limit", "", 0, "Close at most this `number`; 0 is all."},
 	{"per-connection-delay", "", 0, "Wait these `milliseconds` between connections."},
 	{"format", "", "json", "The file's `format`, which must be json."},
+	{"disc", "", true, "Keep the metadata on disk, as every member does."},
 	{"pid", "P", 0, "The broker's process `id`."},
 	{"idempotent", "", false, "Succeed if the broker is not running."},
 	{"wait", "", true, "Wait until the process has ended; --no-wait returns at once."},

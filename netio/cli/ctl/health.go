@@ -16,25 +16,34 @@ import (
 
 // A broker opens its socket once it has booted, so for several checks it is enough that it answers.
 var healthVerbs = []verb{{
-	name:   "ping",
+	name: "ping", needs: needsNoApp,
 	help:   "Fail unless the broker answers.",
 	banner: "Will ping {node}. This only checks if the OS process is running.",
 	run:    func(c *call) error { return c.say("Ping succeeded") },
 }, {
-	name:   "check_running",
+	name: "check_running", needs: needsNoApp,
 	help:   "Fail unless the broker has booted and answers.",
 	banner: "Checking if RabbitMQ is running on node {node} ...",
-	run:    func(c *call) error { return c.say(booted) },
+	run: func(c *call) error {
+		if c.overview.AppStopped {
+			return fail(exitUnavailable, "Error:\n%s", c.expand(notBooted))
+		}
+		return c.say(booted)
+	},
 }, {
 	name: "node_health_check",
 	help: "The same. RabbitMQ has deprecated it, and many containers' health checks call it.",
 	run:  func(c *call) error { return c.say(booted) },
 }, {
-	name:   "is_running",
-	help:   "Say that the broker has booted, or fail.",
+	name: "is_running", needs: needsNoApp,
+	help:   "Say whether the broker has booted, and fail if it does not answer.",
 	banner: "Asking node {node} for its status ...",
 	run: func(c *call) error {
-		c.answerWith(c.expand(booted), cli.Object{"result": true, "message": c.expand(booted)})
+		text := c.expand(booted)
+		if c.overview.AppStopped {
+			text = c.expand(notBooted)
+		}
+		c.answerWith(text, cli.Object{"result": !c.overview.AppStopped, "message": text})
 		return nil
 	},
 }, {
@@ -109,7 +118,10 @@ var healthVerbs = []verb{{
 	},
 }}
 
-const booted = "RabbitMQ on node {node} is fully booted and running"
+const (
+	booted    = "RabbitMQ on node {node} is fully booted and running"
+	notBooted = "RabbitMQ on node {node} is not running or has not fully booted yet"
+)
 
 // pass reports a check that succeeded, unless it is to be silent.
 func (c *call) pass(template string) error {

@@ -33,17 +33,17 @@ var replicaVerbs = []verb{{
 	name: "grow", args: "member strategy", flags: "vhost-pattern queue-pattern",
 	help:   "Add a node to 'all' quorum queues, streams and delays, or to those with an 'even' number of members.",
 	banner: "Growing {strategy} quorum queues on {member}...",
-	run:    selecting("POST /queues/quorum/replicas/on/{member}/grow", "strategy", "strategy"),
+	run:    showingSizes(selecting("POST /queues/quorum/replicas/on/{member}/grow", "strategy", "strategy")),
 }, {
 	name: "shrink", args: "member",
 	help:   "Remove a node from all of them.",
 	banner: "Shrinking quorum queues on {member}...",
-	run:    sending("DELETE /queues/quorum/replicas/on/{member}/shrink"),
+	run:    showingSizes(sending("DELETE /queues/quorum/replicas/on/{member}/shrink")),
 }, {
 	name: "rebalance", args: "[type]", flags: "vhost-pattern queue-pattern",
 	help:   "Spread the leaders of all replicated queues, or of those of a type, over the nodes.",
 	banner: "Re-balancing leaders of replicated queues...",
-	run:    selecting("POST /rebalance/queues", "type", "type"),
+	run:    showingLeaders(selecting("POST /rebalance/queues", "type", "type")),
 }, {
 	name:   "drain",
 	help:   "Close the listeners and connections of clients, and hand over the lead of replicated queues, until revive or a restart.",

@@ -85,7 +85,7 @@ var purposes = map[string]string{
 	"mqtt": "MQTT", "mqtt/ssl": "MQTT over TLS", "stomp": "STOMP", "stomp/ssl": "STOMP over TLS",
 	"http/web-mqtt": "MQTT over WebSockets", "https/web-mqtt": "MQTT over WebSockets and TLS (HTTPS)",
 	"http/web-stomp": "STOMP over WebSockets", "https/web-stomp": "STOMP over WebSockets and TLS (HTTPS)",
-	"http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
+	"clustering": "inter-node communication", "http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
 	"http/prometheus": "Prometheus exporter API over HTTP", "https/prometheus": "Prometheus exporter API over TLS (HTTPS)",
 }
 
@@ -232,6 +232,7 @@ func clusterStatus(c *call) error {
 
 	var r report
 	r.add("Basics", "Cluster name: "+o.ClusterName, fmt.Sprint("Total CPU cores available cluster-wide: ", total))
+	r.add("Cluster Tags")
 	r.add("Disk Nodes", each(nodes, name)...)
 	r.add("Running Nodes", each(up, name)...)
 	r.add("Versions", each(up, func(n node) string { return n.Name + ": " + o.Product + " " + o.Version })...)
@@ -243,7 +244,7 @@ func clusterStatus(c *call) error {
 	r.add("Feature flags", each(flags, func(f cli.Object) string { return fmt.Sprintf("Flag: %v, state: %v", f["name"], f["state"]) })...)
 
 	c.answerWith(r.String(), cli.Object{
-		"cluster_name": o.ClusterName, "disk_nodes": each(nodes, name), "ram_nodes": []string{}, "running_nodes": each(up, name),
+		"cluster_name": o.ClusterName, "disk_nodes": each(nodes, name), "ram_nodes": []string{}, "cluster_tags": []string{}, "running_nodes": each(up, name),
 		"versions": versions, "cpu_cores": cores, "alarms": alarms, "partitions": cli.Object{}, "listeners": listeners,
 		"feature_flags": flags, "maintenance_status": maintenance,
 	})

@@ -60,8 +60,9 @@ const addQueue = () => ask("Add a queue", {
 /** @param {Queue} q @param {string} node one of its members */
 function role(q, node) {
   if (node === q.leader) return "leader";
-  if (!q.online?.includes(node)) return "unreachable";
-  return q.lag?.[node] ? `${count(q.lag[node])} entries behind` : "follower";
+  const standing = q.online?.includes(node) ? "follower" : "unreachable";
+  const lag = q.lag?.[node];
+  return lag ? `${standing}, ${count(lag)} ${lag === 1 ? "entry" : "entries"} behind` : standing;
 }
 
 /** @param {string} vhost @param {string} name */
