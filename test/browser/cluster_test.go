@@ -25,7 +25,7 @@ func TestAClusterShowsItsNodesAndAQueuesMembers(t *testing.T) {
 	says(`Node.*orders.*n\d@test`)
 	p.open("queues/%2F/orders")
 	says(`n\d@test: leader`)
-	says(`(n\d@test: (leader|follower)[^,].*){3}`)
+	says(`(n\d@test: (leader|follower)(?!,).*){3}`)
 
 	nodes[2].Stop()
 	says(`n2@test: unreachable`)
