@@ -166,7 +166,6 @@ func (c *Catalog) compact() {
 		v, err := c.View()
 		if err == nil {
 			err = c.rewriteFrom(v)
-			v.Close() // which frees the old file's blocks
 		}
 		// A shortage leaves the old file in place and in use, for a later try.
 		if err != nil && !passes(err) && !errors.Is(err, errReplaced) {
@@ -188,15 +187,17 @@ func (c *Catalog) keepRoom() {
 	})
 }
 
+// rewriteFrom closes the view, which frees the old file's blocks for the next spare.
 func (c *Catalog) rewriteFrom(v *View) error {
 	d, err := c.store.newDraft(catalogName + spareSuffix)
 	if err != nil {
+		v.Close()
 		return err
 	}
 	if err = d.addView(v); err == nil {
 		err = c.whenIdle(func() error { return c.finishRewrite(v, d) })
 	}
-	if err != nil {
+	if v.Close(); err != nil {
 		d.Discard()
 		return err
 	}
