@@ -259,6 +259,7 @@ func (g *Group) advance() error {
 			g.offer(m)
 		}
 		if g.Seat.progress.Index != before {
+			g.tendParcels() // which hold the log
 			g.log.trim()
 			g.announceApplied()
 		}
