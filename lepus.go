@@ -19,23 +19,25 @@ import (
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/front"
 	"github.com/lepusmq/lepus/netio/loop"
 	"github.com/lepusmq/lepus/tuning"
 )
 
 // A Broker is a running broker. Any goroutine may call its methods.
 type Broker struct {
-	settings  tuning.Settings
-	reporting sync.Mutex // guards goMemory, and keeps reports in order
-	goMemory  goMemory
-	limits    tuning.Limits
-	plan      tuning.Plan
-	log       *slog.Logger
-	loopLog   *slog.Logger // never waits
-	dir       *store.Dir
-	access    *access.Authority
-	engine    *shard.Group
-	loops     *loop.Group
+	settings     tuning.Settings
+	reporting    sync.Mutex // guards goMemory, and keeps reports in order
+	goMemory     goMemory
+	clientMemory *front.Memory
+	limits       tuning.Limits
+	plan         tuning.Plan
+	log          *slog.Logger
+	loopLog      *slog.Logger // never waits
+	dir          *store.Dir
+	access       *access.Authority
+	engine       *shard.Group
+	loops        *loop.Group
 
 	services     services
 	certificates certificates
@@ -87,6 +89,7 @@ func (b *Broker) start(dataDir string) (err error) {
 		return err
 	}
 	b.management.diskLimit.Store(b.limits.DiskFree)
+	b.clientMemory = front.NewMemory(b.limits.TotalMemory)
 	var logs *logQueue
 	b.loopLog, logs = newLogQueue(b.log)
 	b.undo = append(b.undo, func() error { logs.close(); return nil })
@@ -138,7 +141,7 @@ func (b *Broker) startEngine(how formation) (err error) {
 	b.access = access.New(b.engine.State, b.settings, b.loopLog)
 	b.undo = append(b.undo, b.access.Close)
 	b.report()
-	if b.loops, err = loop.Start(b.engine, epoch, plan, b.settings, b.loopLog); err != nil {
+	if b.loops, err = loop.Start(b.engine, epoch, plan, b.limits.TotalMemory, b.settings, b.loopLog); err != nil {
 		return err
 	}
 	b.undo = append(b.undo, b.loops.Close)

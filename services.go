@@ -71,7 +71,7 @@ func (b *Broker) listen() error {
 func (b *Broker) startProtocol(name string) (_ loop.Protocol, err error) {
 	started := b.services.started
 	if started[name] == nil {
-		started[name], err = protocols[name](b, &front.Server{Authority: b.access, Settings: b.settings, Log: b.loopLog})
+		started[name], err = protocols[name](b, &front.Server{Authority: b.access, Memory: b.clientMemory, Settings: b.settings, Log: b.loopLog})
 	}
 	return started[name], err
 }

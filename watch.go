@@ -1,9 +1,12 @@
 package lepus
 
 import (
+	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/lepusmq/lepus/tuning"
 )
 
 const (
@@ -18,6 +21,18 @@ type goMemory struct {
 	// alone says that the process is the broker's, so that all of it counts and it may be collected.
 	alone     bool
 	allocated int64
+	limit     int64
+}
+
+// leaveRoom has the collector run before garbage takes the memory that is not Go's, unless GOMEMLIMIT
+// has said when. Moving the limit stops the world, so it moves only in large steps.
+func (m *goMemory) leaveRoom(otherBytes int64, limits tuning.Limits) {
+	step := limits.TotalMemory / 16
+	limit := max(max(12*step, limits.MemoryWatermark)-otherBytes, 4*step)
+	if m.alone && max(limit-m.limit, m.limit-limit) > step && os.Getenv("GOMEMLIMIT") == "" {
+		m.limit = limit
+		debug.SetMemoryLimit(limit)
+	}
 }
 
 // Once less than quietBytes is allocated between two looks, slack above restingSlackBytes is given back.
@@ -76,6 +91,7 @@ func (b *Broker) report() time.Duration {
 	} else {
 		overhead = b.estimateOverhead()
 	}
+	goBytes := overhead
 	if b.loops != nil {
 		overhead += b.loops.SharedBytes()
 	}
@@ -84,7 +100,8 @@ func (b *Broker) report() time.Duration {
 	free, err := b.dir.FreeBytes()
 	limit := b.management.diskLimit.Load()
 	b.engine.Report(overhead, err == nil && free < limit)
-	if b.engine.Alarm() != "" || used > watermark/2 {
+	all, _ := b.engine.Memory()
+	if b.goMemory.leaveRoom(all-goBytes, b.limits); b.engine.Alarm() != "" || used > watermark/2 {
 		return fastestWatch
 	}
 	return min(max(time.Duration(float64(free-limit)/fillRate*float64(time.Second)), fastestWatch), slowestWatch)

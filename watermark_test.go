@@ -57,7 +57,7 @@ func TestHalfReceivedBodiesRaiseTheMemoryAlarmUntilTheyAreGone(t *testing.T) {
 	t.Parallel()
 	config := withCores(1, 0)
 	maps.Copy(config.Settings, map[string]string{
-		"total_memory_available_override_value": "4GiB", "vm_memory_high_watermark.absolute": "2GiB", "max_message_size": "536870912",
+		"total_memory_available_override_value": "32GiB", "vm_memory_high_watermark.absolute": "2GiB", "max_message_size": "536870912",
 	})
 	r := startedOn(t, nil, 0, config)
 	var hoarders []*client

@@ -3,6 +3,7 @@ package amqp091
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
@@ -89,7 +90,7 @@ func (ch *channel) takeMessages(b []byte) (used int) {
 			}
 			var err error
 			if last.properties, err = ch.header(payload, last.properties); err != nil {
-				if ch.check(wire091.BasicPublish, err); ch.IsAsking() {
+				if ch.check(wire091.BasicPublish, err); errors.Is(err, front.ErrAsking) {
 					return used
 				}
 				return used + size
@@ -151,6 +152,9 @@ func (ch *channel) header(payload, precedent []byte) ([]byte, error) {
 		} else if rewritten != nil {
 			kept, encoded = rewritten, nil
 		}
+	}
+	if err := ch.Receive(ch.announcedBytes + int(bodySize)); err != nil {
+		return nil, err
 	}
 	m, err := ch.Shard.NewMessage(in.route, kept, int(bodySize))
 	if err != nil {
@@ -215,6 +219,7 @@ func (ch *channel) takeIncoming() message.Ref {
 	in := &ch.incoming
 	m := in.message
 	ch.announcedBytes -= m.BodySize()
+	ch.Received(ch.announcedBytes)
 	in.stage, in.message = awaitingMethod, 0
 	return m
 }
@@ -224,6 +229,7 @@ func (ch *channel) dropIncoming() {
 	if ch.incoming.message != 0 {
 		ch.Shard.Release(ch.takeIncoming())
 	}
+	ch.Received(ch.announcedBytes) // there may be room for a message that has not begun
 	if ch.incoming = (incoming{}); ch.body.channel == ch {
 		ch.body.channel = nil
 	}

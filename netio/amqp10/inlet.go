@@ -36,6 +36,9 @@ type inlet struct {
 	parts *[]byte         // likewise
 }
 
+// mostSpareBytes keeps a large buffer from serving a small message, or keeping an alarm on.
+const mostSpareBytes = 2 << 20
+
 // spareParts has buffers for the messages that come in several frames.
 var spareParts = sync.Pool{New: func() any { return new([]byte) }}
 
@@ -207,9 +210,15 @@ func (l *inlet) transfer(t *wire10.Transfer, payload []byte) error {
 		return err
 	}
 	if t.More && !t.Aborted {
+		if err := l.Receive(l.unfinishedBytes + len(payload)); err != nil {
+			return err
+		}
 		if !l.first.More {
 			l.unfinished++
 			l.parts, t.Tag = spareParts.Get().(*[]byte), append(l.first.Tag[:0], t.Tag...)
+		}
+		if size := len(*l.parts); size+len(payload) > cap(*l.parts) { // append would grow a large one in many small steps
+			*l.parts = append(make([]byte, 0, min(2*(size+len(payload)), l.Settings.MaxMessageSize)), *l.parts...)
 		}
 		l.first, *l.parts = *t, append(*l.parts, payload...)
 		l.unfinishedBytes += len(payload)
@@ -276,10 +285,12 @@ func (l *inlet) forgetParts() {
 	if l.first.More {
 		l.unfinished--
 		l.unfinishedBytes -= len(*l.parts)
-		*l.parts = (*l.parts)[:0]
-		spareParts.Put(l.parts)
+		if *l.parts = (*l.parts)[:0]; cap(*l.parts) <= mostSpareBytes {
+			spareParts.Put(l.parts)
+		}
 		l.first.More, l.parts = false, nil
 	}
+	l.Received(l.unfinishedBytes)
 }
 
 // mostKeyBytes is what a routing key has room for.

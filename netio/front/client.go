@@ -37,6 +37,7 @@ const SharedBodyBytes = 8 << 10
 // A Server is what all the connections of a broker share. It never changes.
 type Server struct {
 	Authority *access.Authority
+	Memory    *Memory
 	Settings  tuning.Settings
 	Log       *slog.Logger // never waits
 }
@@ -55,7 +56,7 @@ func (all *PerLoop[T]) Of(s *shard.Shard) *T {
 // A Connection is the protocol's side of a [Client].
 type Connection interface {
 	shard.Connection
-	// Drop ends the connection at once, because of [ErrSlowHandshake], [ErrSilent] or [ErrGone].
+	// Drop ends the connection at once, because of [ErrSlowHandshake], [ErrSilent], [ErrStalled] or [ErrGone].
 	Drop(cause error)
 }
 
@@ -78,6 +79,7 @@ type Client struct {
 	permits     permits
 	pulse       pulse
 	ending      *ending
+	claim       *claim // nil before its first large message
 	openedAt    int64
 	channels    int
 	unreadBytes int
@@ -121,9 +123,14 @@ func (c *Client) Open(vhostName string) error {
 	if err := c.Permit(access.Enter(vhostName)); err != nil {
 		return err
 	}
-	if err := c.User.Connect(vhost); err != nil {
+	if err := c.Memory.open("connection", c.connectionBytes()); err != nil {
 		return err
 	}
+	if err := c.User.Connect(vhost); err != nil {
+		c.Memory.openBytes.Add(-c.connectionBytes())
+		return err
+	}
+	c.Conn.Admit()
 	c.Session = c.Shard.Open(vhost, c.connection)
 	c.Shard.Stop(&c.pulse.listening)
 	return nil
@@ -136,19 +143,24 @@ var ErrNoVHost = errors.New("not found")
 // VHost returns the name of the session's virtual host.
 func (c *Client) VHost() string { return c.Session.VHost().Name }
 
-// OpenChannel counts a channel, unless that would pass the user's limit.
+// OpenChannel counts a channel, unless that would pass the user's limit or the broker's.
 func (c *Client) OpenChannel() error {
-	err := c.User.OpenChannel()
-	if err == nil {
-		c.channels++
-		c.Session.CountChannel()
+	if err := c.Memory.open("channel", channelBytes); err != nil {
+		return err
 	}
-	return err
+	if err := c.User.OpenChannel(); err != nil {
+		c.Memory.openBytes.Add(-channelBytes)
+		return err
+	}
+	c.channels++
+	c.Session.CountChannel()
+	return nil
 }
 
 // CloseChannel undoes [Client.OpenChannel].
 func (c *Client) CloseChannel() {
 	c.channels--
+	c.Memory.openBytes.Add(-channelBytes)
 	c.User.CloseChannel()
 }
 
@@ -168,6 +180,8 @@ func (c *Client) Leave(then func()) {
 		then()
 		return
 	}
+	c.Received(0)
+	c.Memory.openBytes.Add(-c.connectionBytes() - int64(c.channels)*channelBytes)
 	c.User.Disconnect(session.VHost(), c.channels)
 	c.Session, c.channels = nil, 0
 	session.Close(then)

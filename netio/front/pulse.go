@@ -78,5 +78,9 @@ func (c *Client) SendBeats(period time.Duration, beat string) {
 
 // PulseTimers returns the client's own timers, for a [shard.Traveller].
 func (c *Client) PulseTimers() []*clock.Timer {
-	return []*clock.Timer{&c.pulse.listening, &c.pulse.beating}
+	timers := []*clock.Timer{&c.pulse.listening, &c.pulse.beating}
+	if c.claim != nil {
+		timers = append(timers, &c.claim.watch)
+	}
+	return timers
 }

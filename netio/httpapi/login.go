@@ -86,7 +86,7 @@ func (c *call) checkPassword(name, password string) (*access.Principal, error) {
 }
 
 // mostLoginBytes bounds the one body that is read before a login.
-const mostLoginBytes = 64 << 10
+const mostLoginBytes = smallBodyBytes - 1 // so that a stranger takes no room from others
 
 func (c *call) logIn() (_ any, err error) {
 	var body struct{ Username, Password string }

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,12 +11,43 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/lepusmq/lepus/engine/meta"
 )
+
+// smallBodyBytes of a body are read at once. Larger ones take turns.
+const smallBodyBytes = 16 << 10
+
+// mostBodyBytes is how much those may have together. Decoding one takes several times its size.
+func (s *Server) mostBodyBytes() int64 { return s.TotalMemory / 32 }
+
+// awaitRoom holds room for a body until the request is answered. One that is larger than all the room takes all.
+func (c *call) awaitRoom(size int64) error {
+	size = min(size, c.mostBodyBytes())
+	ctx, cancel := context.WithTimeout(c.ctx, transferTime/4*3)
+	defer cancel()
+	if c.bodies.Acquire(ctx, size) != nil {
+		return meta.Errorf(meta.Exhausted, "too many large requests at once")
+	}
+	c.bodyBytes += size
+	return nil
+}
 
 // body returns the request's body, without any byte-order mark.
 func (c *call) body() ([]byte, error) {
 	limit := c.Settings.Management.MaxBodyBytes
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, int64(limit)))
+	reader := http.MaxBytesReader(c.w, c.r.Body, int64(limit))
+	body, err := io.ReadAll(io.LimitReader(reader, smallBodyBytes))
+	if err == nil && len(body) == smallBodyBytes {
+		size := int64(limit)
+		if c.r.ContentLength >= 0 {
+			size = min(size, c.r.ContentLength)
+		}
+		if err := c.awaitRoom(size); err != nil {
+			return nil, err
+		}
+		body, err = io.ReadAll(io.MultiReader(bytes.NewReader(body), reader))
+	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, badRequest("Exceeded HTTP request body size limit of %d bytes (management.http.max_body_size)", limit)
 	} else if err != nil {

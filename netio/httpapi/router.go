@@ -37,6 +37,8 @@ type call struct {
 	// vhost is the one in the path, if there is one and it exists.
 	vhost *meta.VHost
 	rates rates
+	// bodyBytes is the room that it holds for its body.
+	bodyBytes int64
 }
 
 // Public returns the handler for the network: the API behind logins, and the web UI.
@@ -124,6 +126,7 @@ func (c *call) refuseMethod(allowed []string) {
 }
 
 func (c *call) run(route *route) {
+	defer func() { c.bodies.Release(c.bodyBytes) }()
 	var answer any
 	err := c.admit(route)
 	if err == nil {

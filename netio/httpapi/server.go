@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/lepusmq/lepus/engine/cluster/quorum"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
@@ -86,6 +88,7 @@ type Server struct {
 	sessions sessions
 	origins  http.CrossOriginProtection
 	scrapes  scrapes
+	bodies   *semaphore.Weighted
 	latest   atomic.Pointer[history]
 	// edits is held to change part of a user or a virtual host, which commands replace whole.
 	edits sync.Mutex
@@ -100,6 +103,7 @@ type Server struct {
 func New(options Options) (*Server, error) {
 	s := &Server{Options: options, started: time.Now()}
 	s.latest.Store(new(history))
+	s.bodies = semaphore.NewWeighted(s.mostBodyBytes())
 	sampler := &sampler{Server: s}
 	if err := sampler.sample(); err != nil {
 		return nil, err

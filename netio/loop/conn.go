@@ -8,6 +8,7 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
 
+	"github.com/lepusmq/lepus/codec/tlspipe"
 	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/shard"
 )
@@ -61,8 +62,12 @@ type Conn struct {
 	lastFlushBytes int
 	readBytes      int
 	writtenBytes   int
+	heldBytes      int // in its buffers, when it was last weighed
+	weighedAt      int64
 
 	watched      interest
+	admitted     bool
+	tight        bool // as its loop was at the last flush, where alone congestion may end
 	paused       bool
 	resuming     bool // in loop.resumed
 	dirty        bool // in loop.dirty
@@ -167,6 +172,9 @@ func (c *Conn) read() {
 		c.loop.input = make([]byte, len(unused)+readBytes)
 	}
 	buffer := c.loop.input
+	if c.loop.isTight() {
+		buffer = buffer[:len(unused)+tlspipe.RecordBytes+tightBytes]
+	}
 	n, errno := c.receive(buffer[len(unused):])
 	c.readBytes += n
 	switch {
@@ -211,6 +219,7 @@ func (c *Conn) keep(unused []byte) {
 	if c.kept, c.taken = nil, 0; len(unused) > 0 {
 		c.kept = append(c.loop.buffers.get(len(unused)), unused...)
 	}
+	c.weigh()
 }
 
 // Paused reports whether the handler has asked for no more input for now.
@@ -287,6 +296,7 @@ func (c *Conn) finish(cause error) {
 	if c.web != nil {
 		c.web.framed.discard(c.loop)
 	}
+	c.weigh()
 	c.loop.connections.Add(-1)
 	c.listener.sockets.Add(-1)
 	c.listener.balance(c.loop)

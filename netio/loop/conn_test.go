@@ -86,7 +86,7 @@ func newEngine(t *testing.T) *shard.Group {
 func serve(t *testing.T, input func(*Conn, []byte) (int, bool)) (*Listener, *counter) {
 	log := &counter{Handler: slog.DiscardHandler}
 	settings := tuning.Settings{Steering: "hash"}
-	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, settings, slog.New(log))
+	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, 1<<30, settings, slog.New(log))
 	must(t, err)
 	t.Cleanup(func() { must(t, g.Close()) })
 	ln, err := g.Listen(&tuning.Service{TCP: tuning.TCPOptions{NoDelay: true}}, tuning.Listener{Network: "tcp", Address: "127.0.0.1:0"}, nil, func(c *Conn) Handler {

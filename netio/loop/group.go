@@ -43,13 +43,14 @@ type Group struct {
 
 // Start starts a loop for each shard of an engine, on the CPUs of the plan. The
 // group takes the engine over, even if it fails. epoch is when the engine's clock was set.
-func Start(engine *shard.Group, epoch time.Time, plan tuning.Plan, settings tuning.Settings, log *slog.Logger) (*Group, error) {
+func Start(engine *shard.Group, epoch time.Time, plan tuning.Plan, totalMemory int64, settings tuning.Settings, log *slog.Logger) (*Group, error) {
 	g := &Group{engine: engine, plan: plan, settings: settings, log: log, epoch: epoch, releaseProcs: tuning.ReserveProcs(procsForLoop*len(plan.CPUs) + 1)}
 	g.sockets = map[*tuning.Service]*atomic.Int64{}
 	g.computing = make(chan struct{}, len(plan.CPUs))
 	var err error
 	for i := range plan.CPUs {
 		l := &loop{group: g, shard: engine.Shard(i), bell: -1, alarm: -1, sources: map[int]source{}}
+		l.mostHeldBytes = max(int(totalMemory)/8/len(plan.CPUs), pooledBytes)
 		if g.loops = append(g.loops, l); err == nil {
 			err = l.open()
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/lepusmq/lepus/codec/tlspipe"
 )
 
-// handshakesOnLoop may be under way at once. More wait their turn, without a goroutine.
+// handshakesOnLoop may be under way at once, if there is the memory. More wait their turn, without a goroutine.
 const handshakesOnLoop = 1024
 
 // handshakes are those of one loop.
@@ -47,7 +47,7 @@ func newHandshake(o *opening) *handshake {
 
 func (l *loop) admitHandshake() {
 	all := &l.handshakes
-	if all.underWay < handshakesOnLoop && all.waiting.Len() > 0 {
+	if all.underWay < min(handshakesOnLoop, l.mostHeldBytes/handshakeBytes) && all.waiting.Len() > 0 {
 		h := all.waiting.Remove(all.waiting.Front()).(*handshake)
 		all.underWay, h.place = all.underWay+1, nil
 		l.group.connections.Go(h.run) // so the loops outlive it

@@ -18,6 +18,7 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
 
+	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/tuning"
 )
@@ -52,6 +53,9 @@ type loop struct {
 	warnings    warnings
 	handshakes  handshakes
 
+	heldBytes, mostHeldBytes int // in its connections' buffers
+	trimming                 clock.Timer
+
 	input   []byte // shared by all connections: a handler takes what it needs at once
 	buffers bufferPool
 	iovecs  []unix.Iovec
@@ -74,6 +78,7 @@ func (l *loop) open() (err error) {
 	if l.alarm, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
 		return fmt.Errorf("timerfd: %w", err)
 	}
+	l.trimming.Fire = l.buffers.trim
 	l.shard.OnWake(func() { ringBell(l.bell) })
 	ringBell(l.bell) // the shard starts awake
 	return errors.Join(l.watch(l.bell), l.watch(l.alarm))
@@ -121,6 +126,7 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 		} else if s := l.sources[fd]; s != nil {
 			l.rings.eventAt = l.shard.Now()
 			s.ready(events)
+			l.tendBuffers()
 		}
 		// The event that ends an idle time is likely to be alone, so its answer does
 		// not wait for the rest of a batch.
@@ -148,6 +154,7 @@ func (l *loop) endTurn() {
 	// Other cores get their commands before this one spends time in the kernel.
 	l.shard.Flush()
 	takeAll(&l.dirty, (*Conn).flush)
+	l.tendBuffers()
 	l.shard.Flush()
 	if due, ok := l.shard.NextTimer(); ok && (l.alarms == 0 || due < l.alarms) {
 		l.alarms = due

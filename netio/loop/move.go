@@ -21,6 +21,7 @@ func (c *Conn) Depart() bool {
 		c.shared.polled = false
 	}
 	l.connections.Add(-1)
+	l.heldBytes, c.heldBytes = l.heldBytes-c.heldBytes, 0
 	c.watched, c.dirty, c.resuming = watchNothing, false, false
 	return true
 }

@@ -1,8 +1,6 @@
 package loop
 
 import (
-	"math/bits"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/engine/message"
@@ -60,6 +58,7 @@ func (c *Conn) flushEarly() {
 	if !c.blocked {
 		c.wasCongested = c.wasCongested || c.Congested()
 		c.flushOutput(false)
+		c.weigh()
 	}
 }
 
@@ -102,7 +101,7 @@ func (c *Conn) Congested() bool {
 	if c.web != nil {
 		size += c.web.framed.size()
 	}
-	return c.mute || size >= congestedBytes
+	return c.mute || size >= congestedBytes || c.tight && size >= tightBytes
 }
 
 func (c *Conn) flush() {
@@ -113,7 +112,8 @@ func (c *Conn) flush() {
 	congested := c.wasCongested || c.Congested()
 	c.wasCongested = false
 	c.flushOutput(c.closing)
-	if c.closed {
+	c.weigh()
+	if c.tight = c.loop.isTight(); c.closed {
 		return
 	}
 	if c.closing && !c.blocked && !c.mute {
@@ -135,7 +135,9 @@ func (c *Conn) flushOutput(last bool) {
 	if c.web != nil {
 		o = c.web.outgoing(last)
 	}
-	c.lastFlushBytes = min(len(o.own)-o.written, earlyBytes)
+	if c.lastFlushBytes = min(len(o.own)-o.written, earlyBytes); c.tight {
+		c.lastFlushBytes = 0
+	}
 	if c.records == nil {
 		c.writtenBytes += c.send(o)
 		return
@@ -236,40 +238,4 @@ func (o *output) discard(l *loop) {
 	o.advance(l, o.size())
 	l.buffers.put(o.own)
 	o.own, o.written, o.placed = nil, 0, 0
-}
-
-// A bufferPool lends buffers to the connections that have something in flight,
-// so that the idle ones need none. It keeps at most pooledBytes.
-type bufferPool struct {
-	bySize [bits.UintSize][][]byte // by the logarithm of their capacity, rounded down
-	bytes  int
-}
-
-const (
-	pooledBytes    = 8 << 20
-	smallestBuffer = 512
-)
-
-func (p *bufferPool) get(capacity int) []byte {
-	class := bits.Len(uint(max(capacity, smallestBuffer) - 1))
-	spare := p.bySize[class]
-	if len(spare) == 0 {
-		return make([]byte, 0, 1<<class)
-	}
-	b := spare[len(spare)-1]
-	spare[len(spare)-1] = nil
-	p.bySize[class], p.bytes = spare[:len(spare)-1], p.bytes-cap(b)
-	return b
-}
-
-func (p *bufferPool) put(b []byte) {
-	if cap(b) < smallestBuffer || cap(b) > pooledBytes {
-		return
-	}
-	if p.bytes+cap(b) > pooledBytes {
-		// Start afresh, or sizes that are no longer wanted would keep out those that are.
-		*p = bufferPool{}
-	}
-	class := bits.Len(uint(cap(b))) - 1
-	p.bySize[class], p.bytes = append(p.bySize[class], b[:0]), p.bytes+cap(b)
 }

@@ -86,3 +86,13 @@ func TestBufferPoolKeepsNoMoreThanItsBound(t *testing.T) {
 		}
 	}
 }
+
+func TestBufferPoolDropsTheSizesThatAreNoLongerWanted(t *testing.T) {
+	var pool bufferPool
+	pool.put(pool.get(1 << 20))
+	pool.trim()
+	pool.put(pool.get(1 << 10))
+	if pool.trim(); pool.bytes != 1<<10 {
+		t.Errorf("the pool keeps %d bytes", pool.bytes)
+	}
+}

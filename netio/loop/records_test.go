@@ -20,7 +20,7 @@ import (
 func serveWith(t *testing.T, secure, proxied bool, input func(*Conn, []byte) (int, bool)) (*Listener, *tls.Config) {
 	settings := tuning.Settings{Steering: "hash", HandshakeTimeout: time.Hour, TLSHandshakeTimeout: time.Hour}
 	service := &tuning.Service{ProxyProtocol: proxied, TCP: tuning.TCPOptions{NoDelay: true}}
-	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, settings, slog.New(slog.DiscardHandler))
+	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, 1<<30, settings, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(func() { must(t, g.Close()) })
 	root := certstest.Root(t)

@@ -19,7 +19,7 @@ import (
 func serveShared(t *testing.T, spin string, input func(*Conn, []byte) (int, bool)) *Listener {
 	dir, err := os.MkdirTemp("", "lepus") // the test's own may be too long for a socket
 	must(t, err)
-	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, tuning.Settings{Spin: spin}, slog.New(slog.DiscardHandler))
+	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, 1<<30, tuning.Settings{Spin: spin}, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(func() {
 		must(t, g.Close())

@@ -107,6 +107,9 @@ func (c *connection) begin(p *mqtt.Publish, payloadSize int) error {
 	if p.QoS == 2 {
 		native.Nonce = c.nonceFor(p.ID)
 	}
+	if err := c.Receive(payloadSize); err != nil {
+		return err
+	}
 	m, err := c.compose(&native, p.Topic, payloadSize)
 	if err != nil {
 		return err
@@ -154,6 +157,7 @@ func (c *connection) continuePayload(b []byte) (used int) {
 	if in.unfilled = in.unfilled[used:]; len(in.unfilled) > 0 {
 		return used
 	}
+	c.Received(0)
 	m, a := in.message, answer{kind: mqtt.TypePubAck, id: in.id, reason: in.verdict}
 	if in.message = 0; in.qos == 2 {
 		a.kind = mqtt.TypePubRec

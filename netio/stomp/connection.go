@@ -104,7 +104,7 @@ func (c *connection) Input(b []byte) (used int, pause bool) {
 			complete = !c.incoming.open
 		}
 		if !complete && c.phase != finished {
-			return used, c.IsEnding()
+			return used, c.IsEnding() || c.incoming.open && c.MustPause()
 		}
 	}
 	return len(b), false

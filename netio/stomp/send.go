@@ -83,7 +83,9 @@ func (c *connection) admit() (err error) {
 	}
 	c.envelope.Keys = append(c.envelope.Keys[:0], key)
 	if err = c.PermitKeys(&in.outlet, c.envelope.Keys); err == nil && in.size >= 0 {
-		err = c.newMessage(in.size)
+		if err = c.Receive(in.size); err == nil {
+			err = c.newMessage(in.size)
+		}
 	}
 	in.open, in.wanted, in.left = err == nil, true, in.size
 	return err
@@ -205,6 +207,9 @@ func (c *connection) gather(b []byte) int {
 	if in.open = !ends; !in.wanted {
 		return used
 	}
+	if !ends && c.Receive(len(in.gathered)+len(part)) != nil {
+		return 0
+	}
 	if in.gathered != nil || !ends {
 		in.gathered = append(in.gathered, part...)
 		body = in.gathered
@@ -226,6 +231,7 @@ func (c *connection) gather(b []byte) int {
 func (c *connection) dispatch() {
 	in := &c.incoming
 	m := in.message
+	c.Received(0)
 	if in.message = 0; in.transaction != nil {
 		if err := c.hold(in.transaction, m); err != nil {
 			c.fail(err, in.receipt)
