@@ -77,15 +77,16 @@ func (a *account) noteVerdict(number uint32, v verdict) error {
 	return nil
 }
 
-func (a *account) noteDelivery(number uint32) error {
+// noteDelivery bears with a broker that is stopping, which gives one consumer what it has taken back from another.
+func (a *account) noteDelivery(number uint32, inOutage bool) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.owed.Remove(number)
 	switch isNew := a.seen.CheckedAdd(number); {
 	case number > a.sent.Load() || a.refused.Contains(number):
 		return fmt.Errorf("%d has come, which was refused or never sent", number)
-	case !isNew && !a.excused.Contains(number):
-		return fmt.Errorf("%d has come again for no reason", number)
+	case !isNew && !a.excused.Contains(number) && (!inOutage || number <= a.settled):
+		return fmt.Errorf("%d has come again for no reason; %d are sent, and %d were at the last kill", number, a.sent.Load(), a.lastBeforeKill)
 	case !isNew:
 		a.duplicates++
 	case a.ordered && !a.owed.IsEmpty() && a.owed.Minimum() < number && !a.excused.Contains(a.owed.Minimum()):

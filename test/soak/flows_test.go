@@ -57,8 +57,17 @@ func newFlows() []*flow {
 		{name: "mqtt3", from: publish3(mqttTLS, "plant/3/heat", 2), to: []reader{{consume3(mqttWS, "three", "plant/3/#", 2)}, {consume091(amqpTCP, "heat")}}},
 		{name: "mqtt5", from: publish5(mqttWS, "plant/5/flow", 1), to: []reader{{consume5(mqttTCP, "five-1", "$share/g/+/5/flow"), consume5(mqttTLS, "five-2", "$share/g/+/5/flow")}}},
 		{name: "topic", from: publish091(amqpTCP, "amq.topic", "plant.7.level", nil), to: []reader{{consume5(mqttTCP, "seven", "plant/7/+")}}},
+		{name: "shovelled", from: publish091(amqpTCP, "", "heap", nil), to: []reader{{consume091(amqpTCP, "shovelled")}}},
+		{name: "federated", from: publish091(amqpTCP, "", "upstream", nil), to: []reader{{consume091(amqpTCP, "federated")}}},
 		{name: "http", from: publishHTTP("parked"), to: []reader{{consume091(amqpTCP, "moved")}}},
 	}
+}
+
+// links are a shovel and a federated queue, each with one end on a socket.
+var links = [][2]string{
+	{"parameters/shovel/%2F/soak", `{"value":{"src-uri":"amqp://","src-queue":"heap","dest-uri":"amqp://127.0.0.1","dest-queue":"shovelled","reconnect-delay":1}}`},
+	{"parameters/federation-upstream/%2F/soak", `{"value":{"uri":"amqp://127.0.0.1","queue":"upstream","reconnect-delay":1}}`},
+	{"policies/%2F/federation", `{"pattern":"^federated$","priority":1,"definition":{"federation-upstream":"soak"}}`},
 }
 
 // produce publishes some batches.
@@ -105,7 +114,7 @@ func (s *soak) consume(l *line, a *account, c consumer) {
 			check(d.requeue())
 			continue
 		}
-		s.expect(a.name, a.noteDelivery(number))
+		s.expect(a.name, a.noteDelivery(number, s.outages.Load()%2 == 1))
 		taken = append(taken, number)
 		check(d.ack())
 	}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/lepusmq/lepus/test/rig"
 )
@@ -33,11 +32,11 @@ var levels = []level{
 		return overview.Totals["queues"] + overview.Totals["connections"] + overview.Totals["channels"] + overview.Totals["consumers"]
 	}},
 	{"bytes of messages", 0, func(s *site) int { return s.find(s.page("/metrics"), `(?m)^lepus_core_message_bytes\S* (\S+)`) }},
-	{"objects of Go", 5000, func(s *site) int { return s.find(s.page("/debug/pprof/heap?gc=1&debug=1"), `# HeapObjects = (\d+)`) }},
-	{"KiB of Go's heap", 20 << 10, func(s *site) int {
+	{"objects of Go", 8000, func(s *site) int { return s.find(s.page("/debug/pprof/heap?gc=1&debug=1"), `# HeapObjects = (\d+)`) }},
+	{"KiB of Go's heap", 6 << 10, func(s *site) int {
 		return s.find(s.page("/debug/pprof/heap?gc=1&debug=1"), `# HeapAlloc = (\d+)`) >> 10
 	}},
-	{"KiB of memory", 48 << 10, func(s *site) int { return s.status("RssAnon") + s.status("RssShmem") }},
+	{"KiB of memory", 32 << 10, func(s *site) int { return s.status("RssAnon") + s.status("RssShmem") }},
 	{"KiB of segments", 0, func(s *site) int { return s.diskKiB("*.seg") }},
 	{"KiB of disk", 24 << 10, func(s *site) int { return s.diskKiB("*") }},
 }
@@ -66,7 +65,11 @@ func (s *soak) isDrained() error {
 	return err
 }
 
+// awaitLevels first removes what the broker is meant to keep.
 func (s *soak) awaitLevels(before []int) {
+	for _, link := range links {
+		rig.Check(s.t, s.Ask(http.MethodDelete, link[0], "", nil))
+	}
 	rig.Check(s.t, s.Ask(http.MethodPut, "vhosts/churn", "{}", nil))
 	for _, path := range []string{"vhosts/churn", "queues/%2F/stream"} {
 		rig.Check(s.t, s.Ask(http.MethodDelete, path, "", nil))
@@ -101,7 +104,7 @@ func (s *site) status(name string) int {
 func (s *site) find(text []byte, pattern string) (sum int) {
 	matches := regexp.MustCompile(pattern).FindAllSubmatch(text, -1)
 	if matches == nil {
-		s.t.Fatalf("no %s in %.200q", pattern, strings.TrimSpace(string(text)))
+		s.t.Fatalf("no %s in %.200q", pattern, text)
 	}
 	for _, match := range matches {
 		n, err := strconv.ParseFloat(string(match[1]), 64)

@@ -3,10 +3,10 @@
 package soak
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -73,6 +73,11 @@ type line struct {
 	// allowance is how many more bytes it may write. With that spent, it calls spent and writes no more.
 	allowance atomic.Int64
 	spent     func()
+
+	socket  *socket // the latest
+	awaited string  // is to be heard in place of the usual answer
+	hearing sync.Mutex
+	heard   []byte // the end of all that it has read
 }
 
 var errVanished = errors.New("the client has vanished")
@@ -90,25 +95,53 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// run gives a client a line, and returns what ended it early.
-func (s *site) run(ctx context.Context, random *rand.Rand, client func(*line)) (err error) {
-	l := &line{site: s, Rand: random}
-	l.Context, l.cut = context.WithCancelCause(ctx)
-	l.allowance.Store(math.MaxInt64)
-	defer l.cut(nil)
+func catch(work func()) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
 		case failure:
-			err = cmp.Or(context.Cause(l), cause.error)
+			err = cause.error
 		default:
 			panic(cause)
 		}
 	}()
-	if client(l); l.bye != nil {
-		check(l.bye())
-	}
+	work()
 	return nil
+}
+
+// run gives a client a line, and returns what ended it early.
+func (s *site) run(ctx context.Context, random *rand.Rand, client func(*line)) error {
+	l := &line{site: s, Rand: random}
+	l.Context, l.cut = context.WithCancelCause(ctx)
+	l.allowance.Store(math.MaxInt64)
+	defer l.cut(nil)
+	err := catch(func() {
+		if client(l); l.bye != nil {
+			check(l.bye())
+		}
+	})
+	if cause := context.Cause(l); err != nil && cause != nil {
+		return errors.Join(cause, err)
+	}
+	return err
+}
+
+// hangUp is what a line hears when the broker closes its connection.
+const hangUp = "<EOF>"
+
+// hear waits until the broker has said something.
+func (l *line) hear(words string) {
+	for ; ; time.Sleep(5 * time.Millisecond) {
+		ended := l.Err() != nil
+		l.hearing.Lock()
+		heard := string(l.heard)
+		l.hearing.Unlock()
+		if strings.Contains(heard, words) {
+			return
+		} else if ended {
+			check(fmt.Errorf("the broker has not said %q, but %q", words, heard[max(0, len(heard)-300):]))
+		}
+	}
 }
 
 func (l *line) oneIn(n int) bool { return l.IntN(n) == 0 }
@@ -135,6 +168,7 @@ func receive[T any](l *line, from <-chan T) (value T) {
 
 func (l *line) dial(p port) net.Conn {
 	s := &socket{line: l}
+	l.socket = s
 	if p.scheme == "shm" {
 		s.Conn = must(shm.Dial(l.shmPath))
 	} else {
@@ -166,10 +200,17 @@ type socket struct {
 	writing sync.Mutex
 }
 
-// Read does not say that the socket was closed, which a library would take for its own doing.
+// Read does not say that the socket of a cut line is closed, which a library would take for its own doing.
 func (s *socket) Read(b []byte) (int, error) {
 	n, err := s.Conn.Read(b)
-	if errors.Is(err, net.ErrClosed) {
+	l := s.line
+	l.hearing.Lock()
+	l.heard = append(l.heard[max(0, len(l.heard)-1024):], b[max(0, n-4096):n]...)
+	if errors.Is(err, io.EOF) {
+		l.heard = append(l.heard, hangUp...)
+	}
+	l.hearing.Unlock()
+	if err != nil && l.Err() != nil {
 		err = io.EOF
 	}
 	return n, err

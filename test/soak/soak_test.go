@@ -8,10 +8,12 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,13 +47,16 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
-	s := &soak{site: newSite(t, "store.memory_budget=2MiB", "mqtt.prefetch=32"), random: rand.New(rand.NewPCG(*seed, 0)), flows: newFlows()}
+	s := &soak{site: newSite(t, "store.memory_budget=2MiB", fmt.Sprint("mqtt.prefetch=", prefetch)), random: rand.New(rand.NewPCG(*seed, 0)), flows: newFlows()}
 	s.Context, s.fail = context.WithCancelCause(t.Context())
-	rig.Check(t, syscall.Mount("disk", s.DataDir, "tmpfs", 0, "size=256m"))
+	rig.Check(t, syscall.Mount("disk", s.DataDir, "tmpfs", 0, fmt.Sprint("size=", diskBytes)))
 	t.Cleanup(func() { rig.Check(t, syscall.Unmount(s.DataDir, syscall.MNT_DETACH)) })
 	s.Start()
 	s.define()
 	before := s.measure()
+	for _, link := range links {
+		rig.Check(t, s.Ask(http.MethodPut, link[0], link[1], nil))
+	}
 
 	var producers, others sync.WaitGroup
 	consuming, stopConsumers := context.WithCancel(s)
@@ -110,6 +115,9 @@ func (s *soak) define() {
 	}
 }
 
+// alarmed matches the refusals that an alarm causes.
+var alarmed = regexp.MustCompile(`503 Service Unavailable|leaves room for only \d+ shared-memory connections`)
+
 // keep runs a client again and again. It may fail only by its own choice, or with the broker.
 func (s *soak) keep(ctx context.Context, group *sync.WaitGroup, who string, client func(*line)) {
 	random := rand.New(rand.NewPCG(*seed, s.random.Uint64()))
@@ -123,7 +131,7 @@ func (s *soak) keep(ctx context.Context, group *sync.WaitGroup, who string, clie
 			s.lines.Add(1)
 			switch {
 			case err == nil, errors.Is(err, errVanished), ctx.Err() != nil, outages%2 == 1, outages != s.outages.Load():
-			case strings.Contains(err.Error(), "503 Service Unavailable"): // how HTTP blocks a publisher; the audit wants it served again
+			case alarmed.MatchString(err.Error()): // the audit wants the client served again
 			default:
 				s.expect(who, err)
 			}
