@@ -90,6 +90,9 @@ func (f *federatedExchange) prepare(l *link, source end) (err error) {
 // declareQueue replaces one of other arguments, but not before it is empty.
 func (f *federatedExchange) declareQueue() error {
 	spec := meta.QueueSpec{Name: f.queue, Durable: true, Args: f.queueArgs}
+	if !f.exchange.Durable { // a restart ends it, and leaves no link to clear up
+		spec.Args = expiring(spec.Args)
+	}
 	_, refusal := f.source.declareQueue(spec)
 	if f.isStale = false; !meta.Refused(refusal, meta.PreconditionFailed) {
 		return refusal

@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
@@ -15,8 +16,6 @@ const (
 	timeHeader = "x-shovelled-timestamp"
 	// purposeArgument marks a queue or an exchange as a link's own, which no policy federates.
 	purposeArgument = "x-internal-purpose"
-	// tapLease is how long a tap outlives the last connection of its shovel.
-	tapLease = 24 * time.Hour
 	// idleTime is how often a shovel that is to empty a queue looks whether others have done so.
 	idleTime = 500 * time.Millisecond
 )
@@ -94,10 +93,7 @@ func (s *shovel) prepare(l *link, source end) (err error) {
 func (s *shovel) openTap(b broker) (err error) {
 	if s.hasTap() {
 		args := s.queueArgs.AppendWithout(nil, purposeArgument).With(purposeArgument, field.String("shovel"))
-		if _, given := args.Get("x-expires"); !given {
-			args = args.With("x-expires", field.Int(tapLease.Milliseconds()))
-		}
-		s.queue, err = b.declareQueue(meta.QueueSpec{Name: s.tap(), Durable: true, Args: args})
+		s.queue, err = b.declareQueue(meta.QueueSpec{Name: s.tap(), Durable: true, Args: expiring(args)})
 	}
 	// A user that was set up for RabbitMQ's shovel may be allowed no other name.
 	if refused := meta.Refused(err, meta.AccessRefused); refused || !s.hasTap() {
@@ -193,6 +189,14 @@ func (s *shovel) clear(open func(use func(broker) error) error, replaced bool) e
 		return nil
 	}
 	return open(func(b broker) error { return deleteOwnQueue(b, s.tap(), replaced) })
+}
+
+// expiring gives a link's own queue a lease, unless it has one, in case the link cannot delete it.
+func expiring(args field.Table) field.Table {
+	if _, given := args.Get("x-expires"); given {
+		return args
+	}
+	return slices.Clip(args).With("x-expires", field.Int((24 * time.Hour).Milliseconds()))
 }
 
 // deleteOwnQueue spares the messages of a link that was only changed.
