@@ -246,8 +246,9 @@ func TestBrokenTunnelsLoseNothingConfirmedAndLeakNothing(t *testing.T) {
 			shared.Set(2)
 			users[0].shared, users[3].source = shared, "copies"
 			p.storm(random, users)
-			if p.drain(users); !shared.Claim() || !shared.Claim() || shared.Claim() {
-				t.Error("the shared limit does not have its two places back")
+			p.drain(users)
+			if places := []bool{shared.Claim(), shared.Claim(), shared.Claim()}; !slices.Equal(places, []bool{true, true, false}) {
+				t.Errorf("a shared limit of two is left with the places %v", places)
 			}
 			confirmed := 0
 			for name, u := range users {

@@ -74,7 +74,8 @@ func (s *Store) Recover(cores int, place func(LaneID) (Home, bool)) ([]Recovered
 			if !exists {
 				continue
 			}
-			lane, err := Recovered{ID: id}, error(nil)
+			var err error
+			lane := Recovered{ID: id}
 			if c := s.cores[home.Core]; id.Lane == LedgerLane {
 				lane.Minutes, err = c.adoptLedger(r.lanes[id])
 			} else {
