@@ -239,7 +239,7 @@ func password(field *string) form {
 }
 
 func tcpListener(listeners *[]Listener, secure bool) form {
-	return form{"a port, or an IP address and a port: `5672`, `127.0.0.1:5672`, `::1:5672`, `[::1]:5672`", func(_, value string) error {
+	return form{"a port, or an IP address and a port, such as `127.0.0.1:5672` or `[::1]:5672`", func(_, value string) error {
 		colon := strings.LastIndexByte(value, ':')
 		port, err := scaled(value[colon+1:], 1, 0, 65535)
 		if err != nil {

@@ -52,7 +52,7 @@ func (e *endpoint) address() string { return net.JoinHostPort(e.ip, strconv.Itoa
 
 func (d *draft) httpRows() []setting {
 	return slices.Concat(
-		d.managementTCP.rows("management.tcp", "15672", "the HTTP API and the web UI"),
+		d.managementTCP.rows("management.tcp", "15672", "the HTTP API and the web console"),
 		d.managementTCP.timeoutRows("management.tcp"),
 		d.managementTLS.rows("management.ssl", "15671", "the same over TLS"),
 		d.managementTLS.timeoutRows("management.ssl"),

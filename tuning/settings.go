@@ -3,7 +3,7 @@
 // memory they may use.
 //
 // One table defines every setting. Parsing, defaults and the reference in
-// docs/configuration.md all come from it. Everything here is safe to call
+// docs/settings.md all come from it. Everything here is safe to call
 // from any goroutine.
 package tuning
 

@@ -52,7 +52,7 @@ func (o *TLSOptions) rows(prefix string) []setting {
 			form:    choice(versions, func(_ string, i int) { o.Versions = append(o.Versions, tls.VersionTLS10+uint16(i)) }),
 			meaning: "A version to allow. Without any: 1.2 and 1.3."},
 		{key: prefix + ".ciphers.NAME", form: o.cipher(),
-			meaning: "A cipher suite to allow; see [TLS](#tls)."},
+			meaning: "A cipher suite to allow; see [TLS](tls.md#versions-and-ciphers)."},
 	}
 }
 
