@@ -165,7 +165,7 @@ func (d *draft) brokerRows() []setting {
 		{key: "tuning.spin", preset: "auto", form: word(&d.Spin, "auto", "always", "never"),
 			meaning: "Whether a loop without work keeps polling. With `auto`, a pinned loop does so for up to 100 µs while work comes that often."},
 		{key: "tuning.handoff", preset: "true", form: boolean(&d.Handoff),
-			meaning: "Whether a busy AMQP 0-9-1 connection moves to the loop of its queues, if that loop has room."},
+			meaning: "Whether a busy connection moves to the loop of its queues, if that loop has room."},
 		{key: "tuning.steering", preset: "auto", form: word(&d.Steering, "auto", "ebpf", "cbpf", "hash"),
 			meaning: "How the kernel picks the loop for a new TCP connection."},
 

@@ -1,4 +1,4 @@
-// Package store keeps messages and metadata on disk. docs/storage.md has the formats.
+// Package store keeps messages and metadata on disk. docs/formats.md has the formats.
 //
 // To the store, a queue is one or more lanes: sequences of numbered messages.
 // Each core has a write-ahead log for all its lanes, and each lane has segment
