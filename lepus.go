@@ -1,4 +1,7 @@
 // Package lepus runs a RabbitMQ-compatible message broker inside a Go program or test.
+//
+// [Start] takes the settings of rabbitmq.conf and returns a running [Broker], to whose
+// [Broker.URL] any AMQP client can connect. The command lepus is built on this package.
 package lepus
 
 import (

@@ -6,6 +6,7 @@
 // so a failure can double messages and loses none. A link holds about 8 MiB of them at most.
 //
 // A [Manager] makes the links that the metadata and the settings define. Any goroutine may call it.
+// A [Drainer] uses the same ends outside any broker, to move queues for a migration.
 package bridge
 
 import (

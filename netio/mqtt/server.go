@@ -3,8 +3,8 @@
 //
 // It has no broker of its own. A message goes to a topic exchange, a subscription is
 // a binding to one of its client's queues, and retained messages and the rest of
-// a session are metadata. A connection belongs to its loop's thread, and only
-// the holder of a client identifier's seat touches that client's session.
+// a session are metadata. A connection belongs to its loop's thread, and only the one
+// that holds a client identifier at the moment touches that client's session.
 package mqtt
 
 import (
