@@ -112,7 +112,7 @@ func (s *Store) commit(core int, snapshot []byte) error {
 }
 
 // sweep removes every log, and every segment up to a serial number, that the checkpoint does not need.
-// Before a recovery, that gives it room on a full disk.
+// Before a recovery, that gives it room on a full disk. After a cramped start it comes while scratch files may be in use.
 func (s *Store) sweep(lastSegment uint64) error {
 	if s.checkpoint.rebuild {
 		return nil
@@ -135,7 +135,7 @@ func (s *Store) sweep(lastSegment uint64) error {
 		if log != nil && log[0] == s.checkpoint.epoch || segment != nil && segment[2] > lastSegment {
 			continue
 		}
-		if err == nil && !needed[name] && (isDataFile(name) || isScratch(name)) {
+		if err == nil && !needed[name] && (isDataFile(name) || isScratch(name) && !s.cramped.Load()) {
 			// A pager may have removed it meanwhile.
 			if err = s.FS.Remove(name); errors.Is(err, fs.ErrNotExist) {
 				err = nil

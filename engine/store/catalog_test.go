@@ -2,10 +2,12 @@ package store_test
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 
@@ -74,4 +76,34 @@ func TestChangesGoOnDuringACompactionAndSurviveAPowerCutAtEachOfItsSteps(t *test
 			}
 		})
 	}
+}
+
+func TestACatalogThatIsArrivingOutlivesTheEndOfACrampedStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := new(storetest.Disk)
+		r := opened(t, disk, 0)
+		r.log(laneA, 0, "kept")
+		r.sync()
+		must(t, r.close())
+		var roomy atomic.Bool
+		disk.Intercept(func(op storetest.Op) error {
+			if op.Kind == "write" && strings.HasSuffix(op.Name, ".seg") && !roomy.Load() {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		r = opened(t, disk, 0)
+		isCramped := func() bool { _, marked := disk.Files()["cramped"]; return marked }
+		draft, err := r.store.Catalog.NewDraft()
+		if must(t, err); !isCramped() {
+			t.Error("the start is not cramped")
+		}
+		roomy.Store(true)
+		r.until(func() bool { return !isCramped() })
+		synctest.Wait()
+		err = errors.Join(draft.Sync(), r.store.Catalog.Replace(draft, []store.Change{{Key: 1, Record: []byte("new")}}), r.close())
+		if must(t, err); string(recordsOn(t, disk)[1]) != "new" {
+			t.Error("the catalog has not been replaced")
+		}
+	})
 }
