@@ -38,9 +38,9 @@ func backtrack(root *syntax.RegexNode, text string) bool {
 	return false
 }
 
-// canBacktrack is false for a tree with \X or one of .NET's balancing groups.
+// canBacktrack is false for a tree with \X, or one of .NET's balancing groups or subtractions of a class.
 func canBacktrack(n *syntax.RegexNode) bool {
-	return n.T != syntax.NtGrapheme && (n.T != syntax.NtCapture || n.N == -1) &&
+	return n.T != syntax.NtGrapheme && (n.T != syntax.NtCapture || n.N == -1) && (n.Set == nil || !n.Set.HasSubtraction()) &&
 		!slices.ContainsFunc(n.Children, func(child *syntax.RegexNode) bool { return !canBacktrack(child) })
 }
 

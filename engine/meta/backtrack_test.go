@@ -3,6 +3,7 @@ package meta
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -59,6 +60,42 @@ func TestBacktrackingGivesUpByItsStepsAlone(t *testing.T) {
 		if p, err := compile(c.pattern); err != nil || p.matches(strings.Repeat("a", c.length)+"!") != c.want {
 			t.Errorf("%+v: %v", c, err)
 		}
+	}
+}
+
+// The answers are those of PCRE2.
+func TestAPatternMeansWhatItDoesInPCREOrIsRefused(t *testing.T) {
+	for source, matches := range map[string]map[string]bool{
+		`(?<n>a)(b)\1`:  {"aba": true, "abb": false},
+		`(?<n>a)(b)\2`:  {"aba": false, "abb": true},
+		`^\Qa\h\E(?=b)`: {`a\hb`: true, "ahb": false},
+		`^a\\h`:         {`a\h`: true, "a ": false},
+		`^a*+a`:         {"aa": false},
+		`(?i)^[a-z]-é`:  {"A-é": true},
+	} {
+		p, err := compile(source)
+		for text, want := range matches {
+			if err != nil || p.matches(text) != want {
+				t.Errorf("%q is to match %q: %t, %v", source, text, want, err)
+			}
+		}
+	}
+	for _, source := range []string{
+		`^(?!a\hb)`, `a\Hb`, `a\Kb`, `a\Rb`, `a\Nb`, `a\vb`, `a\Vb`, `a\Cb`, `(a)\g1`, `\o{141}`, `[\h]`, `\Q\E\h`, `(?!z)[a-z-[e]]`, `(?<n>a)?(?(<n>)b|a)`,
+		"(?si)" + strings.Repeat(`[B-\x{1E000}]`, mostFoldedRanges+1),
+	} {
+		if _, err := compile(source); !Refused(err, PreconditionFailed) {
+			t.Errorf("%q: %v", source, err)
+		}
+	}
+}
+
+func TestCompilingAPatternDoesNotUnrollWhatIsTooLarge(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	p, err := compile(strings.Repeat("a{1000}", 2000))
+	if runtime.ReadMemStats(&after); err != nil || p.matches("aa") || after.TotalAlloc-before.TotalAlloc > 32<<20 {
+		t.Errorf("it has taken %d bytes: %v", after.TotalAlloc-before.TotalAlloc, err)
 	}
 }
 
