@@ -23,7 +23,7 @@ const openWindow = math.MaxInt32
 // A remote10 is an end that speaks AMQP 1.0, with one session and one link, both of number zero.
 // Client libraries decode and encode every message, which changes its bytes. This one passes them on.
 //
-// Its reader writes only at its end, since a broker may read nothing while it waits to be read. It rings for [remote10.talk].
+// Its reader never writes, since a broker may read nothing while it waits to be read. It rings for [remote10.talk].
 type remote10 struct {
 	socket
 	name, id string

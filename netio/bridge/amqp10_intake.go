@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
@@ -97,15 +96,16 @@ func (r *remote10) hearTransfer(f *wire10.Frame) error {
 			r.parts = nil
 		}
 		if len(r.parts) > r.mostBody+wire10.MaxEnvelopeSize {
-			return r.holdUp(fmt.Errorf("a message is larger than max_message_size, which is %d", r.mostBody))
+			r.holdUp(fmt.Errorf("a message is larger than max_message_size, which is %d", r.mostBody))
+		} else {
+			r.parts = append(r.parts, payload...)
 		}
-		r.parts = append(r.parts, payload...)
 		payload = r.parts
 	}
 	r.first, r.first.More = t, t.More && !t.Aborted
-	if !t.More && !t.Aborted {
+	if !t.More && !t.Aborted && !r.isHeldUp {
 		if err := r.take(&t, payload); err != nil {
-			return r.holdUp(err)
+			r.holdUp(err)
 		}
 	}
 	return r.count(&t)
@@ -164,7 +164,7 @@ func (r *remote10) take(t *wire10.Transfer, payload []byte) error {
 	properties, size := r.inbound.From10(&m, &p)
 	exchange, key, isRouted := convert.RouteOf10(&m, &p)
 	if size > r.mostBody {
-		return fmt.Errorf("a message has %d bytes, and max_message_size is %d", size, r.mostBody)
+		return tooLarge(uint64(size), r.mostBody)
 	} else if !isRouted && r.needsRoutes() {
 		return errUnrouted
 	} else if r.arriving == nil {
@@ -183,40 +183,12 @@ func (r *remote10) needsRoutes() bool {
 	return r.subscription.routed
 }
 
-// holdUp returns the fault of a message once those before it are settled, or each try would double them.
-func (r *remote10) holdUp(fault error) error {
-	for r.handOver(); ; {
-		r.mu.Lock()
-		waits := r.unsettled.Len() > 0
-		if r.mu.Unlock(); !waits {
-			break
-		}
-		select {
-		case <-r.eased:
-		case <-r.leaving:
-			return fault
-		case <-r.Done():
-			return fault
-		}
-	}
-	// To hang up on unread frames is to reset the connection, and the broker might miss the last dispositions.
-	slow := time.AfterFunc(farewellTime, func() { r.fail(fault) })
-	defer slow.Stop()
-	if r.giveBack() == nil && r.write(bare(wire10.EndFrame)) == nil {
-		for r.readFrame() == nil && r.frame.Descriptor != wire10.EndFrame {
-			continue
-		}
-	}
-	return fault
-}
-
 func (r *remote10) settle(last uint64) error {
 	r.mu.Lock()
 	r.dispose(int(last-r.settled), wire10.AcceptedState)
 	r.settled = last
 	r.grant()
 	r.mu.Unlock()
-	defer ring(r.eased)
 	return r.tell()
 }
 

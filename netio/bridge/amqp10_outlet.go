@@ -20,7 +20,7 @@ type outlet10 struct {
 	outbound  convert.Converter
 	head, out []byte
 
-	// eased rings when whoever waits for credit, or for a settlement, should look again.
+	// eased rings when the sender, which waits for credit or for an answer, should look again.
 	eased chan struct{}
 
 	// The end's lock guards these.

@@ -113,9 +113,10 @@ func (d *Drainer) Drain(ctx context.Context, load Load) (Outcome, error) {
 
 	var tending sync.WaitGroup
 	tending.Go(func() { finish(t.tend()) })
-	(&forwarder{link: l, source: t, wanted: math.MaxInt64}).pump(stop, destination)
+	f := &forwarder{link: l, source: t, wanted: math.MaxInt64}
+	f.pump(stop, destination)
 	finish(nil)
-	err = cmp.Or(destination.fault(), t.blame(t.conclude()), t.obstacle)
+	err = cmp.Or(destination.fault(), t.blame(t.conclude()), t.obstacle, f.stuck())
 	if d.delivered += uint64(t.Moved); err != nil || t.Moved != t.Most || t.Stream != nil || !t.isSpent(&tending) {
 		d.hangUp()
 	}

@@ -106,6 +106,8 @@ func (d *Drainer) Probe(ctx context.Context, stream string, place field.Value, p
 	case b := <-from.arrivals:
 		offset, _ := offsetOf(&b.messages[0])
 		return offset, nil
+	case err := <-from.impasse:
+		return 0, from.blame(err)
 	case <-time.After(patience):
 		return -1, nil
 	case <-from.Done():

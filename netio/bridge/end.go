@@ -85,8 +85,10 @@ type line struct {
 	connection      string // its name among this broker's, if it is local
 
 	arrivals chan *batch
-	blocked  atomic.Bool           // the broker has an alarm
-	refusal  atomic.Pointer[error] // why it last refused a message, if it has said
+	// impasse says why the message after the last arrival cannot be taken. No more arrive.
+	impasse chan error
+	blocked atomic.Bool           // the broker has an alarm
+	refusal atomic.Pointer[error] // why it last refused a message, if it has said
 
 	mu       sync.Mutex
 	answers  []answer
@@ -94,7 +96,7 @@ type line struct {
 }
 
 func newLine(ctx context.Context, role string, at *endpoint) *line {
-	l := &line{role: role, endpoint: at, arrivals: make(chan *batch), answered: make(chan struct{}, 1)}
+	l := &line{role: role, endpoint: at, arrivals: make(chan *batch), impasse: make(chan error, 1), answered: make(chan struct{}, 1)}
 	l.Context, l.fail = context.WithCancelCause(ctx)
 	return l
 }
@@ -118,6 +120,13 @@ func (l *line) blame(err error) error {
 func (l *line) failWith(err error) error {
 	l.fail(err)
 	return l.cause()
+}
+
+func (l *line) whyRefused() error {
+	if said := l.refusal.Load(); said != nil {
+		return *said
+	}
+	return errRefusing
 }
 
 // answer never waits.

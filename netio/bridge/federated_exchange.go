@@ -37,7 +37,7 @@ type federatedExchange struct {
 	link          *link
 	source        broker
 	queue, suffix string
-	isStale       bool // the queue has other arguments than it should, and messages
+	isStale       bool // the queue has other arguments than it should, and perhaps messages
 	hops          [2]field.Value
 	editor        editor
 	ownName       []byte
@@ -100,7 +100,7 @@ func (f *federatedExchange) declareQueue() error {
 	status, err := f.source.inspectQueue(f.queue)
 	if err != nil {
 		return refusal
-	} else if f.isStale = status.Messages > 0; f.isStale {
+	} else if f.isStale = mayHaveMessages(status); f.isStale {
 		return nil
 	} else if err = f.source.deleteQueue(f.queue); err == nil {
 		_, err = f.source.declareQueue(spec)

@@ -84,11 +84,12 @@ func (f *federatedQueue) follow(hungry bool) (waiting bool, err error) {
 	case hungry == f.subscribed:
 		return false, nil
 	case hungry:
-		f.subscribed = true
-		return false, f.source.subscribe(subscription{
+		err = f.source.subscribe(subscription{
 			queue: f.theirs, tag: f.consumerTag, prefetch: f.prefetch, noAck: f.course.acks == noAck, noWait: true,
-			args: field.Table{}.With("x-priority", field.Int(-1)),
+			args: field.Table{}.With(priorityName, field.Int(-1)),
 		})
+		f.subscribed = err == nil
+		return false, err
 	case time.Since(f.hungryAt) < patience:
 		return true, nil
 	}

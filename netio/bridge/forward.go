@@ -56,6 +56,7 @@ type forwarder struct {
 	next    int    // none before this position is unsent
 	settled uint64 // the number before the window's first
 	wanted  int64  // how many more it may admit
+	impasse error  // why the message after the window cannot be taken
 
 	// These start afresh with each destination.
 	destination end
@@ -70,7 +71,7 @@ type forwarder struct {
 	answers []answer
 }
 
-// pump forwards until either end fails, the link has finished, or it is to stop and nothing is in flight.
+// pump forwards until either end fails, the link has finished or is stuck, or it is to stop and nothing is in flight.
 func (f *forwarder) pump(stop context.Context, destination end) {
 	f.destination, f.flight, f.landed, f.unanswered, f.refused, f.pause = destination, deque.Deque[*Message]{}, 0, 0, false, 0
 	if f.allowance = math.MaxInt32; f.window.Len() > 0 {
@@ -87,7 +88,7 @@ func (f *forwarder) pump(stop context.Context, destination end) {
 			from.fail(err)
 		}
 		switch {
-		case f.left == 0 || from.Err() != nil || to.Err() != nil || stop.Err() != nil && f.unanswered == 0:
+		case f.left == 0 || f.stuck() != nil || from.Err() != nil || to.Err() != nil || stop.Err() != nil && f.unanswered == 0:
 			return
 		case f.refused && f.unanswered == 0 && paused == nil:
 			f.pause = min(max(2*f.pause, shortestPause), longestPause)
@@ -102,6 +103,11 @@ func (f *forwarder) pump(stop context.Context, destination end) {
 		select {
 		case b := <-arrivals:
 			f.admit(b)
+		case f.impasse = <-from.impasse:
+			if f.acks == noAck { // the source has forgotten the message, so it will not come again
+				from.fail(f.impasse)
+				f.impasse = nil
+			}
 		case <-paused:
 			paused, f.refused = nil, false
 			f.rewind()
@@ -112,6 +118,14 @@ func (f *forwarder) pump(stop context.Context, destination end) {
 		case <-from.Done():
 		}
 	}
+}
+
+// stuck returns the fault of a message that cannot be taken, once all before it are settled.
+func (f *forwarder) stuck() error {
+	if f.window.Len() > 0 {
+		return nil
+	}
+	return f.source.state().blame(f.impasse)
 }
 
 // rewind starts again from the oldest message that has not been taken.
@@ -215,7 +229,7 @@ func (f *forwarder) hear() {
 		f.took(taken)
 	}
 	if len(f.answers) > 0 {
-		f.noteRefusing(f.refused)
+		f.noteRefusing(f.destination.state(), f.refused)
 	}
 }
 

@@ -63,6 +63,7 @@ type link struct {
 
 	settled int64
 	left    int64 // how many it has yet to move, or endless
+	lostAt  int64 // the number of the oldest message that it held when it last lost its source
 
 	forwarded, pending, remaining atomic.Int64
 	target                        atomic.Pointer[line]
@@ -72,10 +73,17 @@ type link struct {
 	status Status
 }
 
-// errAgain ends a connection that is to be made again at once, with nothing amiss.
-var errAgain = errors.New("it is starting again")
+var (
+	// errAgain ends a connection that is to be made again at once, with nothing amiss.
+	errAgain = errors.New("it is starting again")
+	// errStuck ends a link, since each try would count against the delivery limit of a message and those behind it.
+	errStuck = errors.New("the link has given it back, and waits to be restarted")
+)
 
-// run returns nil if it is stopped, errFinished, or why the only try failed.
+// isFinal reports whether a link is to try no more.
+func isFinal(err error) bool { return errors.Is(err, errFinished) || errors.Is(err, errStuck) }
+
+// run returns nil if it is stopped, a final error, or why the only try failed.
 func (l *link) run(stop context.Context) error {
 	life, kill := context.WithCancel(context.WithoutCancel(stop))
 	defer kill()
@@ -89,8 +97,8 @@ func (l *link) retry(stop, within context.Context, try func() error) error {
 		started, before := time.Now(), l.forwarded.Load()
 		err := try()
 		switch {
-		case errors.Is(err, errFinished):
-			return errFinished
+		case isFinal(err):
+			return err
 		case stop.Err() != nil || within.Err() != nil:
 			return nil
 		case errors.Is(err, errAgain):
@@ -175,16 +183,51 @@ func (l *link) serveSource(stop, life context.Context) error {
 			l.noteRunning(destination.state())
 			if f.pump(stop, destination); l.left == 0 {
 				return errFinished
+			} else if err := f.stuck(); err != nil {
+				return fmt.Errorf("%w; %w", err, errStuck)
 			}
 		}
 		return destination.state().fault()
 	})
-	if errors.Is(unstarted, errAgain) {
+	switch {
+	case errors.Is(unstarted, errAgain):
 		return unstarted
-	} else if from.Err() != nil && !errors.Is(err, errFinished) {
-		return from.fault()
+	case from.Err() == nil || isFinal(err):
+		return err
+	case f.window.Len() == 0 || l.acks != onConfirm || stop.Err() != nil:
+	case l.lostAt == l.settled+1:
+		l.noteFailure(from.fault())
+		l.insist(stop, life, *f.window.At(0))
+		return errAgain
+	default:
+		l.lostAt = l.settled + 1
 	}
-	return err
+	return from.fault()
+}
+
+// insist sends a message, which the source has taken back twice, until the destination has it. To subscribe
+// before that would bring one consumer_timeout after another, and in the end the source's delivery limit.
+func (l *link) insist(stop, life context.Context, m *Message) {
+	_ = l.retry(stop, stop, func() error { // only success or a stop ends it
+		destination, err := l.connect(stop, life, &l.to, l.task.aim)
+		if err != nil {
+			return err
+		}
+		defer destination.close()
+		to := destination.state()
+		if err := destination.send([]*Message{m}); err != nil {
+			to.fail(err)
+		}
+		select {
+		case <-to.answered:
+			if to.takeAnswers(nil)[0].taken {
+				return errFinished
+			}
+			return to.whyRefused()
+		case <-to.Done():
+			return to.fault()
+		}
+	})
 }
 
 func (l *link) noteEndpoint(s *side, at *endpoint) {
@@ -235,15 +278,11 @@ func (l *link) noteError(err error) {
 	}
 }
 
-func (l *link) noteRefusing(refusing bool) {
+func (l *link) noteRefusing(destination *line, refusing bool) {
 	if l.refusing.Swap(refusing) != refusing && refusing {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if to := l.target.Load(); to != nil && to.refusal.Load() != nil {
-			l.noteError(*to.refusal.Load())
-		} else {
-			l.noteError(errRefusing)
-		}
+		l.noteError(destination.whyRefused())
 	}
 }
 

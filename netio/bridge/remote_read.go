@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +10,10 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-var errMalformed = errors.New("the broker sent a frame that is not well formed")
+var (
+	errMalformed   = errors.New("the broker sent a frame that is not well formed")
+	errLargeHeader = errors.New("a message's properties are larger than both frame_max and max_message_size")
+)
 
 func (r *remote) readFrameStart() (kind wire091.FrameType, size int, err error) {
 	start, err := r.reader.Peek(wire091.FrameStartSize)
@@ -20,11 +24,14 @@ func (r *remote) readFrameStart() (kind wire091.FrameType, size int, err error) 
 	switch {
 	case kind != wire091.FrameHeartbeat && (kind < wire091.FrameMethod || kind > wire091.FrameBody):
 		return 0, 0, errForeign
-	case size > max(r.frameMax, r.mostBody): // RabbitMQ sends a header whole, whatever the frame_max
-		return 0, 0, fmt.Errorf("the broker sent a frame of %d bytes", size)
+	case size <= max(r.frameMax, r.mostBody):
+		_, err = r.reader.Discard(wire091.FrameStartSize)
+		return kind, size, err
+	case kind == wire091.FrameHeader: // RabbitMQ sends one whole, whatever the frame_max
+		_, err = r.reader.Discard(wire091.FrameStartSize + size + 1)
+		return kind, size, cmp.Or(err, errLargeHeader)
 	}
-	_, err = r.reader.Discard(wire091.FrameStartSize)
-	return kind, size, err
+	return 0, 0, fmt.Errorf("the broker sent a frame of %d bytes", size)
 }
 
 func (r *remote) readPayload(payload []byte) error {
@@ -52,19 +59,21 @@ func (r *remote) readFrame() (wire091.FrameType, []byte, error) {
 func (r *remote) listen() error {
 	for {
 		kind, payload, err := r.readFrame()
-		switch method, args := wire091.ReadMethod(payload); {
-		case err != nil:
-			return err
-		case kind == wire091.FrameHeartbeat:
+		method, args := wire091.ReadMethod(payload)
+		switch delivers := method == wire091.BasicDeliver || method == wire091.BasicGetOK; {
+		case err != nil || kind == wire091.FrameHeartbeat:
+		case r.isHeldUp && (delivers || kind != wire091.FrameMethod):
 		case kind != wire091.FrameMethod:
 			return errMalformed
-		case method == wire091.BasicDeliver || method == wire091.BasicGetOK:
+		case delivers:
 			err = r.readDelivery(method, &args)
 		default:
 			r.handOver()
 			err = r.hear(method, &args)
 		}
-		if err != nil {
+		if errors.Is(err, errLargeHeader) {
+			r.holdUp(err)
+		} else if err != nil {
 			return err
 		}
 		if r.arriving != nil && (r.arriving.isFull() || r.reader.Buffered() == 0) {
@@ -100,9 +109,11 @@ func (r *remote) readDelivery(method wire091.Method, args *wire091.Reader) error
 	if kind != wire091.FrameHeader || err != nil {
 		return errMalformed
 	} else if err := r.properties.Decode(properties); err != nil {
-		return fmt.Errorf("a message's properties cannot be read: %w", err)
+		r.holdUp(fmt.Errorf("a message's properties cannot be read: %w", err))
+		return nil
 	} else if size > uint64(r.mostBody) {
-		return fmt.Errorf("a message has %d bytes, and max_message_size is %d", size, r.mostBody)
+		r.holdUp(tooLarge(size, r.mostBody))
+		return nil
 	}
 	m.Properties, m.Body = b.keep(properties), b.reserve(int(size))
 	for unfilled := m.Body; len(unfilled) > 0; {

@@ -9,6 +9,7 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/engine/shard"
 )
 
 const (
@@ -207,8 +208,11 @@ func deleteOwnQueue(b broker, name string, replaced bool) error {
 		return nil
 	case err != nil:
 		return err
-	case replaced && status.Messages > 0:
-		return fmt.Errorf("queue '%s' has %d messages", name, status.Messages)
+	case replaced && mayHaveMessages(status):
+		return fmt.Errorf("queue '%s' has %d messages and %d consumers", name, status.Messages, status.Consumers)
 	}
 	return b.deleteQueue(name)
 }
+
+// mayHaveMessages allows for a consumer that is the link's own broken connection, whose messages are not in the count.
+func mayHaveMessages(status shard.Status) bool { return status.Messages > 0 || status.Consumers > 0 }

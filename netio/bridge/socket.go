@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -32,6 +33,7 @@ type socket struct {
 	reader      *bufio.Reader
 	arriving    *batch
 	isListening bool // the handshake is over
+	isHeldUp    bool // so it passes over deliveries, which go back when the end closes
 }
 
 // open connects and shakes hands. It then has a goroutine listen, whose error ends the line.
@@ -109,7 +111,7 @@ func (s *socket) write(b []byte) error {
 }
 
 func (s *socket) handOver() {
-	if s.arriving != nil {
+	if s.arriving != nil && len(s.arriving.messages) > 0 {
 		select {
 		case s.arrivals <- s.arriving:
 		case <-s.leaving:
@@ -117,6 +119,19 @@ func (s *socket) handOver() {
 		}
 		s.arriving = nil
 	}
+}
+
+// holdUp ends the arrivals at a message that cannot be taken. The connection stays, for those before it to be settled.
+func (s *socket) holdUp(fault error) {
+	if !s.isHeldUp {
+		s.handOver()
+		s.isHeldUp = true
+		s.impasse <- fault
+	}
+}
+
+func tooLarge(size uint64, most int) error {
+	return fmt.Errorf("a message has %d bytes, and max_message_size is %d", size, most)
 }
 
 var errClosed = errors.New("the connection was closed")

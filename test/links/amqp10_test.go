@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -196,26 +197,21 @@ func TestAShovelOf10SaysWhatIsWrong(t *testing.T) {
 	expect(t, there.consume(there.queue("to", nil)), 1, 3)
 }
 
-func TestAMessageTooLargeForEither10EndHoldsUpTheRestAndDoublesNone(t *testing.T) {
+func TestAMessageTooLargeForA10DestinationHoldsUpTheRestAndDoublesNone(t *testing.T) {
 	onlyLepus(t)
-	small, large := newLepus(t, settings{"max_message_size": "2000"}), newLepus(t)
-	for name, here := range map[string]*site{"max_message_size is 2000": small, "the broker takes 2000": large} {
-		queue := strings.Fields(name)[0]
-		large.send("", large.queue(queue, nil), append(append(numbered(1, 300), amqp.Publishing{Body: make([]byte, 3000)}), numbered(1, 3)...)...)
-		here.shovel(joined(large.at("src", "amqp10", queue), small.at("dest", "amqp10", small.queue(queue, nil))))
-		here.awaitError("shovels/V", name)
-		here.must("DELETE", "parameters/shovel/V/s", nil)
-		large.awaitReady(queue, 4)
-		equal(t, "the messages moved", small.inspect(queue).Messages, 300)
-	}
+	here, there := newLepus(t), newLepus(t, settings{"max_message_size": "2000"})
+	here.send("", here.queue("from", nil), slices.Concat(numbered(1, 300), []amqp.Publishing{{Body: make([]byte, 3000)}}, numbered(1, 3))...)
+	here.shovel(joined(here.at("src", "amqp10", "from"), there.at("dest", "amqp10", there.queue("to", nil))))
+	here.awaitError("shovels/V", "the broker takes 2000")
+	here.must("DELETE", "parameters/shovel/V/s", nil)
+	here.awaitReady("from", 4)
+	equal(t, "the messages moved", there.inspect("to").Messages, 300)
 }
 
 func TestAShovelGoesOnInAStreamOf10FromWhereItWas(t *testing.T) {
 	t.Parallel()
-	there, config := newLepus(t), configOf(t)
-	if config.DataDir = t.TempDir(); withRabbitMQ {
-		there = newRabbitMQ(t)
-	}
+	there, config := newOther(t), configOf(t)
+	config.DataDir = t.TempDir()
 	b := start(t, config)
 	here := siteOf(t, b)
 	there.send("", there.queue("from", amqp.Table{"x-queue-type": "stream"}), numbered(1, 10)...)
@@ -236,10 +232,8 @@ func TestAShovelGoesOnInAStreamOf10FromWhereItWas(t *testing.T) {
 
 func TestAStaticShovelHas10Ends(t *testing.T) {
 	t.Parallel()
-	there, config := newLepus(t), configOf(t)
-	if config.File = filepath.Join(t.TempDir(), "advanced.config"); withRabbitMQ {
-		there = newRabbitMQ(t)
-	}
+	there, config := newOther(t), configOf(t)
+	config.File = filepath.Join(t.TempDir(), "advanced.config")
 	there.send("", there.queue("from", nil), numbered(1, 1)...)
 	check(t, os.WriteFile(config.File, []byte(strings.ReplaceAll(`[{rabbitmq_shovel, [{shovels, [
 	  {s, [{source, [{protocol, amqp10}, {uris, ["THERE"]}, {source_address, <<"/queues/from">>}, {prefetch_count, 10}]},

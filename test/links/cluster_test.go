@@ -2,6 +2,7 @@ package links
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -12,12 +13,16 @@ import (
 
 func TestEachLinkOfAClusterRunsOnOneNodeAndMovesOffOneThatHasGone(t *testing.T) {
 	onlyLepus(t)
-	const shovels = 8
+	const shovels, links = 6, 9
 	nodes, there := clustertest.Start(t, 3, settings{"cluster.link_timeout": "1000"}), newLepus(t)
 	here, quorum := siteOf(t, nodes[0].Broker), amqp.Table{"x-queue-type": "quorum"}
 	here.exchange("fed", "fanout")
 	check(t, here.QueueBind(here.queue("to", quorum), "", "fed", false, nil))
+	here.queue("fedq", quorum)
 	here.follow(there, object{})
+	there.await("queues/V/fedq", true)
+	// The federated queue's consumer is a shovel, which outlives a node as a client would not.
+	here.set("shovel", "consumer", object{"src-uri": "amqp://", "src-queue": "fedq", "dest-uri": "amqp://", "dest-queue": "to"})
 	for i := range shovels {
 		here.set("shovel", fmt.Sprint(i), object{"src-uri": there.uri(), "src-queue": there.queue(fmt.Sprint(i), nil), "dest-uri": "amqp://", "dest-queue": "to"})
 	}
@@ -30,22 +35,27 @@ func TestEachLinkOfAClusterRunsOnOneNodeAndMovesOffOneThatHasGone(t *testing.T) 
 			sent += 10
 		}
 		there.send("fed", "", numbered(sent+1, sent+10)...)
-		sent += 10
+		there.send("", "fedq", numbered(sent+11, sent+20)...)
+		sent += 20
+		there.awaitReady("fedq", 0)
 	}
 	flow()
-	var runner any
+	var fetcher object
 	eventually(t, "the links", func() int {
-		all := append(here.list("federation-links"), here.list("shovels")...)
-		if len(all) > 0 {
-			runner = all[0]["node"]
+		if fetcher = here.link("federation-links?queue=fedq"); fetcher == nil {
+			return 0
 		}
-		return len(all)
-	}, shovels+1)
+		return len(here.list("federation-links")) + len(here.list("shovels"))
+	}, links)
 
-	gone := slices.IndexFunc(nodes, func(n *clustertest.Node) bool { return n.Name == runner })
-	nodes[gone].Stop()
+	gone := slices.IndexFunc(nodes, func(n *clustertest.Node) bool { return n.Name == fetcher["node"] })
 	here = siteOf(t, nodes[(gone+1)%3].Broker)
+	eventually(t, "the answer to a restart through another node", func() int {
+		status, _ := here.request("DELETE", fmt.Sprintf("federation-links/vhost/V/%s/%s/restart", fetcher["id"], fetcher["node"]), nil)
+		return status
+	}, http.StatusNoContent)
+	nodes[gone].Stop()
 	flow()
 	expectAll(t, here.consume("to"), sent)
-	eventually(t, "the links", func() int { return len(here.list("federation-links")) + len(here.list("shovels")) }, shovels+1)
+	eventually(t, "the links", func() int { return len(here.list("federation-links")) + len(here.list("shovels")) }, links)
 }

@@ -182,10 +182,8 @@ func TestQueuesThatFederateEachOtherFollowTheConsumer(t *testing.T) {
 // RabbitMQ deletes the upstream's queue whenever its link stops in good order.
 func TestMessagesWaitUpstreamThroughARestartAndAChange(t *testing.T) {
 	t.Parallel()
-	there, config := newLepus(t), configOf(t)
-	if config.DataDir = t.TempDir(); withRabbitMQ {
-		there = newRabbitMQ(t)
-	}
+	there, config := newOther(t), configOf(t)
+	config.DataDir = t.TempDir()
 	b := start(t, config)
 	here := siteOf(t, b)
 	here.exchange("fed", "direct")

@@ -85,6 +85,15 @@ func TestALinkChecksTheCertificateAndCanLogInByItsOwn(t *testing.T) {
 		expect(t, deliveries, 1, 1)
 		here.await("parameters/shovel/V/s", false)
 	}
+
+	over10 := func(uri string) {
+		here.shovel(joined(here.at("src", "", "from"), there.at("dest", "amqp10", "to"), object{"dest-uri": uri}))
+	}
+	over10("amqps://guest:guest@" + address)
+	here.awaitError("shovels", "unknown authority")
+	over10("amqps://" + address + trusting + "&sasl=external&certfile=" + client.CertFile() + "&keyfile=" + client.KeyFile())
+	here.send("", "from", numbered(1, 3)...)
+	expect(t, deliveries, 1, 3)
 }
 
 func TestAStalledDestinationLeavesTheBacklogAtTheSource(t *testing.T) {
@@ -96,12 +105,18 @@ func TestAStalledDestinationLeavesTheBacklogAtTheSource(t *testing.T) {
 	}
 	here, there := newLepus(t), newLepus(t, settings{"disk_free_limit.absolute": "1000000GB"})
 	here.send("", here.queue("from", nil), large...)
-	here.shovel(object{"src-uri": "amqp://", "src-queue": "from", "dest-uri": there.uri(), "dest-queue": "to", "src-prefetch-count": 0})
-	eventually(t, "the shovel's state", func() any { return here.link("shovels")["state"] }, "blocked")
-	// Whenever it is looked at, it holds no more than its window and what is on its way to that.
-	for range 50 {
-		if ready := here.inspect("from").Messages; ready < count-125 {
-			t.Fatalf("only %d are left", ready)
+	there.queue("to", nil)
+	for _, protocol := range []string{"amqp091", "amqp10"} {
+		here.shovel(joined(here.at("src", "", "from"), there.at("dest", protocol, "to"), object{"dest-protocol": protocol, "src-prefetch-count": 0}))
+		eventually(t, "the shovel", func() [2]any {
+			l := here.link("shovels")
+			return [2]any{l["dest_protocol"], l["state"]}
+		}, [2]any{protocol, "blocked"})
+		// Whenever it is looked at, it holds no more than its window and what is on its way to that.
+		for range 50 {
+			if ready := here.inspect("from").Messages; ready < count-125 {
+				t.Fatalf("only %d are left", ready)
+			}
 		}
 	}
 	here.shovel(object{"src-uri": "amqp://", "src-queue": "from", "dest-uri": "amqp://", "dest-queue": here.queue("to", nil)})

@@ -156,10 +156,8 @@ func TestAMessageThatCannotBeTakenHoldsUpTheRestAndDoublesNone(t *testing.T) {
 
 func TestAShovelGoesOnInAStreamFromWhereItWas(t *testing.T) {
 	t.Parallel()
-	there, config := newLepus(t), configOf(t)
-	if config.DataDir = t.TempDir(); withRabbitMQ {
-		there = newRabbitMQ(t)
-	}
+	there, config := newOther(t), configOf(t)
+	config.DataDir = t.TempDir()
 	b := start(t, config)
 	here, stream := siteOf(t, b), amqp.Table{"x-queue-type": "stream"}
 	// The second reads a queue of messages that have offsets, and is no stream.
@@ -179,10 +177,8 @@ func TestAShovelGoesOnInAStreamFromWhereItWas(t *testing.T) {
 
 func TestStaticShovelsRunInBothFormats(t *testing.T) {
 	t.Parallel()
-	there, config := newLepus(t), configOf(t)
-	if config.File = filepath.Join(t.TempDir(), "advanced.config"); withRabbitMQ {
-		there = newRabbitMQ(t)
-	}
+	there, config := newOther(t), configOf(t)
+	config.File = filepath.Join(t.TempDir(), "advanced.config")
 	check(t, os.WriteFile(config.File, []byte(strings.ReplaceAll(`[{rabbitmq_shovel, [{shovels, [
 	  {out, [{source, [{protocol, amqp091}, {uris, ["amqp://"]}, {queue, <<>>}, {prefetch_count, 10},
 	           {declarations, [{'exchange.declare', [{exchange, <<"x">>}, {type, <<"topic">>}, durable]},

@@ -119,10 +119,15 @@ func eachWay(t *testing.T, test func(t *testing.T, here, there *site)) {
 // fromLepus is eachWay for what RabbitMQ's links do otherwise.
 func fromLepus(t *testing.T) (here, there *site) {
 	t.Parallel()
+	return newLepus(t), newOther(t)
+}
+
+// newOther returns the far end of a link that lepus has.
+func newOther(t *testing.T) *site {
 	if withRabbitMQ {
-		return newLepus(t), newRabbitMQ(t)
+		return newRabbitMQ(t)
 	}
-	return newLepus(t), newLepus(t)
+	return newLepus(t)
 }
 
 // onlyLepus starts a test that has no use for RabbitMQ.

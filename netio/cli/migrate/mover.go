@@ -65,8 +65,10 @@ func (m *migration) occupyTarget(ctx context.Context) (leave func() error, err e
 	}
 	vhosts := slices.DeleteFunc(vhostsOf(m.to.queues), func(name string) bool { return !m.selectsVHost(name) })
 	dismiss, err := m.hireMover(ctx, vhosts)
-	if err != nil || len(vhosts) == 0 {
-		return dismiss, err
+	if err != nil { // the user may have been made all the same
+		return nil, errors.Join(err, dismiss())
+	} else if len(vhosts) == 0 {
+		return dismiss, nil
 	}
 	presence, err := m.to.connect(ctx, vhosts[0], m.name)
 	if err != nil {
