@@ -55,7 +55,8 @@ type remote10 struct {
 // openRemote10 connects. The broker's operators see the name, and the id sets the link apart from any other.
 func openRemote10(l *line, name, id string, mostBody int) (end, error) {
 	r := &remote10{name: name, id: id, bell: make(chan struct{}, 1), replies: make(chan error, 1)}
-	r.mostBody, r.eased, r.heartbeat = mostBody, make(chan struct{}, 1), l.endpoint.heartbeat
+	r.mostBody, r.heartbeat = mostBody, l.endpoint.heartbeat
+	r.eased, r.halted = make(chan struct{}, 1), make(chan struct{}, 1)
 	if err := r.open(l, r.shakeHands, r.listen); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
@@ -18,6 +19,9 @@ const offsetFilter = "rabbitmq:stream-offset-spec"
 
 // An intake10 is the part of a 1.0 end that serves as a source.
 type intake10 struct {
+	// halted rings when the broker says that it has no credit, once that has been taken back.
+	halted chan struct{}
+
 	// The reader's.
 	mostBody int
 	first    wire10.Transfer // of the message that is arriving, if it has More
@@ -204,14 +208,24 @@ func (r *remote10) dispose(count int, state wire10.Value) {
 	}
 }
 
-// giveBack releases what is unsettled, which a broker would otherwise count as failed. It takes the credit back first.
+// giveBack releases what is unsettled, which a broker would otherwise count as failed. It first takes the credit back, and
+// waits to hear that: RabbitMQ may act on the release sooner, deliver the messages again, and so count two returns.
 func (r *remote10) giveBack() error {
 	r.mu.Lock()
-	if r.receives {
-		r.receives, r.flow.Credit = false, 0
-		r.owed.Flow(0, &r.flow)
-		r.dispose(r.unsettled.Len(), wire10.ReleasedState)
+	received := r.receives
+	if received {
+		r.receives, r.flow.Credit, r.flow.Echo, r.owesFlow = false, 0, true, true
 	}
+	r.mu.Unlock()
+	if err := r.tell(); err != nil || !received {
+		return err
+	}
+	select {
+	case <-r.halted:
+	case <-time.After(farewellTime / 2):
+	}
+	r.mu.Lock()
+	r.dispose(r.unsettled.Len(), wire10.ReleasedState)
 	r.mu.Unlock()
 	return r.tell()
 }

@@ -148,6 +148,9 @@ func (r *remote10) hearFlow(f *wire10.Fields) error {
 	if told.HasHandle && !r.receives {
 		r.credit = int64(told.Credit) - int64(r.flow.DeliveryCount-told.DeliveryCount)
 	}
+	if told.HasHandle && told.Credit == 0 && r.flow.Echo {
+		ring(r.halted)
+	}
 	// A sender's state could overtake its transfers, which tell the same.
 	if ring(r.eased); told.Echo && r.receives {
 		r.owesFlow = true
