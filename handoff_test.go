@@ -28,6 +28,18 @@ func newMover(t *testing.T, b *Broker) *mover {
 	return &mover{t, b, rand.New(rand.NewPCG(1, 2)), map[meta.Owner]int{}, map[meta.Owner]int{}}
 }
 
+// handOff tries once to move a connection, whatever its traffic.
+func (b *Broker) handOff(id meta.Owner, from, to int) {
+	s := b.engine.Shard(from)
+	s.Post(func() {
+		for _, se := range s.Connections() {
+			if se.Owner() == id {
+				s.HandOff(se, b.engine.Shard(to))
+			}
+		}
+	})
+}
+
 // shuffle returns how often the connection that has moved least has done so.
 func (m *mover) shuffle() (fewest int) {
 	census, err := m.b.engine.Census()
@@ -38,7 +50,7 @@ func (m *mover) shuffle() (fewest int) {
 			m.moves[c.ID]++
 		}
 		m.places[c.ID], fewest = c.Shard, min(fewest, m.moves[c.ID])
-		m.b.engine.HandOff(c.ID, c.Shard, m.random.IntN(m.b.engine.Shards))
+		m.b.handOff(c.ID, c.Shard, m.random.IntN(m.b.engine.Shards))
 	}
 	return fewest
 }

@@ -154,7 +154,7 @@ func TestAHandoffInTheTurnOfASTOMPDisconnectLeavesNoConnection(t *testing.T) {
 		close(held)
 		<-sent
 		// The next turn precedes the read, and the one after it has the flush.
-		b.engine.Shard(c.Shard).Post(func() { b.engine.HandOff(c.ID, c.Shard, 1-c.Shard) })
+		b.engine.Shard(c.Shard).Post(func() { b.handOff(c.ID, c.Shard, 1-c.Shard) })
 	})
 	next(t, held)
 	p.send("DISCONNECT\nreceipt:r\n\n\x00")
@@ -162,7 +162,7 @@ func TestAHandoffInTheTurnOfASTOMPDisconnectLeavesNoConnection(t *testing.T) {
 	p.await("RECEIPT")
 	for id := range 2 {
 		must(t, b.engine.Do(id, func() {
-			if n := b.engine.Shard(id).Listed(); n > 0 {
+			if n := len(b.engine.Shard(id).Connections()); n > 0 {
 				t.Errorf("shard %d keeps %d sessions", id, n)
 			}
 		}))

@@ -146,9 +146,6 @@ func (r *Replica) askOfLanes(then func(), ask func(l *lane, answered func())) {
 	answered()
 }
 
-// Leading reports whether the replica serves clients.
-func (r *Replica) Leading() bool { return r.leading }
-
 // Lead has the replica serve, as a restarted queue would. It has applied all that
 // any leader has proposed and that can still be committed.
 func (r *Replica) Lead() {

@@ -86,7 +86,7 @@ func (se *Session) countVotes() {
 			to.load.set(there+own, now)
 			a.stay = min(max(2*a.stay, firstStay), longestStay)
 			a.stayUntil = now + a.stay
-			s.Post(func() { s.handOff(se, to) })
+			s.Post(func() { s.HandOff(se, to) })
 		}
 	}
 	a.lead, a.messages, a.shardsMessages, a.began = 0, 0, s.messages, now

@@ -149,7 +149,7 @@ func (g *Group) Census() (census Census, err error) {
 		retired := map[Source]Traffic{}
 		// A channel that closes between the two looks is missed once, and never counted twice.
 		if err := g.Do(id, func() {
-			sessions, census.Throughputs = slices.Clone(s.connections), append(census.Throughputs, s.throughput)
+			sessions, census.Throughputs = s.Connections(), append(census.Throughputs, s.throughput)
 			census.MessageBytes = append(census.MessageBytes, s.heap.Used())
 			for v, families := range s.retired {
 				for family, t := range families {
@@ -191,38 +191,4 @@ func (se *Session) describe() ConnectionInfo {
 		info.State = "flow"
 	}
 	return info
-}
-
-// Dismiss closes the connections that have those IDs.
-func (g *Group) Dismiss(reason string, ids ...meta.Owner) error {
-	chosen := map[meta.Owner]bool{}
-	for _, id := range ids {
-		chosen[id] = true
-	}
-	return g.dismiss(reason, func(id meta.Owner) bool { return chosen[id] })
-}
-
-// DismissAll closes all the node's connections.
-func (g *Group) DismissAll(reason string) error {
-	return g.dismiss(reason, func(meta.Owner) bool { return true })
-}
-
-func (g *Group) dismiss(reason string, isChosen func(meta.Owner) bool) error {
-	defer g.KeepSessions()()
-	for id, s := range g.shards {
-		var sessions []*Session
-		if err := g.Do(id, func() { sessions = slices.Clone(s.connections) }); err != nil {
-			return err
-		}
-		// The owner of a listed session never changes.
-		sessions = slices.DeleteFunc(sessions, func(se *Session) bool { return !isChosen(se.owner) })
-		if err := inChunks(g, id, sessions, dismissedAtOnce, func(se *Session) {
-			if !se.closed {
-				se.client.(Connection).Dismiss(reason)
-			}
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/lepusmq/lepus/engine/clock"
-	"github.com/lepusmq/lepus/engine/meta"
 )
 
 // A session is handed to another shard in three steps. Its input stops, and the queues'
@@ -59,21 +58,8 @@ type handoff struct {
 	deadline  int64
 }
 
-// HandOff tries once to move the connection that has an ID, and is a [Traveller], from
-// one shard to another, whatever its traffic. Any goroutine may call it.
-func (g *Group) HandOff(id meta.Owner, from, to int) {
-	s := g.shards[from]
-	s.Post(func() {
-		for _, se := range slices.Clone(s.connections) {
-			if se.owner == id {
-				s.handOff(se, g.shards[to])
-			}
-		}
-	})
-}
-
-// handOff starts to move a session, unless it has gone or is in the midst of something.
-func (s *Shard) handOff(se *Session, to *Shard) {
+// HandOff starts to move the session of a [Traveller], unless it has gone or is in the midst of something.
+func (s *Shard) HandOff(se *Session, to *Shard) {
 	if _, here := s.positions[se]; !here || to == s || se.Waiting() || len(se.consumers) > mostHandedConsumers {
 		return
 	}

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
 )
@@ -163,8 +164,8 @@ func (se *Session) Close(then func()) {
 	se.WhenQuiet(then)
 }
 
-// Listed returns how many connections have their session on this shard.
-func (s *Shard) Listed() int { return len(s.connections) }
+// Connections returns the sessions of the connections that are on this shard.
+func (s *Shard) Connections() []*Session { return slices.Clone(s.connections) }
 
 func (s *Shard) list(se *Session) {
 	s.positions[se], s.connections = len(s.connections), append(s.connections, se)
