@@ -56,6 +56,7 @@ linters:
           files: ["${config-path}/netio/**", "!$test"]
           allow:
             - github.com/lepusmq/lepus/codec
+            - github.com/lepusmq/lepus/config
             - github.com/lepusmq/lepus/ebpf
             - github.com/lepusmq/lepus/engine
             - github.com/lepusmq/lepus/netio
@@ -80,6 +81,14 @@ linters:
           allow: [github.com/lepusmq/lepus/codec]
           deny:
             - { pkg: github.com/lepusmq/lepus, desc: codec is the lowest layer }
+        config:
+          list-mode: lax
+          files: ["${config-path}/config/**", "!$test"]
+          allow:
+            - github.com/lepusmq/lepus/codec
+            - github.com/lepusmq/lepus/tuning
+          deny:
+            - { pkg: github.com/lepusmq/lepus, desc: config only reads settings }
         shm:
           list-mode: lax
           files: ["${config-path}/netio/shm/**", "!$test"]

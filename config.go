@@ -1,14 +1,13 @@
 package lepus
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"reflect"
 	"slices"
 
+	"github.com/lepusmq/lepus/config"
 	"github.com/lepusmq/lepus/netio/bridge"
 	"github.com/lepusmq/lepus/netio/certs"
 	"github.com/lepusmq/lepus/netio/httpapi"
@@ -41,12 +40,12 @@ type Config struct {
 // Check reports the faults that Start would find in the settings and in the
 // files that they name, and logs what would have no effect. It opens no port
 // and writes no file.
-func Check(config Config) error {
-	s, err := config.settings()
+func Check(c Config) error {
+	s, err := c.settings()
 	if err != nil {
 		return err
 	}
-	logNotices(slog.New(config.console(s.Log.Console)), s.Notices)
+	logNotices(slog.New(c.console(s.Log.Console)), s.Notices)
 	_, err = tuning.PlanLimits(s)
 	_, keyErr := clusterKey(s.Cluster)
 	return errors.Join(err, keyErr, checkCertificates(s), checkDefinitions(s))
@@ -80,20 +79,9 @@ func checkDefinitions(s tuning.Settings) error {
 }
 
 func (c Config) settings() (tuning.Settings, error) {
-	var from sources
-	for _, key := range slices.Sorted(maps.Keys(c.Settings)) {
-		from.overrides = append(from.overrides, tuning.Assignment{Key: key, Value: c.Settings[key], Origin: "settings"})
-	}
-	var err error
-	if c.Standalone {
-		err = from.readHost(c.File)
-	} else if c.File != "" {
-		err = from.readFiles([]string{c.File})
-	}
+	s, err := config.Spec{File: c.File, Host: c.Standalone, Overrides: c.Settings}.Read()
 	if err != nil {
-		return tuning.Settings{}, err
+		return s, err
 	}
-	s, err := tuning.Parse(from.defaults, from.files, from.environment, from.overrides)
-	s.Notices, s.PluginsFile = append(from.notices, s.Notices...), from.pluginsFile
-	return s, cmp.Or(err, bridge.CheckStatic(s))
+	return s, bridge.CheckStatic(s)
 }

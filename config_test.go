@@ -85,3 +85,22 @@ func TestGivenLoggerIsFilteredOnlyIfALevelIsSet(t *testing.T) {
 		}
 	}
 }
+
+func TestLogFileHasItsOwnLevelAndFormatAndMayBeMoved(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "new", "log")
+	c := Config{Settings: map[string]string{"log.console": "false", "log.file": path, "log.file.level": "warning", "log.file.formatter": "json"}}
+	s, err := c.settings()
+	if err != nil {
+		t.Fatal(err)
+	}
+	log := c.logger(s)
+	log.Warn("before")
+	if err := os.Rename(path, path+".1"); err != nil {
+		t.Fatal(err)
+	}
+	log.Info("minor")
+	log.Warn("after")
+	if text, err := os.ReadFile(path); err != nil || strings.Count(string(text), "\n") != 1 || !strings.Contains(string(text), `"msg":"after"`) {
+		t.Errorf("got %q, %v", text, err)
+	}
+}

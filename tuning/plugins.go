@@ -1,11 +1,6 @@
 package tuning
 
-import (
-	"cmp"
-	"os"
-	"path/filepath"
-	"slices"
-)
+import "slices"
 
 // builtIn lists the plugins whose features are part of lepus, enabled or not.
 var builtIn = []string{
@@ -37,20 +32,6 @@ func WithDependencies(plugins []string) []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-// ConfigDir returns /etc/lepus if it exists, and otherwise where RabbitMQ has its configuration.
-func ConfigDir() string {
-	etc := os.Getenv("SYS_PREFIX") + "/etc/"
-	if _, err := os.Stat(etc + "lepus"); err == nil {
-		return etc + "lepus"
-	}
-	return etc + "rabbitmq"
-}
-
-// PluginsFile returns the path of the enabled_plugins file for a configuration in a directory.
-func PluginsFile(dir string) string {
-	return cmp.Or(os.Getenv("RABBITMQ_ENABLED_PLUGINS_FILE"), filepath.Join(dir, "enabled_plugins"))
 }
 
 func (d *draft) finishPlugins() {

@@ -1,7 +1,6 @@
 package ctl
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lepusmq/lepus/codec/erlang"
+	"github.com/lepusmq/lepus/config"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/cli"
 	"github.com/lepusmq/lepus/tuning"
@@ -124,26 +123,14 @@ func (c *call) findPlugins(code int) (p *plugins, err error) {
 	if p = (&plugins{call: c}); err == nil && running {
 		err = c.fetch("GET /nodes/{node}", p)
 	} else {
-		p.File = tuning.PluginsFile(tuning.ConfigDir())
+		p.File = config.PluginsFile(config.Dir())
 	}
 	if err == nil && p.File != "" {
-		p.listed, err = readPlugins(p.File)
+		if p.listed, err = config.ReadPlugins(p.File); errors.Is(err, fs.ErrNotExist) {
+			return p, nil
+		}
 	}
 	return p, err
-}
-
-func readPlugins(path string) ([]string, error) {
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	list, err := erlang.Parse(text)
-	if names, ok := list.Atoms(); err == nil && ok {
-		return names, nil
-	}
-	return nil, fmt.Errorf("%s: %w", path, cmp.Or(err, errors.New("expected a list of names")))
 }
 
 func onPlugins(run func(p *plugins, names []string) error) func(*call) error {

@@ -1,4 +1,4 @@
-package lepus
+package config
 
 import (
 	"fmt"
@@ -53,11 +53,11 @@ func TestSourcesWinInRabbitMQsOrder(t *testing.T) {
 	for i, source := range sources {
 		present[source[0]] = source[1]
 		onHost(t, present)
-		if s, err := (Config{Standalone: true}).settings(); err != nil || s.DefaultUser != fmt.Sprint("u", i) {
+		if s, err := (Spec{Host: true}).Read(); err != nil || s.DefaultUser != fmt.Sprint("u", i) {
 			t.Errorf("with %s: got user %q, %v", source[0], s.DefaultUser, err)
 		}
 	}
-	if s, err := (Config{}).settings(); err != nil || s.DefaultUser != "guest" || len(s.Management.Listeners) > 0 {
+	if s, err := (Spec{}).Read(); err != nil || s.DefaultUser != "guest" || len(s.Management.Listeners) > 0 {
 		t.Errorf("an embedded broker read its host: %+v, %v", s, err)
 	}
 }
@@ -69,7 +69,7 @@ func TestVariablesMoveFilesAndTheListener(t *testing.T) {
 		"advanced.config": `[{rabbit, [{ssl_options, [{certfile, "c"}]}]}].`,
 		"enabled_plugins": "[rabbitmq_management, rabbitmq_top].",
 	})
-	s, err := Config{Standalone: true}.settings()
+	s, err := Spec{Host: true}.Read()
 	if err != nil || s.Heartbeat != 7*time.Second || s.Listeners[0].Address != ":1" || s.TLS.Depth != 10 ||
 		!reflect.DeepEqual(s.Management.Listeners, []tuning.HTTPListener{{Address: ":15672", Optional: true}}) {
 		t.Fatalf("got %+v, %v", s, err)
@@ -92,7 +92,7 @@ func TestFaultsOnTheHostNameTheirPlaceButNoValue(t *testing.T) {
 		"RABBITMQ_SSL_VERIFY is retired; set ssl_options.": {"RABBITMQ_SSL_VERIFY": "hunter2"},
 	} {
 		onHost(t, contents)
-		_, err := Config{Standalone: true}.settings()
+		_, err := Spec{Host: true}.Read()
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -129,7 +129,7 @@ func translate(text string) (tuning.Settings, error) {
 
 func TestErlangTermsMeanWhatTheirKeysDo(t *testing.T) {
 	for terms, lines := range sameMeaning {
-		want, wantErr := Config{File: confFile(t, strings.ReplaceAll(lines, ";", "\n"))}.settings()
+		want, wantErr := Spec{File: confFile(t, strings.ReplaceAll(lines, ";", "\n"))}.Read()
 		got, err := translate(terms)
 		if got.Notices = nil; err != nil || wantErr != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v, %v\nwant %+v, %v", terms, got, err, want, wantErr)
@@ -148,21 +148,10 @@ func FuzzErlangTranslation(f *testing.F) {
 	})
 }
 
-func TestLogFileHasItsOwnLevelAndFormatAndMayBeMoved(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "new", "log")
-	c := Config{Settings: map[string]string{"log.console": "false", "log.file": path, "log.file.level": "warning", "log.file.formatter": "json"}}
-	s, err := c.settings()
-	if err != nil {
+func confFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "rabbitmq.conf")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	log := c.logger(s)
-	log.Warn("before")
-	if err := os.Rename(path, path+".1"); err != nil {
-		t.Fatal(err)
-	}
-	log.Info("minor")
-	log.Warn("after")
-	if text, err := os.ReadFile(path); err != nil || strings.Count(string(text), "\n") != 1 || !strings.Contains(string(text), `"msg":"after"`) {
-		t.Errorf("got %q, %v", text, err)
-	}
+	return path
 }

@@ -1,4 +1,4 @@
-package lepus
+package config
 
 import (
 	"cmp"
@@ -14,11 +14,11 @@ import (
 )
 
 // readHost reads what a RabbitMQ server would: the environment, and the files
-// in [tuning.ConfigDir] or, if a main file is given, beside that.
+// in [Dir] or, if a main file is given, beside that.
 func (s *sources) readHost(main string) (err error) {
 	dir := filepath.Dir(main)
 	if main == "" {
-		dir = tuning.ConfigDir()
+		dir = Dir()
 	}
 	s.variables = environment()
 	if path := s.located("CONF_ENV_FILE", dir, "rabbitmq-env.conf"); path != "" {
@@ -58,7 +58,7 @@ func (s *sources) readHost(main string) (err error) {
 		for name := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
 			s.enablePlugin(name, "RABBITMQ_ENABLED_PLUGINS")
 		}
-	} else if s.pluginsFile, err = filepath.Abs(cmp.Or(s.variables["ENABLED_PLUGINS_FILE"], tuning.PluginsFile(dir))); err != nil {
+	} else if s.pluginsFile, err = filepath.Abs(cmp.Or(s.variables["ENABLED_PLUGINS_FILE"], PluginsFile(dir))); err != nil {
 		return err
 	} else if path := s.located("ENABLED_PLUGINS_FILE", dir, "enabled_plugins"); path != "" {
 		if err := s.readPlugins(path); err != nil {
@@ -135,4 +135,13 @@ func (s *sources) extraFiles(dir string) ([]string, error) {
 func isDir(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+// Dir returns /etc/lepus if it exists, and otherwise where RabbitMQ has its configuration.
+func Dir() string {
+	etc := os.Getenv("SYS_PREFIX") + "/etc/"
+	if _, err := os.Stat(etc + "lepus"); err == nil {
+		return etc + "lepus"
+	}
+	return etc + "rabbitmq"
 }

@@ -1,4 +1,4 @@
-package lepus
+package config
 
 import (
 	"fmt"

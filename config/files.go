@@ -1,4 +1,4 @@
-package lepus
+package config
 
 import (
 	"cmp"
@@ -138,25 +138,6 @@ func (s *sources) spreadTLSVersions() {
 // mentions reports whether a file has a key that starts with prefix.
 func (s *sources) mentions(prefix string) bool {
 	return slices.ContainsFunc(s.files, func(a tuning.Assignment) bool { return strings.HasPrefix(strings.ToLower(a.Key), prefix) })
-}
-
-func (s *sources) readPlugins(path string) error {
-	list, err := parseFile(path, erlang.MaxSize, erlang.Parse)
-	if err != nil {
-		return err
-	}
-	names, ok := list.Atoms()
-	if !ok {
-		return fmt.Errorf("%s: expected a list of names, such as [rabbitmq_management]", lineOf(path, list.Line))
-	}
-	for _, name := range names {
-		s.enablePlugin(name, path)
-	}
-	return nil
-}
-
-func (s *sources) enablePlugin(name, origin string) {
-	s.defaults = append(s.defaults, tuning.Assignment{Key: member("enabled_plugins", name), Value: "true", Origin: origin})
 }
 
 // member is the key of a list's member.

@@ -1,4 +1,4 @@
-package lepus
+package config
 
 import (
 	"cmp"
@@ -43,7 +43,7 @@ func TestAnErlangCookieOpensTheClusterPort(t *testing.T) {
 		"from rabbitmq-env.conf": {"", with{"rabbitmq-env.conf": "ERLANG_COOKIE=c\nDIST_PORT=7"}, ":7 c"},
 	} {
 		onHostNamed(t, cmp.Or(c.host, "mq"), c.contents)
-		s, err := Config{Standalone: true}.settings()
+		s, err := Spec{Host: true}.Read()
 		secret := s.Cluster.Secret + strings.TrimPrefix(s.Cluster.SecretFile, os.Getenv("HOME")+"/")
 		if got := s.Cluster.Listen + " " + secret; err != nil || got != c.want {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
@@ -54,7 +54,7 @@ func TestAnErlangCookieOpensTheClusterPort(t *testing.T) {
 func TestALongNodeNameHasTheHostsDomain(t *testing.T) {
 	for name, want := range map[string]string{"": "rabbit@mq.example", "hare": "hare@mq.example", "hare@other": "hare@other"} {
 		onHostNamed(t, "mq.example", map[string]string{"RABBITMQ_USE_LONGNAME": "true", "RABBITMQ_NODENAME": name})
-		if s, err := (Config{Standalone: true}).settings(); err != nil || s.NodeName != want {
+		if s, err := (Spec{Host: true}).Read(); err != nil || s.NodeName != want {
 			t.Errorf("%q: got %q, %v", name, s.NodeName, err)
 		}
 	}
@@ -65,7 +65,7 @@ func TestTheEnvironmentWinsOverTheFileOfVariables(t *testing.T) {
 		"rabbitmq-env.conf":  "RABBITMQ_NODE_IP_ADDRESS=127.0.0.1\nNODE_PORT=1\nRABBITMQ_NODENAME=file@h\nMNESIA_BASE=/elsewhere",
 		"RABBITMQ_NODE_PORT": "2", "RABBITMQ_NODENAME": "environment@h",
 	})
-	s, err := Config{Standalone: true}.settings()
+	s, err := Spec{Host: true}.Read()
 	if err != nil || s.Listeners[0].Address != "127.0.0.1:2" || s.NodeName != "environment@h" {
 		t.Fatalf("got %+v, %v", s, err)
 	}
@@ -80,7 +80,7 @@ func TestEtcLepusIsReadInPlaceOfEtcRabbitMQ(t *testing.T) {
 	if err := cmp.Or(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "rabbitmq.conf"), []byte("heartbeat = 2"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	s, err := Config{Standalone: true}.settings()
+	s, err := Spec{Host: true}.Read()
 	if err != nil || s.Heartbeat != 2*time.Second || s.ChannelMax == 1 || filepath.Dir(s.PluginsFile) != dir {
 		t.Errorf("got %+v, %v", s, err)
 	}
