@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -157,5 +158,30 @@ func (b *Broker) JoinCluster(node string) error {
 			return errors.Join(err, b.startApp())
 		}
 		return err
+	})
+}
+
+// ForgetNode removes a member that is down for good, and with it the queues that no other has.
+func (b *Broker) ForgetNode(name string) error {
+	return b.app.operate(func() error {
+		if !b.app.running {
+			return errAppStopped
+		}
+		state := b.engine.State
+		other := state.MemberNamed(name)
+		if address, err := tuning.NodeAddress(name); other == nil && err == nil {
+			for _, m := range state.Members() {
+				if m.Address == address && strings.HasPrefix(m.Name, name[:strings.Index(name, "@")+1]) {
+					other = m
+				}
+			}
+		}
+		switch {
+		case other == nil:
+			return fmt.Errorf("%s is not a member of the cluster", name)
+		case state.Proposer.Reaches(other.ID):
+			return errors.New(name + " is running; stop it first, or have it leave with stop_app and reset")
+		}
+		return b.engine.Change(meta.Forget{Node: other.ID})
 	})
 }

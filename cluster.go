@@ -2,7 +2,6 @@ package lepus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -113,65 +112,6 @@ func (b *Broker) restore(state *meta.State, catalog *store.Catalog, how formatio
 	m.seat, state.DefaultLocator, state.DefaultGroupSize = seat, b.settings.Cluster.Locator, b.settings.Cluster.GroupSize
 	m.net.Identify(peer.Identity{Cluster: seat.Cluster, ID: seat.ID, Address: m.address})
 	return seat.Restore(state, catalog, m.address)
-}
-
-// A formation is how an empty node comes by a cluster. The zero value is as the settings say.
-type formation struct {
-	alone     bool
-	admission council.Admission
-}
-
-func (b *Broker) takeSeat(catalog *store.Catalog, how formation) (*council.Seat, error) {
-	c, m, name := b.settings.Cluster, b.cluster, b.settings.NodeName
-	call, self := council.Caller(b.app.key.Call), meta.Member{Name: name, Address: m.address}
-	for range catalog.Records() {
-		b.log.Info("this node becomes the first member of a cluster, with all its data")
-		return council.FirstSeat(name), nil
-	}
-	if how.admission != nil {
-		return how.admission.Take(catalog)
-	}
-	if how.alone || len(c.Nodes) == 0 && c.DNSName == "" {
-		return council.FirstSeat(name), nil
-	}
-	m.forming.Store(true)
-	for tries := 1; ; tries++ {
-		var members []string
-		addresses, err := b.listedNodes()
-		if err == nil {
-			members, err = call.Discover(b.app.ctx, addresses, name)
-		}
-		if err == nil && len(members) == 0 {
-			return council.FirstSeat(name), nil
-		}
-		for _, address := range members {
-			if how.admission, err = call.Join(b.app.ctx, address, self); err == nil {
-				return how.admission.Take(catalog)
-			}
-		}
-		if tries >= c.RetryLimit {
-			return nil, fmt.Errorf("form the cluster: %w", err)
-		} else if tries%10 == 1 {
-			b.log.Info("waiting for the cluster", "cause", err)
-		}
-		select {
-		case <-b.app.ctx.Done():
-			return nil, errStopped
-		case <-time.After(c.RetryInterval):
-		}
-	}
-}
-
-func (b *Broker) listedNodes() (addresses []string, err error) {
-	c := b.settings.Cluster
-	if c.DNSName == "" {
-		return c.Nodes, nil
-	}
-	hosts, err := net.DefaultResolver.LookupHost(b.app.ctx, c.DNSName)
-	for _, host := range hosts {
-		addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(b.cluster.net.Addr().Port)))
-	}
-	return addresses, err
 }
 
 // network returns nil on a single node.
@@ -294,29 +234,4 @@ func (b *Broker) awaitHeirs() error {
 		case <-time.After(heirsInterval):
 		}
 	}
-}
-
-// ForgetNode removes a member that is down for good, and with it the queues that no other has.
-func (b *Broker) ForgetNode(name string) error {
-	return b.app.operate(func() error {
-		if !b.app.running {
-			return errAppStopped
-		}
-		state := b.engine.State
-		other := state.MemberNamed(name)
-		if address, err := tuning.NodeAddress(name); other == nil && err == nil {
-			for _, m := range state.Members() {
-				if m.Address == address && strings.HasPrefix(m.Name, name[:strings.Index(name, "@")+1]) {
-					other = m
-				}
-			}
-		}
-		switch {
-		case other == nil:
-			return fmt.Errorf("%s is not a member of the cluster", name)
-		case state.Proposer.Reaches(other.ID):
-			return errors.New(name + " is running; stop it first, or have it leave with stop_app and reset")
-		}
-		return b.engine.Change(meta.Forget{Node: other.ID})
-	})
 }

@@ -3,13 +3,18 @@ package lepus
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // controlClosingTime is how long requests on the socket have to finish when the broker stops.
@@ -73,4 +78,49 @@ func answer(w http.ResponseWriter, status int, body map[string]any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the client may have gone
+}
+
+// controlSocket is the file in the data directory on which the API is served with no login.
+const controlSocket = "ctl.sock"
+
+// A privateListener removes its socket's file when it closes.
+type privateListener struct {
+	net.Listener
+	path string
+}
+
+func (l privateListener) Close() error {
+	_ = os.Remove(l.path)
+	return l.Listener.Close()
+}
+
+// listenPrivately opens the control socket of a data directory, whose lock says that any file of that name is stale.
+func listenPrivately(dataDir string) (_ net.Listener, err error) {
+	path := filepath.Join(dataDir, controlSocket)
+	if err := os.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	address := &unix.SockaddrUnix{Name: path}
+	if len(path) >= len(unix.RawSockaddrUnix{}.Path) { // too long for an address, so go by the directory's descriptor
+		dir, err := os.Open(dataDir)
+		if err != nil {
+			return nil, err
+		}
+		defer dir.Close()
+		address.Name = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), controlSocket)
+	} else if path[0] == '@' { // which would mean the abstract namespace, where anyone may connect
+		address.Name = "./" + path
+	}
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	socket := os.NewFile(uintptr(fd), path)
+	defer socket.Close()
+	// Nobody can connect before listen, so the mode is set in time, whatever the umask.
+	if err := errors.Join(unix.Bind(fd, address), os.Chmod(path, 0o600), unix.Listen(fd, unix.SOMAXCONN)); err != nil {
+		return nil, err
+	}
+	listener, err := net.FileListener(socket)
+	return privateListener{listener, path}, err
 }

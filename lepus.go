@@ -2,6 +2,8 @@
 //
 // [Start] takes the settings of rabbitmq.conf and returns a running [Broker], to whose
 // [Broker.URL] any AMQP client can connect. The command lepus is built on this package.
+//
+// This package and netio/shm are the module's Go API. Its other packages may change in any release.
 package lepus
 
 import (
@@ -9,12 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -168,7 +167,7 @@ func (b *Broker) startServing() error {
 	if err := b.listen(); err != nil {
 		return err
 	}
-	return b.manage(b.plan.CPUs)
+	return b.manage()
 }
 
 func (b *Broker) openDataDir(path string) (err error) {
@@ -215,29 +214,6 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time, ho
 			"memory_budget", b.limits.MemoryBudget, "memory_watermark", b.limits.MemoryWatermark)
 	}
 	return engine, err
-}
-
-// URL returns the URL by which a client on this host logs in to the first TCP
-// listener without TLS as the default user. It is empty if there is no such listener.
-func (b *Broker) URL() string {
-	for _, addr := range b.AddrsOf("amqp") {
-		tcp, ok := addr.(*net.TCPAddr)
-		if !ok {
-			continue
-		}
-		host := (&net.IPAddr{IP: tcp.IP, Zone: tcp.Zone}).String()
-		if tcp.IP.Equal(net.IPv6unspecified) {
-			host = "::1" // asked for by name, it takes IPv6 alone
-		} else if tcp.IP == nil || tcp.IP.IsUnspecified() {
-			host = "127.0.0.1"
-		}
-		u := url.URL{Scheme: "amqp", User: url.UserPassword(b.settings.DefaultUser, b.settings.DefaultPass), Host: net.JoinHostPort(host, strconv.Itoa(tcp.Port))}
-		if b.settings.DefaultVHost == "/" {
-			return u.String() + "/"
-		}
-		return u.String() + "/" + url.PathEscape(b.settings.DefaultVHost)
-	}
-	return ""
 }
 
 // Close tells the clients, stops the broker and frees all that it holds.

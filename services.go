@@ -20,12 +20,10 @@ import (
 
 // protocols starts each protocol that a [tuning.Service] may name. That happens once,
 // when the first of its services opens.
-var protocols = map[string]func(*Broker, *front.Server) (loop.Protocol, error){
-	"amqp": func(_ *Broker, s *front.Server) (loop.Protocol, error) {
-		return amqp091.Protocol(s, amqp10.Protocol(s)), nil
-	},
-	"stomp": func(_ *Broker, s *front.Server) (loop.Protocol, error) { return stomp.Protocol(s), nil },
-	"mqtt":  func(b *Broker, s *front.Server) (loop.Protocol, error) { return mqtt.Protocol(s, b.engine), nil },
+var protocols = map[string]func(*Broker, *front.Server) loop.Protocol{
+	"amqp":  func(_ *Broker, s *front.Server) loop.Protocol { return amqp091.Protocol(s, amqp10.Protocol(s)) },
+	"stomp": func(_ *Broker, s *front.Server) loop.Protocol { return stomp.Protocol(s) },
+	"mqtt":  func(b *Broker, s *front.Server) loop.Protocol { return mqtt.Protocol(s, b.engine) },
 }
 
 // services are what the loops serve.
@@ -68,20 +66,17 @@ func (b *Broker) listen() error {
 	return nil
 }
 
-func (b *Broker) startProtocol(name string) (_ loop.Protocol, err error) {
+func (b *Broker) startProtocol(name string) loop.Protocol {
 	started := b.services.started
 	if started[name] == nil {
-		started[name], err = protocols[name](b, &front.Server{Authority: b.access, Memory: b.clientMemory, Settings: b.settings, Log: b.loopLog})
+		started[name] = protocols[name](b, &front.Server{Authority: b.access, Memory: b.clientMemory, Settings: b.settings, Log: b.loopLog})
 	}
-	return started[name], err
+	return started[name]
 }
 
 // openService opens all the listeners of a service, or none.
 func (b *Broker) openService(s *service) error {
-	protocol, err := b.startProtocol(s.Protocol)
-	if err != nil {
-		return err
-	}
+	protocol := b.startProtocol(s.Protocol)
 	if s.secure == nil && s.HasTLS() {
 		source, err := b.loadCertificates(s.TLS)
 		if err != nil {
@@ -141,17 +136,6 @@ func (b *Broker) SetPlugin(name string, enabled bool) error {
 	return nil
 }
 
-func (h host) Plugins() (running []string) {
-	h.services.mu.Lock()
-	defer h.services.mu.Unlock()
-	for _, s := range h.services.all {
-		if s.running && s.Plugin != "" {
-			running = append(running, s.Plugin)
-		}
-	}
-	return running
-}
-
 // listeners returns those of the loops, AMQP's first.
 func (all *services) listeners() (listeners []httpapi.Listener) {
 	all.mu.Lock()
@@ -162,18 +146,6 @@ func (all *services) listeners() (listeners []httpapi.Listener) {
 		}
 	}
 	return listeners
-}
-
-// AddrsOf returns the addresses, with the ports that they got, of the listeners of some
-// protocols. These have RabbitMQ's names: "amqp", "mqtt" and "stomp", each also with "/ssl",
-// and "http/web-mqtt", "http/web-stomp", "http/prometheus" and "http", each also with "https".
-func (b *Broker) AddrsOf(protocols ...string) (addrs []net.Addr) {
-	for _, l := range (host{b}).Listeners() {
-		if slices.Contains(protocols, l.Protocol) {
-			addrs = append(addrs, l.Addr)
-		}
-	}
-	return addrs
 }
 
 // Addrs returns the addresses of the AMQP listeners.
