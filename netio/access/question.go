@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -87,4 +88,22 @@ func (q Question) refusal(user string) error {
 	default:
 		return meta.Errorf(meta.AccessRefused, "%s access to %s '%s' in vhost '%s' refused for user '%s'", q.right, q.kind, q.name, q.vhost, user)
 	}
+}
+
+// ToChange returns what a command of a client's needs: one that declares a queue, declares
+// or deletes an exchange, or adds or removes a binding. Any other is the caller's fault.
+func ToChange(command meta.Command) []Question {
+	switch c := command.(type) {
+	case meta.DeclareQueue:
+		return ToDeclareQueue(c)
+	case meta.DeclareExchange:
+		return ToDeclareExchange(c)
+	case meta.DeleteExchange:
+		return []Question{OnExchange(c.VHost, c.Name, meta.Configure)}
+	case meta.Bind:
+		return ToBind(c.BindingSpec)
+	case meta.Unbind:
+		return ToBind(c.BindingSpec)
+	}
+	panic(fmt.Sprintf("access: no permission covers a %T", command))
 }

@@ -54,16 +54,7 @@ func (ch *channel) declareExchange(method wire091.Method, args *wire091.Reader) 
 	command := meta.DeclareExchange{VHost: ch.VHost(), Near: ch.Shard.ID(), ExchangeSpec: meta.ExchangeSpec{
 		Name: name, Kind: kind, Durable: bits.Has(1), AutoDelete: bits.Has(2), Internal: bits.Has(3), Args: slices.Clone(arguments),
 	}}
-	return ch.change(command, done, access.ToDeclareExchange(command)...)
-}
-
-// change applies a command, if the user may do all that the questions ask.
-func (ch *channel) change(c meta.Command, done func(error), questions ...access.Question) error {
-	err := ch.Permit(questions...)
-	if err == nil {
-		ch.Session.Change(c, done)
-	}
-	return err
+	return ch.Change(command, done)
 }
 
 func (ch *channel) deleteExchange(method wire091.Method, args *wire091.Reader) error {
@@ -72,8 +63,7 @@ func (ch *channel) deleteExchange(method wire091.Method, args *wire091.Reader) e
 	if err := args.Done(); err != nil {
 		return err
 	}
-	return ch.change(meta.DeleteExchange{VHost: ch.VHost(), Name: name, IfUnused: bits.Has(0)},
-		ch.answer(method, wire091.ExchangeDeleteOK, bits.Has(1)), access.OnExchange(ch.VHost(), name, meta.Configure))
+	return ch.Change(meta.DeleteExchange{VHost: ch.VHost(), Name: name, IfUnused: bits.Has(0)}, ch.answer(method, wire091.ExchangeDeleteOK, bits.Has(1)))
 }
 
 // bind serves the four methods that add or remove a binding.
@@ -105,7 +95,7 @@ func (ch *channel) bind(method wire091.Method, args *wire091.Reader) error {
 		command = meta.Unbind{BindingSpec: spec}
 	default:
 	}
-	return ch.change(command, ch.answer(method, ok, noWait), access.ToBind(spec)...)
+	return ch.Change(command, ch.answer(method, ok, noWait))
 }
 
 func (ch *channel) declareQueue(method wire091.Method, args *wire091.Reader) error {
@@ -140,7 +130,7 @@ func (ch *channel) declareQueue(method wire091.Method, args *wire091.Reader) err
 		if exclusive {
 			spec.Owner = ch.Session.Owner()
 		}
-		if err := ch.Permit(access.ToDeclareQueue(meta.DeclareQueue{VHost: ch.VHost(), QueueSpec: spec})...); err != nil {
+		if err := ch.Permit(ch.ToDeclare(spec)...); err != nil {
 			return err
 		}
 		ch.nextName = ""

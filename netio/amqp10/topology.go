@@ -120,7 +120,7 @@ func (c *call) declareQueue() error {
 	if exclusive {
 		spec.Owner = c.Session.Owner()
 	}
-	if err := c.Permit(access.ToDeclareQueue(meta.DeclareQueue{VHost: c.VHost(), QueueSpec: spec})...); err != nil {
+	if err := c.Permit(c.ToDeclare(spec)...); err != nil {
 		return err
 	}
 	status := statusCreated
@@ -158,15 +158,6 @@ func (c *call) empty(right meta.Right, do func(string, func(shard.Status, error)
 	return nil
 }
 
-// change applies a command, if the user may do all that the questions ask.
-func (c *call) change(command meta.Command, done func(error), questions ...access.Question) error {
-	err := c.Permit(questions...)
-	if err == nil {
-		c.Session.Change(command, done)
-	}
-	return err
-}
-
 func (c *call) declareExchange() error {
 	name, err := c.named()
 	spec := meta.ExchangeSpec{Name: name, Kind: "direct", Durable: true}
@@ -176,12 +167,12 @@ func (c *call) declareExchange() error {
 		return err
 	}
 	command := meta.DeclareExchange{VHost: c.VHost(), Near: c.Shard.ID(), ExchangeSpec: spec}
-	return c.change(command, func(err error) {
+	return c.Change(command, func(err error) {
 		if _, exists := c.Session.VHost().FindExchange(name); !exists && meta.Refused(err, meta.PreconditionFailed) {
 			err = refusef(statusBad, "%s", err) // there is nothing that it conflicts with
 		}
 		c.done(err)
-	}, access.ToDeclareExchange(command)...)
+	})
 }
 
 func (c *call) deleteExchange() error {
@@ -189,7 +180,7 @@ func (c *call) deleteExchange() error {
 	if err != nil {
 		return err
 	}
-	return c.change(meta.DeleteExchange{VHost: c.VHost(), Name: name}, c.done, access.OnExchange(c.VHost(), name, meta.Configure))
+	return c.Change(meta.DeleteExchange{VHost: c.VHost(), Name: name}, c.done)
 }
 
 // ends completes a binding whose destination is one of a queue and an exchange.
@@ -214,7 +205,7 @@ func (c *call) bind() error {
 	if err := cmp.Or(err, c.ends(&b, queue, exchange)); err != nil {
 		return err
 	}
-	return c.change(meta.Bind{BindingSpec: b}, c.bound, access.ToBind(b)...)
+	return c.Change(meta.Bind{BindingSpec: b}, c.bound)
 }
 
 // bound responds to a change of a binding, for which RabbitMQ takes an end that is missing as a bad request.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/netio/access"
 )
 
 // propertiesKey tells a binding from the others between the same two ends.
@@ -139,10 +138,10 @@ func (c *call) bind() (any, error) {
 		return nil, err
 	}
 	b.Key, b.Args = body.RoutingKey, field.Table(body.Arguments)
-	if err := cmp.Or(checkShort("the routing key", b.Key), c.permit(access.ToBind(b)...)); err != nil {
+	if err := checkShort("the routing key", b.Key); err != nil {
 		return nil, err
 	}
-	if err := c.Engine.Change(meta.Bind{BindingSpec: b}); err != nil {
+	if err := c.change(meta.Bind{BindingSpec: b}); err != nil {
 		return nil, err
 	}
 	c.w.Header().Set("Location", escapeSegment(c.arg("destination"))+"/"+escapeSegment(propertiesKey(b)))
@@ -154,12 +153,9 @@ func escapeSegment(text string) string { return strings.ReplaceAll(url.QueryEsca
 
 func (c *call) unbind() (any, error) {
 	b, err := c.findBinding()
-	if err == nil {
-		err = c.permit(access.ToBind(b)...)
-	}
 	if err != nil {
 		return nil, err
 	}
 	b.Asker = c.asker()
-	return noContent, c.Engine.Change(meta.Unbind{BindingSpec: b})
+	return noContent, c.change(meta.Unbind{BindingSpec: b})
 }

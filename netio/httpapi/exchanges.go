@@ -5,7 +5,6 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/netio/access"
 )
 
 // exchangeName returns the exchange that a path means.
@@ -72,16 +71,10 @@ func (c *call) putExchange() (any, error) {
 		Name: exchangeName(name), Kind: cmp.Or(body.Type, "direct"), Args: field.Table(body.Arguments),
 		Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Internal: bool(body.Internal),
 	}}
-	if err := c.permit(access.ToDeclareExchange(declare)...); err != nil {
-		return nil, err
-	}
 	_, existed := c.vhost.FindExchange(declare.Name)
-	return putStatus(existed), c.Engine.Change(declare)
+	return putStatus(existed), c.change(declare)
 }
 
 func (c *call) deleteExchange(x *meta.Exchange) (any, error) {
-	if err := c.permit(access.OnExchange(c.vhost.Name, x.Name, meta.Configure)); err != nil {
-		return nil, err
-	}
-	return noContent, c.Engine.Change(meta.DeleteExchange{VHost: c.vhost.Name, Name: x.Name, IfUnused: c.isSet("if-unused")})
+	return noContent, c.change(meta.DeleteExchange{VHost: c.vhost.Name, Name: x.Name, IfUnused: c.isSet("if-unused")})
 }

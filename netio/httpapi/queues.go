@@ -185,14 +185,11 @@ func (c *call) putQueue() (any, error) {
 	declare := meta.DeclareQueue{VHost: c.vhost.Name, Near: meta.Anywhere, QueueSpec: meta.QueueSpec{
 		Name: name, Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Args: field.Table(body.Arguments),
 	}}
-	if err := c.permit(access.ToDeclareQueue(declare)...); err != nil {
-		return nil, err
-	}
 	_, existed := c.vhost.FindQueue(name)
 	if home := c.state.MemberNamed(body.Node); home != nil {
 		declare.Home = home.ID
 	}
-	return putStatus(existed), c.Engine.Change(declare)
+	return putStatus(existed), c.change(declare)
 }
 
 func (c *call) deleteQueue(q *meta.Queue) (any, error) {

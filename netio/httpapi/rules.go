@@ -85,6 +85,14 @@ func (c *call) permit(questions ...access.Question) error {
 	return c.user.CheckAll(c.ctx, append([]access.Question{access.Enter(c.vhost.Name)}, questions...))
 }
 
+// change applies a command that an AMQP client could issue, if the user may.
+func (c *call) change(command meta.Command) error {
+	if err := c.permit(access.ToChange(command)...); err != nil {
+		return err
+	}
+	return c.Engine.Change(command)
+}
+
 // asker keeps an exclusive queue from all but administrators.
 func (c *call) asker() meta.Owner {
 	if c.isAdministrator() {

@@ -12,7 +12,6 @@ import (
 	"github.com/lepusmq/lepus/codec/stomp"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
-	"github.com/lepusmq/lepus/netio/access"
 	"github.com/lepusmq/lepus/netio/front"
 )
 
@@ -54,7 +53,7 @@ func (q *queues) makeUpName(prefix string) string {
 func (c *connection) declare(name string) error {
 	spec, err := c.readQueue(stomp.Queue, name)
 	if err == nil {
-		err = c.Permit(c.toDeclare(spec)...)
+		err = c.Permit(c.ToDeclare(spec)...)
 	}
 	if err != nil {
 		return err
@@ -68,10 +67,6 @@ func (c *connection) declare(name string) error {
 		}
 	})
 	return errAgain
-}
-
-func (c *connection) toDeclare(spec meta.QueueSpec) []access.Question {
-	return access.ToDeclareQueue(meta.DeclareQueue{VHost: c.VHost(), QueueSpec: spec})
 }
 
 // asksDurable returns whether the frame asks for a durable queue. On a SEND, persistent is about the message alone.

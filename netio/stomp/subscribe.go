@@ -134,7 +134,7 @@ func (c *connection) permitPlan(p plan) error {
 	}
 	var questions []access.Question
 	if p.queue != nil {
-		questions = c.toDeclare(*p.queue)
+		questions = c.ToDeclare(*p.queue)
 	}
 	if questions = append(questions, access.OnQueue(c.VHost(), p.consumer.Queue, meta.Read)); p.binding == nil {
 		return c.Permit(questions...)
