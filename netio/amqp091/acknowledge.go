@@ -24,14 +24,14 @@ func (ch *channel) acknowledge(method wire091.Method, args []byte) error {
 	switch all := multiple && tag == 0; {
 	case all && ch.tx != nil:
 		if n := ch.unacked.After(ch.lastTag); n > 0 {
-			ch.stage(n-1, true, outcome)
+			ch.tx.outcomes = ch.unacked.Stage(ch.tx.outcomes, n-1, true, outcome)
 		}
 	case all:
 		ch.settleAll(outcome)
 	case !found || ch.unacked.At(position).Staged:
 		return exceptionf(wire091.PreconditionFailed, "unknown delivery tag %d", tag)
 	case ch.tx != nil:
-		ch.stage(position, multiple, outcome)
+		ch.tx.outcomes = ch.unacked.Stage(ch.tx.outcomes, position, multiple, outcome)
 	case multiple:
 		ch.settleUpTo(tag, outcome)
 	default:

@@ -4,7 +4,7 @@ import (
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/engine/queue"
+	"github.com/lepusmq/lepus/netio/front"
 )
 
 // A transaction holds back a channel's publishes and acknowledgements. Messages
@@ -13,20 +13,13 @@ type transaction struct {
 	publishes []heldPublish
 	queues    []*meta.Queue // those of all the publishes, end to end
 	bytes     int
-	outcomes  []heldOutcome
-	// stagedUpTo is a tag up to which every receipt has an outcome here.
-	stagedUpTo uint64
+	outcomes  []front.Staged
 }
 
 type heldPublish struct {
 	message  message.Ref
 	queues   int
 	returned bool
-}
-
-type heldOutcome struct {
-	tag     uint64
-	outcome queue.Outcome
 }
 
 // heldPublishBytes is what a transaction takes for a message, and for each of its queues.
@@ -64,20 +57,6 @@ func (ch *channel) holdPublish(m message.Ref, queues []*meta.Queue, returned boo
 	return nil
 }
 
-// stage gives an outcome to the receipt at a position or, if multiple, to all up to it that have none.
-func (ch *channel) stage(position int, multiple bool, outcome queue.Outcome) {
-	tx, from := ch.tx, position
-	if multiple {
-		from = ch.unacked.After(tx.stagedUpTo)
-		tx.stagedUpTo = max(tx.stagedUpTo, ch.unacked.At(position).Tag)
-	}
-	for i := from; i <= position; i++ {
-		if r := ch.unacked.At(i); r.From != nil && !r.Staged {
-			r.Staged, tx.outcomes = true, append(tx.outcomes, heldOutcome{r.Tag, outcome})
-		}
-	}
-}
-
 func (ch *channel) commit() {
 	tx := ch.tx
 	ch.ensurePublisher().Commit(func() {
@@ -89,13 +68,7 @@ func (ch *channel) commit() {
 			ch.publisher.Publish(p.message, queues[:p.queues])
 			queues = queues[p.queues:]
 		}
-		for _, o := range tx.outcomes {
-			position, _ := ch.unacked.Find(o.tag)
-			r := ch.unacked.Take(position)
-			if ch.settle(r, o.outcome); r.Logged {
-				r.From.SyncAtCommit()
-			}
-		}
+		front.Commit(tx.outcomes, ch.settle)
 		ch.endTransaction()
 	}, func(taken bool, err error) {
 		if err == nil && !taken {
@@ -109,10 +82,7 @@ func (ch *channel) rollBack() {
 	for _, p := range ch.tx.publishes {
 		ch.Shard.Release(p.message)
 	}
-	for _, o := range ch.tx.outcomes {
-		position, _ := ch.unacked.Find(o.tag)
-		ch.unacked.At(position).Staged = false
-	}
+	front.RollBack(ch.tx.outcomes, ch.settle)
 	ch.endTransaction()
 }
 

@@ -33,6 +33,8 @@ type Unacked struct {
 	client  *Client
 	overdue clock.Timer
 	stopped bool
+
+	stagedUpTo uint64 // every receipt up to this tag is in a transaction
 }
 
 // Len returns the number of receipts.

@@ -33,12 +33,10 @@ func (c *connection) acknowledge() error {
 	}
 	switch receipt := c.receiptID(); {
 	case tx != nil:
-		tx.stage(s, position, outcome)
+		tx.outcomes = s.unacked.Stage(tx.outcomes, position, s.cumulative, outcome)
 		c.answer(receipt, false)
 	case receipt != nil:
-		tx = new(transaction)
-		tx.stage(s, position, outcome)
-		c.commitNow(tx, bytes.Clone(receipt))
+		c.commitNow(&transaction{outcomes: s.unacked.Stage(nil, position, s.cumulative, outcome)}, bytes.Clone(receipt))
 	case !s.cumulative || position == 0:
 		c.settle(s.unacked.Take(position), outcome)
 	case outcome == queue.Requeued || len(c.transactions) > 0 || !c.Session.Affords(shard.SettleWork(outcome)*shard.Work(position)):

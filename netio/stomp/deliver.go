@@ -25,8 +25,7 @@ type subscription struct {
 	start      []byte // of each MESSAGE, up to the delivery's number
 	idAt       int    // in start
 
-	unacked    front.Unacked
-	stagedUpTo uint64 // every receipt up to it is in a transaction
+	unacked front.Unacked
 
 	cumulative, cancelling, ended bool
 }

@@ -7,14 +7,13 @@ import (
 	"github.com/lepusmq/lepus/codec/stomp"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/netio/front"
 )
 
 // A transaction holds back messages and acknowledgements. Its messages are routed when it commits.
 type transaction struct {
 	sends    []heldSend
-	outcomes []heldOutcome
+	outcomes []front.Staged
 	bytes    int
 }
 
@@ -22,12 +21,6 @@ type heldSend struct {
 	message message.Ref
 	outlet  front.Outlet
 	receipt []byte
-}
-
-type heldOutcome struct {
-	subscription *subscription
-	number       uint64
-	outcome      queue.Outcome
 }
 
 // heldBytes is what a transaction takes for itself, and for each message.
@@ -86,20 +79,6 @@ func (c *connection) hold(tx *transaction, m message.Ref) error {
 	return c.charge(tx, m.Size()+len(in.receipt))
 }
 
-// stage gives an outcome to the receipt at a position and, if the subscription is cumulative, to all before it that have none.
-func (tx *transaction) stage(s *subscription, position int, outcome queue.Outcome) {
-	from := position
-	if s.cumulative {
-		from = s.unacked.After(s.stagedUpTo)
-		s.stagedUpTo = max(s.stagedUpTo, s.unacked.At(position).Tag)
-	}
-	for i := from; i <= position; i++ {
-		if r := s.unacked.At(i); r.From != nil && !r.Staged {
-			r.Staged, tx.outcomes = true, append(tx.outcomes, heldOutcome{s, r.Tag, outcome})
-		}
-	}
-}
-
 func (c *connection) commit() error {
 	name, tx, err := c.readTransaction()
 	if err == nil {
@@ -132,13 +111,7 @@ func (c *connection) commitNow(tx *transaction, receipt []byte) {
 				p.committer.Publish(send.message, queues)
 			}
 		}
-		for _, o := range tx.outcomes {
-			position, _ := o.subscription.unacked.Find(o.number)
-			r := o.subscription.unacked.Take(position)
-			if c.settle(r, o.outcome); r.Logged {
-				r.From.SyncAtCommit()
-			}
-		}
+		front.Commit(tx.outcomes, c.settle)
 	}, func(taken bool, err error) {
 		if err = cmp.Or(unrouted, err); err != nil {
 			c.fail(err, receipt)
@@ -165,12 +138,5 @@ func (c *connection) rollBack(name string) {
 	for _, send := range tx.sends {
 		c.Shard.Release(send.message)
 	}
-	for _, o := range tx.outcomes {
-		s := o.subscription
-		if position, _ := s.unacked.Find(o.number); s.ended {
-			c.settle(s.unacked.Take(position), queue.Requeued)
-		} else {
-			s.unacked.At(position).Staged, s.stagedUpTo = false, 0
-		}
-	}
+	front.RollBack(tx.outcomes, c.settle)
 }
