@@ -133,7 +133,7 @@ func (c *connection) Stopping() {
 		c.finish()
 	}
 	c.WhenConfirmed(front.StoppingTime, func() {
-		c.closeFor(0, &exception{wire091.ConnectionForced, "broker forced connection closure with reason 'shutdown'"})
+		c.closeFor(0, &exception{wire091.ConnectionForced, front.ShutdownReason})
 	})
 }
 

@@ -84,9 +84,9 @@ func (ch *channel) subscribe(c *consumer, spec shard.ConsumerSpec, noWait bool) 
 func (ch *channel) consumeReplies(c *consumer, noWait bool) error {
 	switch {
 	case !c.noAck:
-		return exceptionf(wire091.PreconditionFailed, "reply consumer cannot acknowledge")
+		return front.ErrReplyAcknowledges
 	case ch.replies != nil:
-		return exceptionf(wire091.PreconditionFailed, "reply consumer already set")
+		return front.ErrSecondReplyConsumer
 	}
 	ch.replies, c.queue = c, shard.UniqueName(front.ReplyQueue+".")
 	spec := meta.QueueSpec{Name: c.queue, AutoDelete: true, Owner: ch.Session.Owner(), Reply: true}
@@ -105,7 +105,7 @@ func (ch *channel) redirectReplies(properties *wire091.Properties) (bool, error)
 		return false, nil
 	}
 	if ch.replies == nil {
-		return false, exceptionf(wire091.PreconditionFailed, "fast reply consumer does not exist")
+		return false, front.ErrNoReplyConsumer
 	}
 	properties.Set(wire091.ReplyTo, []byte(ch.replies.queue))
 	return true, nil

@@ -72,7 +72,7 @@ func (ch *channel) takeMessages(b []byte) (used int) {
 				if ch.Session.IsBlocked() {
 					return used
 				}
-				err = exceptionf(wire091.ResourceError, "the broker is low on memory, and uncommitted transactions hold too much of it")
+				err = front.ErrUncommitted
 			case last.arguments != nil && last.properties != nil && string(arguments) == string(last.arguments):
 				in.stage = awaitingHeader
 			default:
@@ -140,7 +140,7 @@ func (ch *channel) header(payload, precedent []byte) ([]byte, error) {
 	case class != wire091.ClassBasic:
 		return nil, exceptionf(wire091.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 	case bodySize > uint64(ch.Settings.MaxMessageSize):
-		return nil, exceptionf(wire091.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, ch.Settings.MaxMessageSize)
+		return nil, ch.TooLarge(bodySize)
 	case ch.announcedBytes > 0 && ch.announcedBytes+int(bodySize) > ch.MostUnfinishedBytes():
 		return nil, exceptionf(wire091.ResourceError, "the connection has more than %d bytes of unfinished messages", ch.MostUnfinishedBytes())
 	}

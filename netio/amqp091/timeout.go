@@ -3,7 +3,6 @@ package amqp091
 import (
 	"fmt"
 
-	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
 )
@@ -37,8 +36,7 @@ func (ch *channel) takeBack(late map[*shard.Consumer]bool) {
 	}
 	for from := range late {
 		if !cancelled[from] {
-			ch.check(0, exceptionf(wire091.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
-				"This timeout value can be configured, see consumers doc guide to learn more", ch.number, ch.AckTimeout(from).Milliseconds()))
+			ch.check(0, ch.TimedOut(ch.number, from))
 			return
 		}
 	}

@@ -51,10 +51,8 @@ func (ch *channel) holdPublish(m message.Ref, queues []*meta.Queue, returned boo
 	tx, bytes := ch.tx, m.Size()+heldPublishBytes*(1+len(queues))
 	tx.publishes, tx.queues = append(tx.publishes, heldPublish{m, len(queues), returned}), append(tx.queues, queues...)
 	tx.bytes += bytes
-	if ch.uncommittedBytes += bytes; ch.uncommittedBytes > ch.MostUnfinishedBytes() {
-		return exceptionf(wire091.PreconditionFailed, "the connection's transactions hold more than %d bytes", ch.MostUnfinishedBytes())
-	}
-	return nil
+	ch.uncommittedBytes += bytes
+	return ch.CheckUncommitted(ch.uncommittedBytes)
 }
 
 func (ch *channel) commit() {

@@ -151,7 +151,7 @@ func (c *connection) Dismiss(reason string) {
 // Stopping implements [loop.Handler].
 func (c *connection) Stopping() {
 	c.WhenConfirmed(front.StoppingTime, func() {
-		c.closeFor(failf(ofConnection, wire10.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
+		c.closeFor(failf(ofConnection, wire10.ConnectionForced, front.ShutdownReason))
 	})
 }
 

@@ -104,10 +104,10 @@ func (c *Client) Hear() {
 }
 
 // MustPause reports whether the connection may act on no more input for now.
-func (c *Client) MustPause() bool { return c.IsOwedAnswer() || c.mustRead() }
+func (c *Client) MustPause() bool { return c.isOwedAnswer() || c.mustRead() }
 
-// IsOwedAnswer reports whether the engine, a back end or an ending holds the client back.
-func (c *Client) IsOwedAnswer() bool {
+// isOwedAnswer reports whether the engine, a back end or an ending holds the client back.
+func (c *Client) isOwedAnswer() bool {
 	return c.Session != nil && c.Session.Waiting() || c.IsAsking() || c.IsEnding()
 }
 

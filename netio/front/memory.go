@@ -159,7 +159,7 @@ func (c *Client) watchClaim() {
 	contended := m.waiting > 0
 	m.mu.Unlock()
 	switch read := c.Conn.Read(); {
-	case c.IsOwedAnswer():
+	case c.isOwedAnswer():
 		claim.readAtWatch = -unclaimedBytes
 	case contended && read-claim.readAtWatch < unclaimedBytes:
 		c.connection.Drop(ErrStalled)

@@ -44,7 +44,7 @@ func (c *Client) listen() {
 	// A client cannot be heard while the engine or its protocol holds it back. It is still sent
 	// heartbeats, which is also how a peer that has gone is found out.
 	// One that is held back until it has read shows by reading that it is alive.
-	held := c.IsOwedAnswer() || c.Conn.Paused() && !c.mustRead()
+	held := c.isOwedAnswer() || c.Conn.Paused() && !c.mustRead()
 	if written := c.Conn.Written(); held || c.mustRead() && written != p.writtenWhenHeard {
 		p.heardAt, p.writtenWhenHeard = now, written
 	}

@@ -11,13 +11,13 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
-// PersistentMode is the delivery mode of a message that is to survive a restart.
-const PersistentMode = 2
+// persistentMode is the delivery mode of a message that is to survive a restart.
+const persistentMode = 2
 
 // ReadTraits returns the traits of a message with the properties of AMQP 0-9-1.
 func ReadTraits(properties *wire091.Properties) (traits message.Traits, err error) {
 	if mode, ok := properties.Get(wire091.DeliveryMode); ok {
-		traits.Persistent = mode[0] == PersistentMode
+		traits.Persistent = mode[0] == persistentMode
 	}
 	if priority, ok := properties.Get(wire091.Priority); ok {
 		traits.Priority = priority[0]

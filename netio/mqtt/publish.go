@@ -44,8 +44,8 @@ func (c *connection) publish(h mqtt.Header, b []byte) (used int, err error) {
 		}
 		return 0, nil
 	}
-	if size, most := h.BodySize-payloadAt, c.Settings.MaxMessageSize; size > most {
-		return 0, mqtt.Errorf(mqtt.PacketTooLarge, "message size %d is larger than configured max size %d", size, most)
+	if size := h.BodySize - payloadAt; size > c.Settings.MaxMessageSize {
+		return 0, mqtt.Errorf(mqtt.PacketTooLarge, "%s", c.TooLarge(uint64(size)))
 	}
 	if !c.Session.MayPublish(0) {
 		return 0, nil

@@ -87,7 +87,7 @@ func (c *connection) Dismiss(reason string) {
 
 // Stopping implements [loop.Handler].
 func (c *connection) Stopping() {
-	c.end(coded("connection_forced", "broker forced connection closure with reason 'shutdown'"), nil, front.StoppingTime)
+	c.end(coded("connection_forced", front.ShutdownReason), nil, front.StoppingTime)
 }
 
 // Drop implements [front.Connection].

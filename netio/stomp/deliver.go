@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/lepusmq/lepus/codec/stomp"
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/front"
@@ -138,7 +137,5 @@ func (s *subscription) end() {
 }
 
 func (s *subscription) timeOut(map[*shard.Consumer]bool) {
-	c := s.connection
-	c.fail(meta.Errorf(meta.PreconditionFailed, "delivery acknowledgement on channel 1 timed out. Timeout value used: %d ms. "+
-		"This timeout value can be configured, see consumers doc guide to learn more", c.AckTimeout(s.Consumer).Milliseconds()), nil)
+	s.connection.fail(s.connection.TimedOut(1, s.Consumer), nil)
 }

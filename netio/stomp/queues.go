@@ -115,7 +115,7 @@ func (c *connection) durableName(key []byte) string {
 func (c *connection) redirectReplies(replyTo []byte) ([]byte, error) {
 	if string(replyTo) == front.ReplyQueue {
 		if c.replies == nil {
-			return nil, meta.Errorf(meta.PreconditionFailed, "fast reply consumer does not exist")
+			return nil, front.ErrNoReplyConsumer
 		}
 		return c.replies.queue, nil
 	}

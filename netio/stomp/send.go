@@ -75,7 +75,7 @@ func (c *connection) admit() (err error) {
 		if c.Session.IsBlocked() {
 			return errAgain
 		}
-		return meta.Errorf(meta.Exhausted, "the broker is low on memory, and uncommitted transactions hold too much of it")
+		return front.ErrUncommitted
 	}
 	exchange, key := stomp.SplitRoute(in.route)
 	if err := c.Aim(&in.outlet, exchange); err != nil {
@@ -96,7 +96,7 @@ func (c *connection) checkSize(bodySize int) error {
 	case bodySize > c.incoming.room:
 		return stomp.Errorf("Frame too large", "a frame has more than the %d bytes of stomp.max_frame_size", c.Settings.STOMP.MaxFrameBytes)
 	case bodySize > c.Settings.MaxMessageSize:
-		return meta.Errorf(meta.PreconditionFailed, "message size %d is larger than configured max size %d", bodySize, c.Settings.MaxMessageSize)
+		return c.TooLarge(uint64(bodySize))
 	}
 	return nil
 }

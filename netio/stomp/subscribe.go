@@ -99,9 +99,9 @@ func (c *connection) planQueue(p *plan, kind stomp.Kind, route []byte) error {
 	case len(exchange) > 0:
 		return c.planBinding(p, kind, string(exchange), key)
 	case p.consumer.Queue == front.ReplyQueue && !p.consumer.NoAck:
-		return meta.Errorf(meta.PreconditionFailed, "reply consumer cannot acknowledge")
+		return front.ErrReplyAcknowledges
 	case p.consumer.Queue == front.ReplyQueue && c.replies != nil:
-		return meta.Errorf(meta.PreconditionFailed, "reply consumer already set")
+		return front.ErrSecondReplyConsumer
 	case p.consumer.Queue == front.ReplyQueue:
 		p.consumer.Queue, p.madeUp = c.queues.makeUpName(front.ReplyQueue+"."), true
 		p.queue = &meta.QueueSpec{Name: p.consumer.Queue, AutoDelete: true, Owner: c.Session.Owner(), Reply: true}

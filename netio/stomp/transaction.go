@@ -6,7 +6,6 @@ import (
 
 	"github.com/lepusmq/lepus/codec/stomp"
 	"github.com/lepusmq/lepus/engine/message"
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/front"
 )
 
@@ -67,10 +66,8 @@ func (c *connection) begin() error {
 
 func (c *connection) charge(tx *transaction, bytes int) error {
 	tx.bytes += bytes + heldBytes
-	if c.heldBytes += bytes + heldBytes; c.heldBytes > c.MostUnfinishedBytes() {
-		return meta.Errorf(meta.PreconditionFailed, "the connection's transactions hold more than %d bytes", c.MostUnfinishedBytes())
-	}
-	return nil
+	c.heldBytes += bytes + heldBytes
+	return c.CheckUncommitted(c.heldBytes)
 }
 
 func (c *connection) hold(tx *transaction, m message.Ref) error {
