@@ -3,6 +3,8 @@ package stomp
 import (
 	"bytes"
 	"math"
+
+	"github.com/lepusmq/lepus/codec/wire091"
 )
 
 // A Kind is what a destination starts with.
@@ -89,14 +91,9 @@ func appendPart(route, part []byte) (_ []byte, fits bool) {
 	return route, size <= math.MaxUint8
 }
 
-// SplitRoute returns the two parts of a route.
-func SplitRoute(route []byte) (exchange, key []byte) {
-	return route[1 : 1+int(route[0])], route[2+int(route[0]):]
-}
-
 // AppendDestination appends the destination header of a message that was published by a route.
 func AppendDestination(b []byte, v Version, route []byte) []byte {
-	switch exchange, key := SplitRoute(route); {
+	switch exchange, key := wire091.SplitRoute(route); {
 	case len(exchange) == 0:
 		b = appendQuoted(append(b, "destination:/queue/"...), v, key)
 	case string(exchange) == "amq.topic":

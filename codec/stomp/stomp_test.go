@@ -91,7 +91,7 @@ func TestDestinationsMapToRoutesAndBack(t *testing.T) {
 		route, _, err := AppendRoute(nil, []byte(destination), "amq.topic")
 		got, _, _ := strings.Cut(fmt.Sprint(err), ":")
 		if err == nil {
-			exchange, key := SplitRoute(route)
+			exchange, key := wire091.SplitRoute(route)
 			got = fmt.Sprintf("%s|%s %s", exchange, key, bytes.TrimSpace(AppendDestination(nil, V12, route)[len("destination:"):]))
 		}
 		if got != want {

@@ -144,3 +144,9 @@ func readClose(args *wire091.Reader) error {
 	args.Long()
 	return args.Done()
 }
+
+// Dismiss implements [shard.Connection].
+func (c *connection) Dismiss(reason string) {
+	c.Flushing() // the last confirms
+	c.fail(0, exceptionf(wire091.ConnectionForced, "%s", reason))
+}

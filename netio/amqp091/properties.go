@@ -7,6 +7,7 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/front"
 )
 
@@ -107,4 +108,24 @@ func (in *incoming) readCopies(headers field.Table) (blind bool, err error) {
 		return false, exceptionf(wire091.PreconditionFailed, "the keys in BCC have more than %d bytes", mostBlindBytes)
 	}
 	return blind, nil
+}
+
+// Prepare checks and rewrites a message that has come by another way, as a channel
+// would. The names have at most 255 bytes; the caller checks user_id and the size.
+func Prepare(exchange, key string, properties *wire091.Properties, body []byte) (*shard.Publication, error) {
+	in := incoming{route: wire091.AppendRoute(nil, exchange, key)}
+	in.envelope.Keys = [][]byte{[]byte(key)}
+	traits, err := front.ReadTraits(properties)
+	if err != nil {
+		return nil, err
+	}
+	blind, err := in.readCopies(properties.Headers())
+	if err != nil {
+		return nil, err
+	}
+	if blind {
+		properties.Set(wire091.Headers, properties.Headers().AppendWithout(nil, "BCC"))
+	}
+	in.envelope.Properties, in.envelope.Headers = properties.AppendTo(nil), properties.Headers()
+	return &shard.Publication{Route: in.route, Body: body, Traits: traits, Envelope: in.envelope}, nil
 }

@@ -33,10 +33,6 @@ func appendRoute(b, address []byte) (_ []byte, ok bool) {
 	return b, ok
 }
 
-func splitRoute(route []byte) (exchange, key []byte) {
-	return route[1 : 1+int(route[0])], route[2+int(route[0]):]
-}
-
 // An oldAddress is one in the forms that RabbitMQ had before 4.0.
 type oldAddress struct {
 	// With the default exchange, the key is a queue. A target without a key takes each message's subject.

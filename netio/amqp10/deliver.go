@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lepusmq/lepus/codec/convert"
+	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -172,7 +173,7 @@ func (s *session) encode(o *outgoing) (p payload) {
 	var e convert.Delivery
 	var route []byte
 	route, e.Properties, e.Body = m.Parts()
-	e.Exchange, e.Key = splitRoute(route)
+	e.Exchange, e.Key = wire091.SplitRoute(route)
 	e.Redelivered, e.Died, e.Number = d.Flags&queue.Redelivered != 0, m.Past()&message.Died != 0, d.Number
 	if e.NumberName = front.NumberHeader(d.Flags); d.Flags&queue.WithReturns != 0 {
 		e.Failures = uint32(d.Number) - uint32(d.Releases)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/ring"
@@ -105,9 +106,9 @@ func (l *inlet) planTarget(p *plan, t *wire10.Terminus) error {
 		return badAddress(l.address)
 	}
 	if l.route == nil {
-		l.route = append(append(append([]byte{byte(len(old.exchange))}, old.exchange...), byte(len(old.key))), old.key...)
+		l.route = wire091.AppendRoute(nil, old.exchange, old.key)
 	}
-	exchange, _ := splitRoute(l.route)
+	exchange, _ := wire091.SplitRoute(l.route)
 	p.questions = append(p.questions, access.OnExchange(l.VHost(), string(exchange), meta.Write))
 	return nil
 }
@@ -128,7 +129,7 @@ func (l *inlet) checkTarget() error {
 			return meta.Errorf(meta.NotFound, "no queue '%s' in vhost '%s'", name, vhost.Name)
 		}
 	}
-	name, _ := splitRoute(l.route)
+	name, _ := wire091.SplitRoute(l.route)
 	x, err := vhost.Exchange(name)
 	if err == nil && x.Internal {
 		return meta.Errorf(meta.AccessRefused, "forbidden to publish to internal %s", x)

@@ -3,6 +3,7 @@ package amqp10
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -17,18 +18,6 @@ import (
 
 // mostWaitingResponses bounds those that the client is not ready for.
 const mostWaitingResponses = 64
-
-// The statuses of HTTP that the node gives.
-const (
-	statusOK        = 200
-	statusCreated   = 201
-	statusNoContent = 204
-	statusBad       = 400
-	statusForbidden = 403
-	statusNotFound  = 404
-	statusConflict  = 409
-	statusFailed    = 500
-)
 
 // pair makes the link one half of a pair with the management node.
 func (l *linkEnd) pair(a *wire10.Attach) error {
@@ -106,14 +95,14 @@ func (l *inlet) manage(t *wire10.Transfer, m *wire10.Message) error {
 func (c *call) serve(m *wire10.Message) (err error) {
 	method, uri := string(c.properties[wire10.Subject].Data), string(c.properties[wire10.To].Data)
 	if len(m.Body) > wire10.MaxEnvelopeSize {
-		return refusef(statusBad, "a request has at most %d bytes", wire10.MaxEnvelopeSize)
+		return refusef(http.StatusBadRequest, "a request has at most %d bytes", wire10.MaxEnvelopeSize)
 	}
 	if c.body = m.Body.Value(); wire10.Check(c.body) != nil {
-		return refusef(statusBad, "the request's body is not well formed")
+		return refusef(http.StatusBadRequest, "the request's body is not well formed")
 	}
 	path, query, _ := strings.Cut(uri, "?")
 	if c.query, err = url.ParseQuery(query); err != nil {
-		return refusef(statusBad, "failed to dissect query '%.255s'", query)
+		return refusef(http.StatusBadRequest, "failed to dissect query '%.255s'", query)
 	}
 	handler := handlers[method+" "+path]
 	if segments := strings.Split(path, "/"); len(segments) > 2 && (handler == nil || segments[2] == "*") {
@@ -121,23 +110,23 @@ func (c *call) serve(m *wire10.Message) (err error) {
 		handler = handlers[method+" "+strings.Join(segments, "/")]
 	}
 	if handler == nil {
-		return refusef(statusNotFound, "the management node has no %.255s %.255s", method, path)
+		return refusef(http.StatusNotFound, "the management node has no %.255s %.255s", method, path)
 	}
 	return handler(c)
 }
 
 var statuses = map[meta.Refusal]int{
-	meta.NotFound: statusNotFound, meta.AccessRefused: statusForbidden, meta.PreconditionFailed: statusConflict,
-	meta.Locked: statusBad, meta.NotImplemented: statusBad, meta.Exhausted: statusForbidden, meta.Failed: statusFailed,
+	meta.NotFound: http.StatusNotFound, meta.AccessRefused: http.StatusForbidden, meta.PreconditionFailed: http.StatusConflict,
+	meta.Locked: http.StatusBadRequest, meta.NotImplemented: http.StatusBadRequest, meta.Exhausted: http.StatusForbidden, meta.Failed: http.StatusInternalServerError,
 }
 
 // done responds with an error, or without content.
 func (c *call) done(err error) {
 	if err == nil {
-		c.respond(statusNoContent, func(w *wire10.Writer) { w.Null() })
+		c.respond(http.StatusNoContent, func(w *wire10.Writer) { w.Null() })
 		return
 	}
-	status := statusFailed
+	status := http.StatusInternalServerError
 	if e, ok := errors.AsType[*meta.Error](err); ok {
 		status = statuses[e.Refusal]
 	} else if e, ok := errors.AsType[*badRequest](err); ok {

@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"github.com/lepusmq/lepus/codec/convert"
+	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -83,7 +84,7 @@ func (l *inlet) aim(m *wire10.Message) (route []byte, err error) {
 	if route, err = l.routeOf(&l.properties); err != nil {
 		return nil, err
 	}
-	exchange, key := splitRoute(route)
+	exchange, key := wire091.SplitRoute(route)
 	e := &l.envelope
 	if e.Keys = append(e.Keys[:0], key); len(m.Annotations) > 0 {
 		copies := m.Annotations.Value().Get(convert.CopiesAnnotation)

@@ -2,13 +2,9 @@ package amqp10
 
 import (
 	"cmp"
-	"context"
-	"crypto/sha256"
-	"encoding/base64"
-	"fmt"
 	"math"
+	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/lepusmq/lepus/codec/convert"
@@ -22,7 +18,7 @@ import (
 func checkNames(names ...string) error {
 	for _, name := range names {
 		if len(name) > math.MaxUint8 || strings.ContainsAny(name, "\r\n") {
-			return refusef(statusBad, "Bad name '%.255s': a name has at most 255 bytes, and no line feed or carriage return", name)
+			return refusef(http.StatusBadRequest, "Bad name '%.255s': a name has at most 255 bytes, and no line feed or carriage return", name)
 		}
 	}
 	return nil
@@ -32,7 +28,7 @@ func checkNames(names ...string) error {
 func (c *call) named() (string, error) {
 	name, err := url.PathUnescape(c.name)
 	if err != nil {
-		return "", refusef(statusBad, "'%.255s' is not percent-encoded", c.name)
+		return "", refusef(http.StatusBadRequest, "'%.255s' is not percent-encoded", c.name)
 	}
 	return name, checkNames(name)
 }
@@ -40,7 +36,7 @@ func (c *call) named() (string, error) {
 // read gives each entry of the request's body to the *bool, *string or *field.Table of its name.
 func (c *call) read(what string, into map[string]any) error {
 	if c.body.Type() != wire10.Map {
-		return refusef(statusBad, "the %s is not described by a map", what)
+		return refusef(http.StatusBadRequest, "the %s is not described by a map", what)
 	}
 	for key, value := range c.body.Entries() {
 		ok := false
@@ -54,7 +50,7 @@ func (c *call) read(what string, into map[string]any) error {
 			ok = value.Type() == wire10.Null || value.Type() == wire10.Map && count(to.All()) == count(value.Entries())
 		}
 		if !ok {
-			return refusef(statusBad, "bad %s property '%.255s'", what, key.Data)
+			return refusef(http.StatusBadRequest, "bad %s property '%.255s'", what, key.Data)
 		}
 	}
 	return nil
@@ -74,9 +70,9 @@ func (c *call) getQueue() error {
 	}
 	if c.Session.VHost().CheckReplyQueue(name) == nil {
 		reply := meta.QueueSpec{Name: name, AutoDelete: true, Owner: meta.Operator}
-		c.respond(statusOK, func(w *wire10.Writer) { c.writeQueue(w, reply, "rabbit_volatile_queue", shard.Status{Consumers: 1}) })
+		c.respond(http.StatusOK, func(w *wire10.Writer) { c.writeQueue(w, reply, "rabbit_volatile_queue", shard.Status{Consumers: 1}) })
 	} else {
-		c.Session.InspectQueue(name, c.showQueue(name, statusOK))
+		c.Session.InspectQueue(name, c.showQueue(name, http.StatusOK))
 	}
 	return nil
 }
@@ -85,7 +81,7 @@ func (c *call) showQueue(name string, status int) func(shard.Status, error) {
 	return func(size shard.Status, err error) {
 		q, exists := c.Session.VHost().FindQueue(name)
 		if !exists && (err == nil || meta.Refused(err, meta.NotFound)) {
-			err = refusef(statusNotFound, "queue '%s' in vhost '%s' not found", name, c.VHost())
+			err = refusef(http.StatusNotFound, "queue '%s' in vhost '%s' not found", name, c.VHost())
 		}
 		if err != nil {
 			c.done(err)
@@ -115,7 +111,7 @@ func (c *call) declareQueue() error {
 		return err
 	}
 	if name == "" {
-		return refusef(statusBad, "declare queue with empty name not allowed")
+		return refusef(http.StatusBadRequest, "declare queue with empty name not allowed")
 	}
 	if exclusive {
 		spec.Owner = c.Session.Owner()
@@ -123,9 +119,9 @@ func (c *call) declareQueue() error {
 	if err := c.Permit(c.ToDeclare(spec)...); err != nil {
 		return err
 	}
-	status := statusCreated
+	status := http.StatusCreated
 	if _, exists := c.Session.VHost().FindQueue(name); exists {
-		status = statusOK
+		status = http.StatusOK
 	}
 	c.Session.DeclareQueue(spec, false, c.showQueue(name, status))
 	return nil
@@ -150,7 +146,7 @@ func (c *call) empty(right meta.Right, do func(string, func(shard.Status, error)
 			c.done(err)
 			return
 		}
-		c.respond(statusOK, func(w *wire10.Writer) {
+		c.respond(http.StatusOK, func(w *wire10.Writer) {
 			result := w.Open(wire10.Map)
 			w.String("message_count").Number(wire10.Ulong, int64(before.Messages)).Close(result)
 		})
@@ -169,7 +165,7 @@ func (c *call) declareExchange() error {
 	command := meta.DeclareExchange{VHost: c.VHost(), Near: c.Shard.ID(), ExchangeSpec: spec}
 	return c.Change(command, func(err error) {
 		if _, exists := c.Session.VHost().FindExchange(name); !exists && meta.Refused(err, meta.PreconditionFailed) {
-			err = refusef(statusBad, "%s", err) // there is nothing that it conflicts with
+			err = refusef(http.StatusBadRequest, "%s", err) // there is nothing that it conflicts with
 		}
 		c.done(err)
 	})
@@ -181,121 +177,4 @@ func (c *call) deleteExchange() error {
 		return err
 	}
 	return c.Change(meta.DeleteExchange{VHost: c.VHost(), Name: name}, c.done)
-}
-
-// ends completes a binding whose destination is one of a queue and an exchange.
-func (c *call) ends(b *meta.BindingSpec, queue, exchange string) error {
-	b.VHost, b.Asker, b.Destination, b.ToExchange = c.VHost(), c.Session.Owner(), cmp.Or(queue, exchange), queue == ""
-	switch {
-	case queue != "" && exchange != "":
-		return refusef(statusBad, "a binding has one destination")
-	case len(b.Key) > mostKeyBytes:
-		return refusef(statusBad, "a binding key has at most %d bytes", mostKeyBytes)
-	default:
-		return checkNames(b.Source, b.Destination)
-	}
-}
-
-func (c *call) bind() error {
-	var b meta.BindingSpec
-	var queue, exchange string
-	err := c.read("binding", map[string]any{
-		"source": &b.Source, "destination_queue": &queue, "destination_exchange": &exchange, "binding_key": &b.Key, "arguments": &b.Args,
-	})
-	if err := cmp.Or(err, c.ends(&b, queue, exchange)); err != nil {
-		return err
-	}
-	return c.Change(meta.Bind{BindingSpec: b}, c.bound)
-}
-
-// bound responds to a change of a binding, for which RabbitMQ takes an end that is missing as a bad request.
-func (c *call) bound(err error) {
-	if meta.Refused(err, meta.NotFound) || meta.Refused(err, meta.PreconditionFailed) {
-		err = refusef(statusBad, "%s", err)
-	}
-	c.done(err)
-}
-
-// queried returns the binding that a query names, but for its arguments.
-func (c *call) queried(query url.Values) (b meta.BindingSpec, err error) {
-	b.Source, b.Key = query.Get("src"), query.Get("key")
-	if !query.Has("src") || !query.Has("key") || query.Has("dstq") == query.Has("dste") {
-		return b, refusef(statusBad, "a binding is named by src, key, and dstq or dste")
-	}
-	err = c.ends(&b, query.Get("dstq"), query.Get("dste"))
-	return b, err
-}
-
-// find gives then the bindings that differ from b at most in their arguments. It looks
-// off the loop, since a destination may have any number.
-func (c *call) find(b meta.BindingSpec, then func([]meta.BindingSpec)) {
-	var found []meta.BindingSpec
-	state, vhost := c.Shard.State(), c.Session.VHost()
-	c.AskElsewhere(func(context.Context) {
-		if x, ok := vhost.FindExchange(b.Destination); ok && b.ToExchange {
-			found = state.BindingsToExchange(x)
-		} else if q, ok := vhost.FindQueue(b.Destination); ok && !b.ToExchange {
-			found = state.BindingsToQueue(q)
-		}
-		found = slices.DeleteFunc(found, func(other meta.BindingSpec) bool { return other.Source != b.Source || other.Key != b.Key })
-	}, func() { then(found) })
-}
-
-func hashOf(args field.Table) string {
-	if len(args) == 0 {
-		return ""
-	}
-	hash := sha256.Sum256(args)
-	return base64.RawURLEncoding.EncodeToString(hash[:12])
-}
-
-func (c *call) listBindings() error {
-	b, err := c.queried(c.query)
-	if err == nil {
-		c.find(b, func(found []meta.BindingSpec) {
-			c.respond(statusOK, func(w *wire10.Writer) { writeBindings(w, found) })
-		})
-	}
-	return err
-}
-
-func writeBindings(w *wire10.Writer, bindings []meta.BindingSpec) {
-	quoted := func(name string) []byte { return wire10.AppendQuoted(nil, []byte(name)) }
-	list := w.Open(wire10.List)
-	for _, b := range bindings {
-		kind := "queue"
-		if b.ToExchange {
-			kind = "exchange"
-		}
-		binding := w.Open(wire10.Map)
-		w.String("source").String(b.Source).String("destination_" + kind).String(b.Destination).String("binding_key").String(b.Key)
-		w.String("location").String(fmt.Sprintf("/bindings/src=%s;dst%c=%s;key=%s;args=%s",
-			quoted(b.Source), kind[0], quoted(b.Destination), quoted(b.Key), hashOf(b.Args)))
-		convert.WriteTable(w.String("arguments"), b.Args, wire10.String)
-		w.Close(binding)
-	}
-	w.Close(list)
-}
-
-func (c *call) unbind() error {
-	query, err := url.ParseQuery(strings.ReplaceAll(c.name, ";", "&"))
-	if err != nil {
-		return refusef(statusBad, "bad binding path segment '%.255s'", c.name)
-	}
-	b, err := c.queried(query)
-	if err == nil {
-		err = c.Permit(access.ToBind(b)...)
-	}
-	if err != nil {
-		return err
-	}
-	c.find(b, func(found []meta.BindingSpec) {
-		if i := slices.IndexFunc(found, func(other meta.BindingSpec) bool { return hashOf(other.Args) == query.Get("args") }); i < 0 {
-			c.done(nil)
-		} else {
-			b.Args = found[i].Args
-			c.Session.Change(meta.Unbind{BindingSpec: b}, c.bound)
-		}
-	})
-	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/lepusmq/lepus/codec/field"
-	"github.com/lepusmq/lepus/engine/clock"
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
@@ -33,24 +32,4 @@ func (c *connection) Describe() shard.ConnectionInfo {
 	info.Mechanism, info.ClientProperties, info.Heartbeat = c.mechanism, clientProperties, c.heartbeat
 	info.ChannelMax, info.Channels = 1, []shard.ChannelInfo{channel}
 	return info
-}
-
-var _ shard.Traveller = (*connection)(nil)
-
-// Depart implements [shard.Traveller]. After DISCONNECT, the flush that departing needs could end the session.
-func (c *connection) Depart() bool { return c.phase == running && c.Client.Depart() }
-
-// Arrive implements [shard.Traveller].
-func (c *connection) Arrive(s *shard.Shard) {
-	c.scratch = c.scratches.Of(s)
-	c.Client.Arrive(s)
-}
-
-// Timers implements [shard.Traveller].
-func (c *connection) Timers() []*clock.Timer {
-	timers := c.PulseTimers()
-	for _, s := range c.subscriptions {
-		timers = append(timers, s.unacked.Timer())
-	}
-	return timers
 }

@@ -43,7 +43,7 @@ func (c *connection) isRepeat(b []byte) bool {
 }
 
 func (c *connection) mustDeclare() bool {
-	_, key := stomp.SplitRoute(c.incoming.route)
+	_, key := wire091.SplitRoute(c.incoming.route)
 	return c.incoming.kind == stomp.Queue && !c.queues.isDeclared(key)
 }
 
@@ -77,7 +77,7 @@ func (c *connection) admit() (err error) {
 		}
 		return front.ErrUncommitted
 	}
-	exchange, key := stomp.SplitRoute(in.route)
+	exchange, key := wire091.SplitRoute(in.route)
 	if err := c.Aim(&in.outlet, exchange); err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (c *connection) readSend() (err error) {
 		in.destination = append(in.destination, destination...)
 	}
 	if c.mustDeclare() {
-		_, key := stomp.SplitRoute(in.route)
+		_, key := wire091.SplitRoute(in.route)
 		return c.declare(string(key))
 	}
 	if in.receipt = c.receiptID(); in.receipt != nil {
@@ -246,7 +246,7 @@ func (c *connection) dispatch() {
 // route returns the queues for a message. If it fails, it releases the message.
 func (c *connection) route(outlet *front.Outlet, m message.Ref) ([]*meta.Queue, error) {
 	route, properties, _ := m.Parts()
-	_, key := stomp.SplitRoute(route)
+	_, key := wire091.SplitRoute(route)
 	e := &c.envelope
 	e.Keys, e.Properties, e.Headers = append(e.Keys[:0], key), properties, wire091.HeadersOf(properties)
 	queues, err := c.Route(outlet, e, &c.traffic, false)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lepusmq/lepus/codec/stomp"
+	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
@@ -94,7 +95,7 @@ func (c *connection) planConsumer(p *plan) error {
 }
 
 func (c *connection) planQueue(p *plan, kind stomp.Kind, route []byte) error {
-	exchange, key := stomp.SplitRoute(route)
+	exchange, key := wire091.SplitRoute(route)
 	switch p.consumer.Queue = string(key); {
 	case len(exchange) > 0:
 		return c.planBinding(p, kind, string(exchange), key)
