@@ -84,7 +84,7 @@ func TestFlagsThatCannotApplyAreRefused(t *testing.T) {
 		{"stream", Overrides{Prefetch: new(0)}, "needs --acks and --prefetch"},
 		{"quorum", Overrides{Persistent: new(false)}, "always durable"},
 	} {
-		_, err := Select([]string{test.name}, test.load)
+		_, err := Scenarios{}.Select([]string{test.name}, test.load)
 		wantError(t, err, test.want)
 	}
 	for want, change := range map[string]func(*Options){
@@ -104,7 +104,7 @@ func TestFlagsThatCannotApplyAreRefused(t *testing.T) {
 }
 
 func TestFlagsAloneDescribeOneRun(t *testing.T) {
-	got, err := Select(nil, Overrides{Exchange: new("topic"), Queues: new(2000)})
+	got, err := Scenarios{}.Select(nil, Overrides{Exchange: new("topic"), Queues: new(2000)})
 	want := Workload{
 		Name: "custom exchange=topic queues=2000", Kind: Deliveries, Exchange: "topic",
 		Bindings: 2000, Size: 16, Publishers: 1, Consumers: 1, Queues: 2000,

@@ -35,7 +35,7 @@ func newRig(t testing.TB, name string, o Overrides, sent uint64) *rig {
 
 func selectOne(t testing.TB, name string, o Overrides) Workload {
 	t.Helper()
-	workloads, err := Select([]string{name}, o)
+	workloads, err := Scenarios{}.Select([]string{name}, o)
 	if err != nil {
 		t.Fatal(err)
 	}

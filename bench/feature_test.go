@@ -129,7 +129,7 @@ func TestFeaturesDecideWhoMayGetWhatInWhichOrder(t *testing.T) {
 }
 
 func TestAFeatureComesAfterItsBaselineAndIsDividedByIt(t *testing.T) {
-	workloads, err := Select([]string{"delay", "delay-random", "delay"}, Overrides{Size: new(32), Delay: new(time.Second)})
+	workloads, err := Scenarios{}.Select([]string{"delay", "delay-random", "delay"}, Overrides{Size: new(32), Delay: new(time.Second)})
 	if err != nil || len(workloads) != 3 || workloads[0].Name != "plain size=32" || workloads[2].Name != "delay-random size=32 delay=1s" {
 		t.Fatalf("got %+v, %v", workloads, err)
 	}

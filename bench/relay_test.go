@@ -46,7 +46,7 @@ func TestTheRelayPassesEveryCheck(t *testing.T) {
 }
 
 func TestAWorkloadThatATargetCannotRunIsNoFailure(t *testing.T) {
-	workloads, err := Select([]string{"bind", "prefetch-1", "tls", "idle"}, Overrides{})
+	workloads, err := Scenarios{}.Select([]string{"bind", "prefetch-1", "tls", "idle"}, Overrides{})
 	if err != nil {
 		t.Fatal(err)
 	}

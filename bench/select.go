@@ -21,15 +21,12 @@ type Overrides struct {
 // groups are names for several workloads.
 var groups = map[string]func() []Workload{"core": coreWorkloads, "features": featureWorkloads, "width": widthWorkloads, "load": loadWorkloads}
 
-// Select returns the named workloads and groups with the overrides applied,
-// each workload once and after its baseline. Without names it returns the core
-// group, or, if there are overrides, the one workload that those describe.
-func Select(names []string, o Overrides) ([]Workload, error) { return Scenarios{}.Select(names, o) }
-
 // known returns the workloads that have names. The file's come first.
 func (s Scenarios) known() []Workload { return slices.Concat(s.Workloads, Workloads()) }
 
-// Select is [Select] with the file's workloads too. Without names it returns those, if there are any.
+// Select returns the named workloads and groups with the overrides applied, each workload once
+// and after its baseline. Without names it returns the file's workloads, if there are any, and
+// otherwise the core group or, if there are overrides, the one workload that those describe.
 func (s Scenarios) Select(names []string, o Overrides) ([]Workload, error) {
 	chosen, err := named(s.known(), names)
 	if len(names) == 0 && s.Workloads != nil {

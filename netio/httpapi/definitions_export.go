@@ -125,13 +125,6 @@ func defineQueue(o object, q *meta.Queue) object {
 	return append(o, object{{"name", q.Name}, {"vhost", q.VHost().Name}, {"durable", q.Durable}, {"auto_delete", q.AutoDelete}, {"arguments", table(q.Args)}}...)
 }
 
-func defineExchange(o object, x *meta.Exchange) object {
-	return append(o, object{
-		{"name", x.Name}, {"vhost", x.VHost().Name}, {"type", x.Kind}, {"durable", x.Durable},
-		{"auto_delete", x.AutoDelete}, {"internal", x.Internal}, {"arguments", table(x.Args)},
-	}...)
-}
-
 func (c *call) exportDefinitions() (any, error) {
 	var e export
 	// A user who is deleted takes their permissions along, so none of those is left without its user.

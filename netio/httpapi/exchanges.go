@@ -26,10 +26,7 @@ func onExchange(serve func(*call, *meta.Exchange) (any, error)) func(*call) (any
 }
 
 func (c *call) showExchange(o object, x *meta.Exchange) object {
-	o = append(o, object{
-		{"name", x.Name}, {"vhost", x.VHost().Name}, {"type", x.Kind}, {"durable", x.Durable},
-		{"auto_delete", x.AutoDelete}, {"internal", x.Internal}, {"arguments", table(x.Args)},
-	}...)
+	o = defineExchange(o, x)
 	if policy := x.Governance().Policy; policy != nil {
 		o = append(o, member{"policy", policy.Name})
 	}
@@ -77,4 +74,11 @@ func (c *call) putExchange() (any, error) {
 
 func (c *call) deleteExchange(x *meta.Exchange) (any, error) {
 	return noContent, c.change(meta.DeleteExchange{VHost: c.vhost.Name, Name: x.Name, IfUnused: c.isSet("if-unused")})
+}
+
+func defineExchange(o object, x *meta.Exchange) object {
+	return append(o, object{
+		{"name", x.Name}, {"vhost", x.VHost().Name}, {"type", x.Kind}, {"durable", x.Durable},
+		{"auto_delete", x.AutoDelete}, {"internal", x.Internal}, {"arguments", table(x.Args)},
+	}...)
 }

@@ -20,7 +20,7 @@ var linkMetrics = &metricTable[bridge.Status]{
 	values: func(s bridge.Status) []string { return []string{string(s.Kind), s.VHost, s.Name, s.Upstream} },
 	metrics: []metric[bridge.Status]{
 		{"lepus_link_down", "", "Links that have failed, and are not running again.",
-			func(s bridge.Status) float64 { return map[bool]float64{true: 1}[isDown(s)] }},
+			func(s bridge.Status) float64 { return oneIf(isDown(s)) }},
 		{"lepus_link_messages_forwarded_total", "", "Messages that the link has passed to its destination.",
 			func(s bridge.Status) float64 { return float64(s.Forwarded) }},
 		{"lepus_link_messages_pending", "", "Messages that it has yet to acknowledge to its source.",

@@ -197,3 +197,10 @@ func each[A, B any](list []A, convert func(A) B) []B {
 func pairs[T any](object cli.Object, convert func(string, any) T) []T {
 	return each(slices.Sorted(maps.Keys(object)), func(key string) T { return convert(key, object[key]) })
 }
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}

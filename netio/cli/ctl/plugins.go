@@ -163,7 +163,7 @@ func (p *plugins) change(listed, doomed []string) error {
 	var changes []string
 	for _, name := range switchable() {
 		was, wanted, runs := slices.Contains(before, name), slices.Contains(after, name), slices.Contains(p.Running, name)
-		route, news := "", map[bool]string{true: "Enabled ", false: "Disabled "}[wanted]+name
+		route, news := "", either(wanted, "Enabled ", "Disabled ")+name
 		switch p.values["name"] = name; {
 		case p.Running == nil:
 		case name == metricsPlugin:
@@ -224,13 +224,13 @@ func listPlugins(c *call) error {
 	if !c.on("minimal") {
 		c.inform(" Configured: E = enabled\n | Status: * = running\n |/")
 		lines = each(names, func(name string) string {
-			return fmt.Sprintf("[%1s%1s] %-34s %s", map[bool]string{true: "E"}[isOn(name)], map[bool]string{true: "*"}[runs(name)], name, meta.RabbitMQVersion)
+			return fmt.Sprintf("[%1s%1s] %-34s %s", either(isOn(name), "E", ""), either(runs(name), "*", ""), name, meta.RabbitMQVersion)
 		})
 	}
 	c.answerWith(strings.Join(lines, "\n"), cli.Object{
-		"status": map[bool]string{true: "running", false: "node_down"}[p.Running != nil],
+		"status": either(p.Running != nil, "running", "node_down"),
 		"plugins": each(names, func(name string) cli.Object {
-			return cli.Object{"name": name, "enabled": map[bool]string{true: "enabled", false: "not_enabled"}[isOn(name)], "running": runs(name), "version": meta.RabbitMQVersion}
+			return cli.Object{"name": name, "enabled": either(isOn(name), "enabled", "not_enabled"), "running": runs(name), "version": meta.RabbitMQVersion}
 		}),
 	})
 	return nil

@@ -225,7 +225,7 @@ func clusterStatus(c *call) error {
 	for _, n := range up {
 		total += n.Processors
 		cores[n.Name] = n.Processors
-		maintenance[n.Name] = map[bool]string{false: "not under maintenance", true: "marked for maintenance"}[n.Drained]
+		maintenance[n.Name] = either(n.Drained, "marked for maintenance", "not under maintenance")
 		versions[n.Name] = cli.Object{"rabbitmq_name": o.Product, "rabbitmq_version": o.Version}
 		listeners[n.Name] = each(o.listenersOf(n.Name), listener.object)
 	}

@@ -24,7 +24,7 @@ var userVerbs = []verb{{
 	name: "delete_user", args: "username", needs: needsUser,
 	help:   "Delete a user.",
 	banner: `Deleting user "{username}" ...`,
-	run:    func(c *call) error { return c.send("DELETE /users/{username}", nil) },
+	run:    sending("DELETE /users/{username}"),
 }, {
 	name: "change_password", args: "username [password]", needs: needsUser,
 	help:   "Change a user's password.",

@@ -86,6 +86,5 @@ func putVhost(c *call) error {
 }
 
 func protect(on bool) func(*call) error {
-	method := map[bool]string{true: "POST", false: "DELETE"}[on]
-	return func(c *call) error { return c.send(method+" /vhosts/{vhost}/deletion/protection", nil) }
+	return sending(either(on, "POST", "DELETE") + " /vhosts/{vhost}/deletion/protection")
 }
