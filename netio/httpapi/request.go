@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lepusmq/lepus/engine/meta"
 )
@@ -66,7 +67,8 @@ func (c *call) decode(into any, required ...string) error {
 		body = []byte("{}")
 	}
 	var present map[string]json.RawMessage
-	if json.Unmarshal(body, &present) != nil {
+	// encoding/json would replace bytes that are not UTF-8, and so change a payload, a key or a password.
+	if !utf8.Valid(body) || json.Unmarshal(body, &present) != nil {
 		return badRequest("not_json")
 	}
 	var missing []string

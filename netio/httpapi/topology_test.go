@@ -39,6 +39,8 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 	c := start(t, "management.http.max_body_size", "2000")
 	c.want("PUT /api/queues/none/q", 404, `{"error":"not_found","reason":"vhost_not_found"}`)
 	c.want("PUT /api/queues/%2F/q {", 400, `{"error":"bad_request","reason":"not_json"}`)
+	c.want(`POST /api/exchanges/%2F/amq.direct/publish {"routing_key":"k","properties":{},"payload_encoding":"string","payload":"`+"a\xffb"+`"}`,
+		400, `{"error":"bad_request","reason":"not_json"}`)
 	c.want("PUT /api/permissions/%2F/guest {}", 400, `{"reason":"[{key_missing,configure},{key_missing,write},{key_missing,read}]"}`)
 	c.want("PUT /api/permissions/none/guest "+rightsBody, 400, `{"reason":"vhost_or_user_not_found"}`)
 	c.want("PUT /api/permissions/%2F/none "+rightsBody, 400, `{"reason":"vhost_or_user_not_found"}`)
