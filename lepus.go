@@ -161,6 +161,7 @@ func (b *Broker) startEngine(how formation) (err error) {
 
 func (b *Broker) startServing() error {
 	b.app.running = true
+	b.undo = append(b.undo, b.certificates.forget)
 	if err := b.seedWhenCaughtUp(); err != nil {
 		return err
 	}

@@ -26,6 +26,14 @@ func (b *Broker) loadCertificates(options tuning.TLSOptions) (*certs.Source, err
 	return source, nil
 }
 
+// forget comes when the listeners have closed. The next start reads their files anew.
+func (c *certificates) forget() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sources = nil
+	return nil
+}
+
 // Reload reads the certificates, keys and authorities again, for new connections.
 // A listener whose files are at fault keeps what it had.
 func (b *Broker) Reload() (err error) {

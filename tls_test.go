@@ -256,3 +256,13 @@ func TestURLNamesThePlainListener(t *testing.T) {
 		t.Errorf("got %s, want %s", b.URL(), b.plain)
 	}
 }
+
+func TestARestartedAppHasOnlyTheCertificatesThatItServes(t *testing.T) {
+	b := startTLSBroker(t, map[string]string{"cluster.listen": "127.0.0.1:0", "cluster.secret": "the secret of a test"})
+	before := len(host{b.Broker}.Certificates())
+	must(t, b.StopApp())
+	must(t, b.StartApp())
+	if after := len(host{b.Broker}.Certificates()); before == 0 || after != before {
+		t.Errorf("%d certificates became %d", before, after)
+	}
+}
