@@ -45,7 +45,8 @@ func TestFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		strings.TrimSpace(strings.ReplaceAll(clean, " ", "\t")),
 		strings.NewReplacer("listeners", "Listeners", "false", "FALSE").Replace(clean),
 	} {
-		if got, err := (Config{File: confFile(t, text)}).settings(); err != nil || !reflect.DeepEqual(got, want) {
+		want.Files = []string{confFile(t, text)}
+		if got, err := (Config{File: want.Files[0]}).settings(); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/netio/certs/certstest"
+	"github.com/lepusmq/lepus/netio/cli"
+	"github.com/lepusmq/lepus/netio/cli/ctl"
 	"github.com/lepusmq/lepus/tuning"
 )
 
@@ -103,5 +105,18 @@ func TestABusyPortStopsTheStartUnlessNobodyAskedForIt(t *testing.T) {
 	must(t, b.listenHTTP([]tuning.HTTPListener{{Address: busy.Addr().String(), Optional: true}}, "", http.NotFoundHandler()))
 	if b.ManagementURL() != "" {
 		t.Errorf("the URL is %s", b.ManagementURL())
+	}
+}
+
+func TestStatusNamesTheFilesOfTheConfigurationAndTheLog(t *testing.T) {
+	log := filepath.Join(t.TempDir(), "log")
+	config := overTCP(nil)
+	config.File, config.DataDir = confFile(t, "log.file = "+log), t.TempDir()
+	started(t, config)
+	var out strings.Builder
+	code := ctl.New(nil).Run(t.Context(), cli.Env{Stdout: &out, Stderr: &out}, []string{"status", "--data-dir", config.DataDir})
+	want := fmt.Sprintf("Config files\n\n * %s\n\nLog file(s)\n\n * %s\n * <stderr>\n", config.File, log)
+	if code != 0 || !strings.Contains(out.String(), want) {
+		t.Errorf("got %d, %s\nwant %s", code, &out, want)
 	}
 }

@@ -36,6 +36,6 @@ func (spec Spec) Read() (tuning.Settings, error) {
 		return tuning.Settings{}, err
 	}
 	s, err := tuning.Parse(from.defaults, from.files, from.environment, from.overrides)
-	s.Notices, s.PluginsFile = append(from.notices, s.Notices...), from.pluginsFile
+	s.Notices, s.Files, s.PluginsFile = append(from.notices, s.Notices...), from.paths, from.pluginsFile
 	return s, err
 }

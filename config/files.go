@@ -20,6 +20,7 @@ type sources struct {
 
 	variables   map[string]string // by their names without RABBITMQ_
 	notices     []tuning.Notice
+	paths       []string // of the files with settings
 	pluginsFile string
 }
 
@@ -78,6 +79,7 @@ func parseFile[T any](path string, limit int64, parse func([]byte) (T, error)) (
 }
 
 func (s *sources) readConf(path string) error {
+	s.paths = append(s.paths, path)
 	entries, err := parseFile(path, conf.MaxSize, func(text []byte) ([]conf.Entry, error) { return conf.Parse(text, os.LookupEnv) })
 	for _, entry := range entries {
 		s.files = append(s.files, tuning.Assignment{Key: entry.Key, Value: entry.Value, Origin: lineOf(path, entry.Line)})
@@ -86,6 +88,7 @@ func (s *sources) readConf(path string) error {
 }
 
 func (s *sources) readErlang(path string) error {
+	s.paths = append(s.paths, path)
 	term, err := parseFile(path, erlang.MaxSize, erlang.Parse)
 	if err != nil {
 		return err

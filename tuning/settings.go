@@ -98,6 +98,7 @@ type Settings struct {
 	// ShovelsPredeclared is the default of src-predeclared and dest-predeclared.
 	ShovelsPredeclared bool
 
+	Files   []string // those that were read, in order
 	Log     Log
 	Notices []Notice // what was configured and has no effect, for the log
 

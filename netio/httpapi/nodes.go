@@ -14,6 +14,7 @@ import (
 
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/tuning"
 )
 
 // onNode serves a route whose path must name this node.
@@ -41,6 +42,17 @@ func descriptors() (used, limit int) {
 	return len(open), int(bound.Cur)
 }
 
+func logFiles(log tuning.Log) []string {
+	files := []string{}
+	if log.File.On {
+		files = append(files, log.Path)
+	}
+	if log.Console.On {
+		files = append(files, "<stderr>")
+	}
+	return files
+}
+
 func (c *call) node() (object, error) {
 	census, err := c.Engine.Census()
 	if err != nil {
@@ -59,6 +71,7 @@ func (c *call) node() (object, error) {
 		{"mem_limit", watermark}, {"mem_alarm", memoryAlarm}, {"disk_free_limit", diskLimit}, {"disk_free_alarm", diskAlarm},
 		{"fd_used", used}, {"fd_total", limit}, {"sockets_used", len(census.Connections)}, {"sockets_total", limit},
 		{"exchange_types", exchangeTypes}, {"auth_mechanisms", mechanisms},
+		{"config_files", orEmpty(c.Settings.Files)}, {"log_files", logFiles(c.Settings.Log)},
 		{"enabled_plugins", c.enabledPlugins()}, {"enabled_plugins_file", c.Settings.PluginsFile},
 		{"applications", []object{{{"name", "rabbit"}, {"description", "lepus"}, {"version", meta.RabbitMQVersion}}}}, {"contexts", c.contexts()},
 	}
