@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	amqp10 "github.com/Azure/go-amqp"
@@ -134,4 +135,15 @@ func TestAMQP10ManagementNeedsTheRightsThat091Does(t *testing.T) {
 	} {
 		equal(t, test.method+" "+test.uri, conditionOf(errorOf(o.as10(test.user, password).manager().try(test.method, test.uri, test.body))), "amqp:unauthorized-access")
 	}
+}
+
+func TestAMQP10SaysWhichNodesHaveAQueue(t *testing.T) {
+	sites := startSites(t, 2)
+	home, other := sites[0].operator().as10("guest", "guest").manager(), sites[1].operator().as10("guest", "guest").manager()
+	home.want(201, "PUT", "/queues/classic", object{})
+	eventually(t, "the other node has it", func() bool { return sites[1].connect().hasQueue("classic") }, true)
+	shown := other.want(200, "GET", "/queues/classic", nil).(object)
+	equal(t, "a classic queue", []any{shown["leader"], shown["replicas"]}, []any{sites[0].Name, []string{sites[0].Name}})
+	shown = other.want(201, "PUT", "/queues/quorum", object{"arguments": object{"x-queue-type": "quorum"}}).(object)
+	equal(t, "a quorum queue", slices.Sorted(slices.Values(shown["replicas"].([]string))), []string{sites[0].Name, sites[1].Name})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire10"
+	nodes "github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
@@ -69,8 +70,10 @@ func (c *call) getQueue() error {
 		return err
 	}
 	if c.Session.VHost().CheckReplyQueue(name) == nil {
-		reply := meta.QueueSpec{Name: name, AutoDelete: true, Owner: meta.Operator}
-		c.respond(http.StatusOK, func(w *wire10.Writer) { c.writeQueue(w, reply, "rabbit_volatile_queue", shard.Status{Consumers: 1}) })
+		reply, self := meta.QueueSpec{Name: name, AutoDelete: true, Owner: meta.Operator}, c.Shard.State().Self
+		c.respond(http.StatusOK, func(w *wire10.Writer) {
+			c.writeQueue(w, reply, "rabbit_volatile_queue", shard.Status{Consumers: 1}, self, self)
+		})
 	} else {
 		c.Session.InspectQueue(name, c.showQueue(name, http.StatusOK))
 	}
@@ -87,19 +90,33 @@ func (c *call) showQueue(name string, status int) func(shard.Status, error) {
 			c.done(err)
 			return
 		}
-		c.respond(status, func(w *wire10.Writer) { c.writeQueue(w, q.QueueSpec, q.Type(), size) })
+		// Only a member hears of elections. Another node names the first leader.
+		p := q.Placement()
+		c.respond(status, func(w *wire10.Writer) {
+			c.writeQueue(w, q.QueueSpec, q.Type(), size, cmp.Or(q.Leader(), p.Home()), p.Members...)
+		})
 	}
 }
 
-func (c *call) writeQueue(w *wire10.Writer, q meta.QueueSpec, kind string, size shard.Status) {
+func (c *call) writeQueue(w *wire10.Writer, q meta.QueueSpec, kind string, size shard.Status, leader nodes.NodeID, members ...nodes.NodeID) {
 	queue := w.Open(wire10.Map)
 	w.String("name").String(q.Name).String("vhost").String(c.VHost()).String("type").String(kind)
 	w.String("durable").Bool(q.Durable).String("auto_delete").Bool(q.AutoDelete).String("exclusive").Bool(q.Owner != 0)
 	w.String("message_count").Number(wire10.Ulong, int64(size.Messages)).String("consumer_count").Uint(uint32(size.Consumers))
-	replicas := w.String("leader").String(c.Settings.NodeName).String("replicas").Open(wire10.List)
-	w.String(c.Settings.NodeName).CloseArray(replicas, wire10.String)
+	replicas := w.String("leader").String(c.nodeName(leader)).String("replicas").Open(wire10.List)
+	for _, node := range members {
+		w.String(c.nodeName(node))
+	}
+	w.CloseArray(replicas, wire10.String)
 	convert.WriteTable(w.String("arguments"), q.Args, wire10.String)
 	w.Close(queue)
+}
+
+func (c *call) nodeName(id nodes.NodeID) string {
+	if m := c.Shard.State().Member(id); m != nil {
+		return m.Name
+	}
+	return c.Settings.NodeName
 }
 
 func (c *call) declareQueue() error {
