@@ -204,6 +204,7 @@ func (r *remote10) hear(f *wire10.Frame) error {
 	case wire10.AttachFrame:
 		return r.hearAttach(&f.Fields)
 	case wire10.DetachFrame:
+		r.handOver() // so that the link knows what it has lost
 		f.Skip(2)
 		return r.reply(reasonOf(&f.Fields, "the broker detached the link"))
 	case wire10.EndFrame:

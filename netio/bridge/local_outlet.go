@@ -89,6 +89,8 @@ func (e *local) send(messages []*Message) error {
 		e.unsent, e.sent = all, done
 		e.publish()
 	}); err != nil {
+		// What is unsent may share the properties of a message that is confirmed, whose memory the link will use again.
+		_ = e.do(func() { e.unsent = nil }) // it fails only if the shard has stopped
 		return err
 	}
 	clear(all)

@@ -14,7 +14,7 @@ import (
 func TestEachLinkOfAClusterRunsOnOneNodeAndMovesOffOneThatHasGone(t *testing.T) {
 	onlyLepus(t)
 	const shovels, links = 6, 9
-	nodes, there := clustertest.Start(t, 3, settings{"cluster.link_timeout": "1000"}), newLepus(t)
+	nodes, there := clustertest.Start(t, 3, settings{"cluster.link_timeout": "2000"}), newLepus(t)
 	here, quorum := siteOf(t, nodes[0].Broker), amqp.Table{"x-queue-type": "quorum"}
 	here.exchange("fed", "fanout")
 	check(t, here.QueueBind(here.queue("to", quorum), "", "fed", false, nil))

@@ -27,6 +27,7 @@ func TestALocalEndHasThePermissionsOfWhoeverDeclaredIt(t *testing.T) {
 	here.addUser("ann", ".*", "policymaker")
 	deliveries := here.consume("to")
 	expect(t, deliveries, 1, 3)
+	here.awaitSettled("shovels")
 
 	here.addUser("ann", "^from$", "policymaker")
 	here.send("", "from", numbered(4, 6)...)

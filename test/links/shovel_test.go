@@ -135,7 +135,8 @@ func TestAShovelDeclaresItsDestinationAgainInPlaceOfDroppingMessages(t *testing.
 		check(t, err)
 		here.send("", "from", numbered(1, 5)...)
 		to.await("queues/V/to", true)
-		to.awaitReady("to", 5)
+		expectAll(t, to.consume("to"), 5)
+		here.awaitSettled("shovels/V")
 	}
 }
 

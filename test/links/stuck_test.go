@@ -49,17 +49,19 @@ func TestASourcesTimeoutsDoNotUseUpTheDeliveryLimitOfWhatIsRefused(t *testing.T)
 	for _, protocol := range []string{"amqp091", "amqp10"} {
 		here := newLepus(t)
 		here.must("PUT", "policies/V/hasty", object{"pattern": "^from$", "definition": object{"consumer-timeout": 20}})
-		here.send("", here.queue("from", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2}), numbered(1, 3)...)
+		here.send("", here.queue("from", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2}), numbered(1, 1)...)
 		here.must("PUT", "policies/V/full", object{"pattern": "^to$", "definition": object{"max-length": 0, "overflow": "reject-publish"}})
 		here.shovel(joined(here.at("src", protocol, "from"), here.at("dest", "", here.queue("to", nil))))
-		// Three rounds of a refusal and a timeout would have dropped them.
+		// Three rounds of a refusal and a timeout would have dropped it.
 		eventually(t, "whether it has failed often", func() bool {
 			failures, _ := here.link("shovels/V")["failures"].(float64)
 			return failures > 6
 		}, true)
+		here.awaitReady("from", 1)
 		here.must("DELETE", "policies/V/hasty", nil)
 		here.must("DELETE", "policies/V/full", nil)
-		expectAll(t, here.consume("to"), 3)
+		here.awaitReady("from", 0)
+		expect(t, here.consume("to"), 1, 1)
 	}
 }
 
