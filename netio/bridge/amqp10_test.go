@@ -4,10 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"slices"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -81,8 +81,8 @@ func TestABareMessagePassesByteForByte(t *testing.T) {
 func TestAMessageThatTellsNoExchangeIsNotSentNowhere(t *testing.T) {
 	r, _ := scripted(t.Context(), transferOf(0, oddMessage, false))
 	r.subscription.routed = true
-	if messages, err := r.takeAll(); len(messages) > 0 || !strings.Contains(err.Error(), "needs dest-queue") {
-		t.Errorf("it took %d, and said %v", len(messages), err)
+	if messages, err := r.takeAll(); len(messages) > 0 || len(r.impasse) == 0 || !errors.Is(<-r.impasse, errUnrouted) {
+		t.Errorf("it took %d, and ended with %v", len(messages), err)
 	}
 }
 

@@ -18,7 +18,7 @@ func TestEachLinkOfAClusterRunsOnOneNodeAndMovesOffOneThatHasGone(t *testing.T) 
 	here, quorum := siteOf(t, nodes[0].Broker), amqp.Table{"x-queue-type": "quorum"}
 	here.exchange("fed", "fanout")
 	check(t, here.QueueBind(here.queue("to", quorum), "", "fed", false, nil))
-	here.queue("fedq", quorum)
+	siteOf(t, nodes[1].Broker).queue("fedq", quorum)
 	here.follow(there, object{})
 	there.await("queues/V/fedq", true)
 	// The federated queue's consumer is a shovel, which outlives a node as a client would not.
