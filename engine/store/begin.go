@@ -44,9 +44,7 @@ func (s *Store) begin(epoch uint64) error {
 		return err
 	}
 	for _, c := range s.cores {
-		if err := c.saveLedgers(); err != nil {
-			return err
-		}
+		c.setLedgersAside()
 	}
 	if !slices.ContainsFunc(s.cores, func(c *Core) bool { return len(c.pager.unwritten) > 0 }) {
 		if err := s.commitRecovery(); !isFull(err) || !mayBeCramped {
@@ -78,6 +76,9 @@ func (s *Store) commitRecovery() error {
 	if err := s.syncSegments(unsynced); err != nil {
 		return err
 	}
+	if err := s.saveLedgers(); err != nil {
+		return err
+	}
 	if err := s.writeCheckpoint(); err != nil {
 		return err
 	}
@@ -102,6 +103,9 @@ func (s *Store) commit(core int, snapshot []byte) error {
 	s.checkpoint.cores[core] = snapshot
 	if slices.ContainsFunc(s.checkpoint.cores, func(snapshot []byte) bool { return snapshot == nil }) {
 		return errCramped
+	}
+	if err := s.saveLedgers(); err != nil {
+		return err
 	}
 	err := s.writeCheckpoint()
 	if err == nil && s.cramped.Load() {

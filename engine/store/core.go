@@ -50,7 +50,9 @@ type Core struct {
 	oldestLog  uint64 // generation that recovery still needs
 	retiring   bool   // the pager has been asked to retire it
 
-	log     *journal // that recovery has started, if any, for the writer
+	// A recovery starts a log if it has adopted ledgers. The writer takes that over once the store is not cramped.
+	adopted []byte
+	log     *journal
 	writing bool
 	writes  chan logWrite
 	written func() // posted by the writer
@@ -199,7 +201,6 @@ func (c *Core) onWritten() {
 
 func (c *Core) close() {
 	if c.post == nil {
-		c.log.close()
 		return
 	}
 	// The core's thread has ended, so nobody is told of the batch being written.
@@ -218,13 +219,16 @@ type logWrite struct {
 }
 
 func (c *Core) writeLogs() {
-	s, log := c.store, c.log
+	s := c.store
+	var log *journal
 	for w := range c.writes {
 		err := s.persist(func() (err error) {
 			if s.cramped.Load() {
 				return errCramped
 			}
-			if log == nil {
+			if c.log != nil {
+				log, c.log = c.log, nil
+			} else if log == nil {
 				if log, err = s.newJournal(spareLogName(c.index), logName(c.pager.epoch, c.index, w.generation)); err != nil {
 					return err
 				}

@@ -202,16 +202,26 @@ func (c *Core) adoptLedger(l *recovering) (*Minutes, error) {
 	return m, nil
 }
 
-// saveLedgers starts the log with those that have been adopted, before a checkpoint lets go of their old places.
-func (c *Core) saveLedgers() (err error) {
-	if len(c.batch) == 0 {
-		return nil
+// setLedgersAside takes those that have been adopted out of the batch, and leaves room for them in the log.
+func (c *Core) setLedgersAside() {
+	if len(c.batch) > 0 {
+		c.adopted, c.batch, c.offset = c.batch, nil, c.offset+int64(len(c.batch))+frameHeaderSize
 	}
-	// The second frame says that the first has been synced.
-	if c.log, err = c.store.newJournal(spareLogName(c.index), logName(c.pager.epoch, c.index, 0), c.batch, beginFrame(nil)); err == nil {
-		c.batch, c.offset = nil, c.log.offset
+}
+
+// saveLedgers starts the logs with them, before a checkpoint lets go of their old places. It may be called again after an error.
+func (s *Store) saveLedgers() (err error) {
+	for _, c := range s.cores {
+		if c.adopted == nil {
+			continue
+		}
+		// The second frame says that the first has been synced.
+		if c.log, err = s.newJournal(spareLogName(c.index), logName(c.pager.epoch, c.index, 0), c.adopted, beginFrame(nil)); err != nil {
+			return err
+		}
+		c.adopted = nil
 	}
-	return err
+	return nil
 }
 
 func (m *Minutes) read(note []byte) bool {

@@ -89,6 +89,9 @@ func (s *Store) Close() error {
 	for _, c := range s.cores {
 		c.close()
 	}
+	for _, c := range s.cores { // any core's pager may have started it
+		c.log.close()
+	}
 	s.Catalog.close()
 	return s.Failure()
 }
