@@ -41,15 +41,15 @@ func TestALocalEndHasThePermissionsOfWhoeverDeclaredIt(t *testing.T) {
 func TestAFederatedExchangeIsFedWithThePermissionsOfItsUpstreamsDeclarer(t *testing.T) {
 	onlyLepus(t)
 	here, there := newLepus(t), newLepus(t)
-	here.addUser("ann", "^$", "policymaker")
+	here.addUser("bob", "^$", "policymaker")
 	here.exchange("fed", "fanout")
 	here.bound("q", "fed", "")
-	here.set("federation-upstream", "up", object{"uri": there.uri()}, "ann")
+	here.set("federation-upstream", "up", object{"uri": there.uri()}, "bob")
 	here.federate()
 	there.awaitBindings("fed", 1)
 	there.send("fed", "", numbered(1, 3)...)
 	here.awaitError("federation-links", "write access to exchange 'fed'")
-	here.addUser("ann", "^fed$", "policymaker")
+	here.addUser("bob", "^fed$", "policymaker")
 	expect(t, here.consume("q"), 1, 3)
 }
 
