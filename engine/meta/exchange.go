@@ -134,9 +134,10 @@ func (c DeclareExchange) apply(s *State) error {
 		return err
 	}
 	routing := c.Kind
-	if c.Kind == delayedKind {
+	switch c.Kind {
+	case delayedKind:
 		routing = stringArgument(c.Args, delayedTypeArgument)
-	} else if c.Kind == UpstreamKind {
+	case UpstreamKind:
 		routing = "fanout"
 	}
 	table, known := route.New[*node](routing)
@@ -257,9 +258,10 @@ func (x *Exchange) checkEquivalent(spec ExchangeSpec) error {
 	c.field("auto_delete", spec.AutoDelete, x.AutoDelete)
 	c.field("internal", spec.Internal, x.Internal)
 	c.argument(alternateArgument, spec.Args, x.Args)
-	if x.Kind == delayedKind {
+	switch x.Kind {
+	case delayedKind:
 		c.argument(delayedTypeArgument, spec.Args, x.Args)
-	} else if x.Kind == UpstreamKind {
+	case UpstreamKind:
 		c.argument(MaxHopsArgument, spec.Args, x.Args)
 	}
 	return c.err

@@ -89,7 +89,7 @@ func (g *Group) onEach(task func(*loop)) {
 // Connections returns how many the loops have. Any goroutine may call it.
 func (g *Group) Connections() (count int64) {
 	for _, l := range g.loops {
-		count += int64(l.connections.Load())
+		count += l.connections.Load()
 	}
 	return count
 }
