@@ -198,6 +198,9 @@ func (s *Shard) easePressure() {
 	}
 }
 
+// harmlessBytes of transactions are never what keeps an alarm on, as when an operator has set the watermark to zero.
+const harmlessBytes = 1 << 20
+
 // MayPublish reports whether the session may start a message. If not, it is blocked
 // until the alarm is over, unless it holds bytes of transactions that would keep
 // the alarm from ever ending. It must then give those up.
@@ -211,7 +214,7 @@ func (se *Session) block(heldBytes int64) bool {
 	if reason == "" {
 		return false
 	}
-	if held := g.gauge.heldByBlocked.Add(heldBytes); heldBytes > 0 && reason == LowOnMemory && held > g.watermark.Load()/4 {
+	if held := g.gauge.heldByBlocked.Add(heldBytes); heldBytes > 0 && reason == LowOnMemory && held > max(g.watermark.Load()/4, harmlessBytes) {
 		g.gauge.heldByBlocked.Add(-heldBytes)
 		return true
 	}
