@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"gopkg.in/ini.v1"
@@ -87,11 +88,16 @@ func parseScenarios(text []byte) (s Scenarios, _ error) {
 	return s, nil
 }
 
-var workloadName = regexp.MustCompile(`^[\pL\pN_.+-]+$`)
+// isName reports whether a text can name a workload or a broker.
+func isName(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune("_.+-", r)
+	})
+}
 
 func (s *Scenarios) add(section *ini.Section) error {
 	name, known := strings.ToLower(strings.TrimSpace(section.Name())), s.known()
-	if !workloadName.MatchString(name) || utf8.RuneCountInString(name) > 64 || groups[name] != nil {
+	if !isName(name) || utf8.RuneCountInString(name) > 64 || groups[name] != nil {
 		return errors.New("a name is up to 64 letters, digits and _.+-, and not that of a group")
 	}
 	var load Overrides

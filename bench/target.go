@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,14 +29,12 @@ type Target struct {
 	build          *build      // nil for a broker that is running
 }
 
-var labelled = regexp.MustCompile(`^([\pL\pN_.+-]+)=(.*)$`)
-
 // ParseTarget reads [label=]scheme://[user:password@]host[:port][/vhost].
 // Its errors quote nothing, because any part of a malformed URL may be the password.
 func ParseTarget(text string) (Target, error) {
 	t := Target{user: "guest", password: "guest", vhost: "/"}
-	if m := labelled.FindStringSubmatch(text); m != nil {
-		t.Label, text = m[1], m[2]
+	if label, rest, labelled := strings.Cut(text, "="); labelled && isName(label) {
+		t.Label, text = label, rest
 	}
 	u, err := url.Parse(text)
 	t.scheme, _, _ = strings.Cut(text, "://")

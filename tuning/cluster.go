@@ -78,7 +78,7 @@ func NodeAddress(node string) (string, error) {
 	if err != nil {
 		host, port = strings.Trim(place, "[]"), strconv.Itoa(ClusterPort)
 	}
-	if _, err := scaled(port, 1, 1, 65535); err != nil || !nodeNames.MatchString(name+"@"+host) {
+	if _, err := scaled(port, 1, 1, 65535); err != nil || !isNodeName(name+"@"+host) {
 		return "", errors.New("a node is named as name@host or name@host:port")
 	}
 	return net.JoinHostPort(host, port), nil

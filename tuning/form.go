@@ -207,11 +207,17 @@ func paths(field *[]string) form {
 	}}.orZero("none")
 }
 
-var nodeNames = regexp.MustCompile(`^[\w.-]{1,127}(@[\w.:-]{1,127})?$`)
+var nodeNames = regexp.MustCompile(`^[\w.-]+(@[\w.:-]+)?$`)
+
+// isNodeName counts outside the pattern, where that would take 200 KiB at every start.
+func isNodeName(text string) bool {
+	name, host, _ := strings.Cut(text, "@")
+	return nodeNames.MatchString(text) && max(len(name), len(host)) <= 127
+}
 
 func nodeName(field *string) form {
 	return form{"`name` or `name@host`", func(_, value string) error {
-		if !nodeNames.MatchString(value) {
+		if !isNodeName(value) {
 			return errForm
 		}
 		if *field = value; strings.Contains(value, "@") {
