@@ -2,6 +2,7 @@ package lepus
 
 import (
 	"cmp"
+	"errors"
 	"math/rand/v2"
 	"testing"
 
@@ -167,5 +168,27 @@ func TestPurgeOfAFullDiskIsDurableOnceItIsAnswered(t *testing.T) {
 	// The publishes that were blocked may have come since.
 	if depth := depthOf(t, ch, "classic"); depth >= purged/2 {
 		t.Errorf("%d are there after %d were purged", depth, purged)
+	}
+}
+
+func TestAWatermarkOfZeroOnlyBlocksATransaction(t *testing.T) {
+	b := started(t, overTCP(nil))
+	conn, err := amqp.Dial(b.URL())
+	must(t, err)
+	defer conn.Close()
+	blocked, closed := conn.NotifyBlocked(make(chan amqp.Blocking, 2)), conn.NotifyClose(make(chan *amqp.Error, 1))
+	ch, err := conn.Channel()
+	must(t, err)
+	must(t, errors.Join(declareDurable(ch, "q"), ch.Tx(), ch.Publish("", "q", false, false, amqp.Publishing{})))
+	depthOf(t, ch, "q") // so the transaction holds that one
+	b.engine.SetWatermark(0)
+	eventually(t, "the alarm is on", func() bool { return b.engine.Alarm() != "" })
+	must(t, ch.Publish("", "q", false, false, amqp.Publishing{}))
+	if !(<-blocked).Active {
+		t.Fatal(<-closed)
+	}
+	b.engine.SetWatermark(1 << 40)
+	if must(t, ch.TxCommit()); depthOf(t, ch, "q") != 2 {
+		t.Error("the transaction has lost a message")
 	}
 }
