@@ -15,7 +15,7 @@ import (
 // commands is the command line, but for the [tools]. Each command has a method
 // Run(context.Context) error, whose context ends on SIGTERM or SIGINT.
 type commands struct {
-	Serve      serveCommand      `cmd:"" help:"Run the broker."`
+	Serving    serving           `embed:""`
 	Bench      benchCommand      `cmd:"" help:"Measure brokers and compare them."`
 	Tune       tuneCommand       `cmd:"" help:"Say what on this host costs latency, and how to fix it."`
 	Salvage    salvageCommand    `cmd:"" help:"Check a data directory, and leave out what is damaged."`
@@ -26,11 +26,12 @@ type commands struct {
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	// The first signal asks for a clean stop; a second one ends the process.
-	context.AfterFunc(ctx, stop)
+// serving is all that a broker reads of the command line. The model of the rest would stay in its memory.
+type serving struct {
+	Serve serveCommand `cmd:"" help:"Run the broker."`
+}
 
+func newParser(ctx context.Context, grammar any) *kong.Kong {
 	options := []kong.Option{
 		kong.Name("lepus"),
 		kong.Description("A message broker that takes RabbitMQ's place."),
@@ -41,10 +42,16 @@ func main() {
 		// They are here to be listed in the help. Each reads its own arguments.
 		options = append(options, kong.DynamicCommand(t.command, t.help, "", &struct{}{}))
 	}
-	parser := kong.Must(&commands{}, options...)
+	return kong.Must(grammar, options...)
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	// The first signal asks for a clean stop; a second one ends the process.
+	context.AfterFunc(ctx, stop)
 
 	if len(os.Args) > 2 && os.Args[1] == cli.CompleteWord {
-		printCompletions(parser.Model, os.Args[0], os.Args[2:])
+		printCompletions(newParser(ctx, &commands{}).Model, os.Args[0], os.Args[2:])
 		return
 	}
 	name, args := unlink(os.Args[0], os.Args[1:])
@@ -59,6 +66,11 @@ func main() {
 		env := cli.Env{Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 		os.Exit(t.Run(context.Background(), env, args[1:]))
 	}
+	var grammar any = &commands{}
+	if args[0] == "serve" {
+		grammar = &serving{}
+	}
+	parser := newParser(ctx, grammar)
 	run := func() error {
 		command, err := parser.Parse(args)
 		if err != nil {
