@@ -182,5 +182,5 @@ func TestKillingEitherBrokerInMidTransferLosesNothing(t *testing.T) {
 	t.Parallel()
 	a, b := launch(t, "lepus", 6000), launch(t, map[bool]string{true: "rabbitmq", false: "lepus"}[withRabbitMQ], 6010)
 	all := append(transfers(t, &a.site, &b.site, "a-"), transfers(t, &b.site, &a.site, "b-")...)
-	survive(t, all, func() { a.kill(); a.start() }, func() { b.kill(); b.start() })
+	survive(t, all, a.crash, b.crash)
 }

@@ -71,6 +71,20 @@ func (p *process) start() {
 	p.Channel = p.channel()
 }
 
+// crash kills the broker and starts it again. RabbitMQ saves the names of its quorum queues
+// only now and then, and comes back without one that it has not saved, so it is told to first.
+func (p *process) crash() {
+	if p.isRabbitMQ {
+		save := exec.Command("../compat/rabbitmq", "eval", "[dets:sync(Table) || Table <- dets:all()].")
+		save.Env = p.command.Env
+		if output, err := save.CombinedOutput(); err != nil {
+			p.t.Fatalf("%v: %s", err, output)
+		}
+	}
+	p.kill()
+	p.start()
+}
+
 func (p *process) kill() {
 	_ = syscall.Kill(-p.command.Process.Pid, syscall.SIGKILL) // it may have failed by itself
 	_ = p.command.Wait()
