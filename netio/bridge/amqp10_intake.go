@@ -38,6 +38,9 @@ type intake10 struct {
 
 func (r *remote10) subscribe(s subscription) error {
 	a := wire10.Attach{IsReceiver: true}
+	if r.isWary {
+		s.most = 1
+	}
 	if s.prefetch = cmp.Or(s.prefetch, math.MaxUint16); s.noAck {
 		a.SendMode = wire10.SendSettled
 	}
@@ -100,7 +103,7 @@ func (r *remote10) hearTransfer(f *wire10.Frame) error {
 			r.parts = nil
 		}
 		if len(r.parts) > r.mostBody+wire10.MaxEnvelopeSize {
-			r.holdUp(fmt.Errorf("a message is larger than max_message_size, which is %d", r.mostBody))
+			r.holdUp(fmt.Errorf("a message is larger than this broker's max_message_size, which is %d", r.mostBody))
 		} else {
 			r.parts = append(r.parts, payload...)
 		}

@@ -83,6 +83,8 @@ type line struct {
 	role            string // "source", "destination" or "upstream"
 	endpoint        *endpoint
 	connection      string // its name among this broker's, if it is local
+	// isWary has a source ask for one message and no more.
+	isWary bool
 
 	arrivals chan *batch
 	// impasse says why the message after the last arrival cannot be taken. No more arrive.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	boundFromArgument = "x-bound-from"
 	// checkTime is how often a link looks whether what it has upstream is still there.
 	checkTime = 30 * time.Second
+	// standInSuffix ends the name of a link's second queue. A user who may declare the funnels may declare that.
+	standInSuffix = " A"
 )
 
 // suffixes end the names of a link's funnels.
@@ -27,6 +30,10 @@ var suffixes = []string{"A", "B", "C"}
 //
 // The funnel, of type x-federation-upstream, stops what may not cross. AMQP cannot list bindings, so
 // each connection fills a new funnel, and only then deletes the old one. The names are RabbitMQ's.
+//
+// Nor can AMQP change a queue's arguments. So the funnel fills a stand-in while the queue is emptied and
+// declared anew, and then the queue while the stand-in is emptied. Each step is a connection of its own,
+// which tells from the two queues alone what is left to do.
 type federatedExchange struct {
 	*upstream
 	state      *meta.State
@@ -37,7 +44,8 @@ type federatedExchange struct {
 	link          *link
 	source        broker
 	queue, suffix string
-	isStale       bool // the queue has other arguments than it should, and perhaps messages
+	filled, read  string // the queue or its stand-in: the one that the funnel fills, and the one that the link reads
+	emptied       string // one that the last connection found empty, well after its funnel had gone
 	hops          [2]field.Value
 	editor        editor
 	ownName       []byte
@@ -79,31 +87,40 @@ func (f *federatedExchange) prepare(l *link, source end) (err error) {
 		err = b.change(meta.DeclareExchange{ExchangeSpec: spec})
 	}
 	if err == nil {
-		err = f.declareQueue()
+		err = f.declareQueues()
 	}
 	if err == nil {
+		l.queue = f.read
 		err = f.replaceFunnel()
 	}
 	return err
 }
 
-// declareQueue replaces one of other arguments, but not before it is empty.
-func (f *federatedExchange) declareQueue() error {
+// declareQueues chooses which queue to fill and which to read.
+func (f *federatedExchange) declareQueues() error {
+	standIn, emptied := f.queue+standInSuffix, f.emptied
+	if f.emptied = ""; emptied == f.queue || emptied == standIn {
+		if err := deleteOwnQueue(f.source, emptied, true); err != nil && !errors.Is(err, errInUse) {
+			return err
+		}
+	}
 	spec := meta.QueueSpec{Name: f.queue, Durable: true, Args: f.queueArgs}
 	if !f.exchange.Durable { // a restart ends it, and leaves no link to clear up
 		spec.Args = expiring(spec.Args)
 	}
-	_, refusal := f.source.declareQueue(spec)
-	if f.isStale = false; !meta.Refused(refusal, meta.PreconditionFailed) {
-		return refusal
+	_, err := f.source.declareQueue(spec)
+	if meta.Refused(err, meta.PreconditionFailed) {
+		if _, absent := f.source.inspectQueue(f.queue); absent != nil { // so the fault is in the new arguments
+			return err
+		}
+		spec.Name, f.filled, f.read = standIn, standIn, f.queue
+		return ensureQueue(f.source, spec)
+	} else if err != nil {
+		return err
 	}
-	status, err := f.source.inspectQueue(f.queue)
-	if err != nil {
-		return refusal
-	} else if f.isStale = mayHaveMessages(status); f.isStale {
-		return nil
-	} else if err = f.source.deleteQueue(f.queue); err == nil {
-		_, err = f.source.declareQueue(spec)
+	f.filled, f.read = f.queue, standIn
+	if _, err = f.source.inspectQueue(standIn); meta.Refused(err, meta.NotFound) {
+		f.read, err = f.queue, nil
 	}
 	return err
 }
@@ -126,7 +143,7 @@ func (f *federatedExchange) replaceFunnel() error {
 		err = f.source.change(meta.DeclareExchange{ExchangeSpec: spec})
 	}
 	if err == nil {
-		err = f.source.change(meta.Bind{BindingSpec: meta.BindingSpec{Source: spec.Name, Destination: f.queue}})
+		err = f.source.change(meta.Bind{BindingSpec: meta.BindingSpec{Source: spec.Name, Destination: f.filled}})
 	}
 	if err != nil {
 		return err
@@ -192,11 +209,14 @@ func (f *federatedExchange) aim(destination end) error {
 }
 
 func (f *federatedExchange) start() error {
-	return f.source.subscribe(subscription{queue: f.queue, tag: f.consumerTag, prefetch: f.prefetch, noAck: f.course.acks == noAck})
+	return f.source.subscribe(subscription{queue: f.read, tag: f.consumerTag, prefetch: f.prefetch, noAck: f.course.acks == noAck})
 }
 
 func (f *federatedExchange) tend() (err error) {
 	check := time.NewTicker(checkTime)
+	if f.read != f.filled {
+		check.Reset(idleTime)
+	}
 	defer check.Stop()
 	for err == nil {
 		select {
@@ -212,11 +232,15 @@ func (f *federatedExchange) tend() (err error) {
 }
 
 func (f *federatedExchange) check() error {
-	if err := cmp.Or(f.source.findExchange(f.theirs), f.source.findExchange(f.funnel())); err != nil || !f.isStale {
+	if err := cmp.Or(f.source.findExchange(f.theirs), f.source.findExchange(f.funnel())); err != nil || f.read == f.filled {
 		return err
 	}
-	status, err := f.source.inspectQueue(f.queue)
-	if err == nil && status.Messages == 0 && f.link.pending.Load() == 0 {
+	if _, err := f.source.inspectQueue(f.filled); err != nil { // which renews its lease
+		return err
+	}
+	status, err := f.source.inspectQueue(f.read)
+	if err == nil && status.Messages == 0 && status.Consumers <= 1 && f.link.pending.Load() == 0 {
+		f.emptied = f.read
 		return errAgain
 	}
 	return err
@@ -250,6 +274,6 @@ func (f *federatedExchange) clear(open func(use func(broker) error) error, repla
 		if err := deleteFunnels(b, f.queueAt(b), ""); err != nil {
 			return err
 		}
-		return deleteOwnQueue(b, f.queueAt(b), replaced)
+		return errors.Join(deleteOwnQueue(b, f.queueAt(b), replaced), deleteOwnQueue(b, f.queueAt(b)+standInSuffix, replaced))
 	})
 }

@@ -48,7 +48,8 @@ func (u *upstream) federateQueue(demand *demand, q *meta.Queue) *definition {
 	return d
 }
 
-func (f *federatedQueue) prepare(_ *link, source end) error {
+func (f *federatedQueue) prepare(l *link, source end) error {
+	l.queue = f.theirs
 	f.source, f.hop, f.subscribed = source.(broker), hop(source, FederatedQueue, f.theirs), false
 	return ensureQueue(f.source, meta.QueueSpec{Name: f.theirs, Durable: f.queue.Durable, AutoDelete: f.queue.AutoDelete, Args: f.queue.Args})
 }

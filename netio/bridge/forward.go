@@ -88,7 +88,7 @@ func (f *forwarder) pump(stop context.Context, destination end) {
 			from.fail(err)
 		}
 		switch {
-		case f.left == 0 || f.stuck() != nil || from.Err() != nil || to.Err() != nil || stop.Err() != nil && f.unanswered == 0:
+		case f.left == 0 || f.stuck() != nil || f.isFreed() || from.Err() != nil || to.Err() != nil || stop.Err() != nil && f.unanswered == 0:
 			return
 		case f.refused && f.unanswered == 0 && paused == nil:
 			f.pause = min(max(2*f.pause, shortestPause), longestPause)
@@ -127,6 +127,9 @@ func (f *forwarder) stuck() error {
 	}
 	return f.source.state().blame(f.impasse)
 }
+
+// isFreed reports whether the one message of a wary source has crossed.
+func (f *forwarder) isFreed() bool { return f.settled > 0 && f.source.state().isWary }
 
 // rewind starts again from the oldest message that has not been taken.
 func (f *forwarder) rewind() {

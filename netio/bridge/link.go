@@ -65,6 +65,9 @@ type link struct {
 	left    int64 // how many it has yet to move, or endless
 	lostAt  int64 // the number of the oldest message that it held when it last lost its source
 
+	queue    string // that it reads, which its task tells it
+	obstacle obstacle
+
 	forwarded, pending, remaining atomic.Int64
 	target                        atomic.Pointer[line]
 	refusing                      atomic.Bool
@@ -73,22 +76,33 @@ type link struct {
 	status Status
 }
 
-var (
-	// errAgain ends a connection that is to be made again at once, with nothing amiss.
-	errAgain = errors.New("it is starting again")
-	// errStuck ends a link, since each try would count against the delivery limit of a message and those behind it.
-	errStuck = errors.New("the link has given it back, and waits to be restarted")
-)
+// errAgain ends a connection that is to be made again at once, with nothing amiss.
+var errAgain = errors.New("it is starting again")
 
-// isFinal reports whether a link is to try no more.
-func isFinal(err error) bool { return errors.Is(err, errFinished) || errors.Is(err, errStuck) }
+// isFinal reports whether an error ends [link.retry].
+func isFinal(err error) bool {
+	return errors.Is(err, errFinished) || errors.Is(err, errStuck) || errors.Is(err, errFreed)
+}
 
-// run returns nil if it is stopped, a final error, or why the only try failed.
+// run returns nil if it is stopped, errFinished, or why the only try failed.
 func (l *link) run(stop context.Context) error {
 	life, kill := context.WithCancel(context.WithoutCancel(stop))
 	defer kill()
 	defer context.AfterFunc(stop, func() { sleep(life, graceTime); kill() })()
-	return l.retry(stop, stop, func() error { return l.serveSource(stop, life) })
+	for {
+		switch err := l.retry(stop, stop, func() error { return l.serveSource(stop, life) }); {
+		case errors.Is(err, errFreed):
+			l.obstacle = obstacle{}
+		case !errors.Is(err, errStuck) || l.delay == 0:
+			return err
+		default:
+			l.noteFailure(err)
+			l.bide(stop)
+		}
+		if stop.Err() != nil {
+			return nil
+		}
+	}
 }
 
 // retry tries until the link stops or finishes, or within has ended.
@@ -127,6 +141,7 @@ func (l *link) retry(stop, within context.Context, try func() error) error {
 func (l *link) connect(stop, life context.Context, s *side, ready func(end) error) (e end, err error) {
 	for _, i := range rand.Perm(len(s.endpoints)) {
 		line := newLine(life, s.role, s.endpoints[i])
+		line.isWary = s == &l.from && l.obstacle.tries > 0
 		settled := context.AfterFunc(stop, func() { line.fail(stop.Err()) })
 		if e, err = l.open(line, s); err == nil {
 			if err = ready(e); err != nil {
@@ -185,6 +200,8 @@ func (l *link) serveSource(stop, life context.Context) error {
 				return errFinished
 			} else if err := f.stuck(); err != nil {
 				return fmt.Errorf("%w; %w", err, errStuck)
+			} else if f.isFreed() {
+				return errFreed
 			}
 		}
 		return destination.state().fault()

@@ -9,8 +9,12 @@ import (
 	"github.com/lepusmq/lepus/engine/shard"
 )
 
-// changesAtOnce is how many commands go out before an answer is awaited.
-const changesAtOnce = 512
+const (
+	// changesAtOnce is how many commands go out before an answer is awaited.
+	changesAtOnce = 512
+	// waryTag names the consumer of a wary source, which must be able to cancel it.
+	waryTag = "one message"
+)
 
 type reply struct {
 	payload []byte
@@ -133,6 +137,9 @@ func (r *remote) pull(queue string, count int) error {
 }
 
 func (r *remote) subscribe(s subscription) (err error) {
+	if r.isWary {
+		s.prefetch, s.tag = 1, waryTag
+	}
 	if !r.committed.Load() {
 		if err := r.limit(s.prefetch); err != nil {
 			return err
@@ -147,11 +154,18 @@ func (r *remote) subscribe(s subscription) (err error) {
 	return err
 }
 
-func (r *remote) unsubscribe() error {
-	return r.write(wire091.Begin(nil, channel, wire091.BasicCancel).ShortStr(r.subscription.tag).Bit(true).End())
+func (r *remote) unsubscribe() error { return r.cancel(r.subscription.tag) }
+
+func (r *remote) cancel(tag string) error {
+	return r.write(wire091.Begin(nil, channel, wire091.BasicCancel).ShortStr(tag).Bit(true).End())
 }
 
 func (r *remote) settle(last uint64) error {
+	if r.isWary { // or the acknowledgement would bring the next
+		if err := r.cancel(waryTag); err != nil {
+			return err
+		}
+	}
 	r.out = wire091.Begin(r.out[:0], channel, wire091.BasicAck).LongLong(last).Bit(true).End()
 	return r.write(r.out)
 }

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,7 +10,6 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/engine/shard"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 	timeHeader = "x-shovelled-timestamp"
 	// purposeArgument marks a queue or an exchange as a link's own, which no policy federates.
 	purposeArgument = "x-internal-purpose"
-	// idleTime is how often a shovel that is to empty a queue looks whether others have done so.
+	// idleTime is how often a link that waits for a queue to empty or shrink looks at it.
 	idleTime = 500 * time.Millisecond
 )
 
@@ -77,7 +77,7 @@ func (s *shovel) prepare(l *link, source end) (err error) {
 		last, err = declareAll(s.broker, s.sourceNeeds)
 		s.queue = cmp.Or(s.queue, last)
 	}
-	if err != nil || s.counted {
+	if l.queue = s.queue; err != nil || s.counted {
 		return err
 	}
 	if l.left = s.deleteAfter; l.left == queueLength {
@@ -200,6 +200,8 @@ func expiring(args field.Table) field.Table {
 	return slices.Clip(args).With("x-expires", field.Int((24 * time.Hour).Milliseconds()))
 }
 
+var errInUse = errors.New("it is in use")
+
 // deleteOwnQueue spares the messages of a link that was only changed.
 func deleteOwnQueue(b broker, name string, replaced bool) error {
 	status, err := b.inspectQueue(name)
@@ -208,11 +210,9 @@ func deleteOwnQueue(b broker, name string, replaced bool) error {
 		return nil
 	case err != nil:
 		return err
-	case replaced && mayHaveMessages(status):
-		return fmt.Errorf("queue '%s' has %d messages and %d consumers", name, status.Messages, status.Consumers)
+	// A consumer may be the link's own broken connection, whose messages are not in the count.
+	case replaced && status.Messages+status.Consumers > 0:
+		return fmt.Errorf("queue '%s' has %d messages and %d consumers: %w", name, status.Messages, status.Consumers, errInUse)
 	}
 	return b.deleteQueue(name)
 }
-
-// mayHaveMessages allows for a consumer that is the link's own broken connection, whose messages are not in the count.
-func mayHaveMessages(status shard.Status) bool { return status.Messages > 0 || status.Consumers > 0 }

@@ -131,7 +131,7 @@ func (s *socket) holdUp(fault error) {
 }
 
 func tooLarge(size uint64, most int) error {
-	return fmt.Errorf("a message has %d bytes, and max_message_size is %d", size, most)
+	return fmt.Errorf("a message has %d bytes, and this broker's max_message_size is %d", size, most)
 }
 
 var errClosed = errors.New("the connection was closed")

@@ -2,8 +2,10 @@ package links
 
 import (
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -22,6 +24,14 @@ func (s *site) follow(upstream *site, more object) {
 	more["uri"] = upstream.uri()
 	s.set("federation-upstream", s.upstream(), more)
 	s.federate()
+}
+
+// queueAt returns the name of the queue that the link of the exchange fed keeps at an upstream.
+func (s *site) queueAt(upstream *site) string {
+	if s.vhost == upstream.vhost {
+		return "federation: fed -> " + s.clusterName()
+	}
+	return "federation: fed -> " + s.clusterName() + ":" + s.vhost + ":fed"
 }
 
 func TestOnlyWhatIsBoundDownstreamCrosses(t *testing.T) {
@@ -48,10 +58,7 @@ func TestOnlyWhatIsBoundDownstreamCrosses(t *testing.T) {
 		there.send("fed", "b.b", numbered(2, 1200)...)
 		expect(t, deliveries, 2, 1200)
 
-		queue := "queues/V/" + url.PathEscape("federation: fed -> "+here.clusterName()+":"+here.vhost+":fed")
-		if here.vhost == there.vhost {
-			queue = "queues/V/" + url.PathEscape("federation: fed -> "+here.clusterName())
-		}
+		queue := "queues/V/" + url.PathEscape(here.queueAt(there))
 		equal(t, "whether the upstream has the queue", there.has(queue), true)
 		here.must("DELETE", "policies/V/federate", nil)
 		there.await(queue, false)
@@ -207,4 +214,35 @@ func TestAnUpstreamExchangeNeedsItsHops(t *testing.T) {
 		err := here.ExchangeDeclare("x", "x-federation-upstream", false, false, false, false, nil)
 		equal[error](t, "the refusal", err, &amqp.Error{Code: 406, Reason: "PRECONDITION_FAILED - Argument x-max-hops missing", Server: true, Recover: true})
 	})
+}
+
+func TestNothingIsMissedWhileTheUpstreamQueueIsReplaced(t *testing.T) {
+	here, there := fromLepus(t)
+	here.exchange("fed", "fanout")
+	deliveries := here.consume(here.bound("q", "fed", ""))
+	here.follow(there, object{})
+	there.awaitBindings("fed", 1)
+	stop, sent, publisher := make(chan struct{}), make(chan int, 1), there.channel()
+	go func() {
+		for n := 1; ; n++ {
+			confirm, err := publisher.PublishWithDeferredConfirm("fed", "", false, false, amqp.Publishing{Body: []byte(strconv.Itoa(n))})
+			if err == nil && confirm.Wait() {
+				select {
+				case <-stop:
+				case <-time.After(200 * time.Microsecond):
+					continue
+				}
+			}
+			sent <- n
+			return
+		}
+	}()
+	here.follow(there, object{"message-ttl": 600_000})
+	queue := "queues/V/" + url.PathEscape(here.queueAt(there))
+	eventually(t, "whether the queue is new, and its stand-in gone", func() bool {
+		_, answer := there.request("GET", queue, nil)
+		return strings.Contains(string(answer), `"x-message-ttl":600000`) && !there.has(queue+"%20A")
+	}, true)
+	close(stop)
+	expectAll(t, deliveries, receive(t, sent))
 }

@@ -8,40 +8,74 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-func TestALinkEndsAtAMessageThatItCannotTakeAndGivesItBackOnce(t *testing.T) {
+// The queue's limit removes the message at the link's second try, and would those behind it if they were tried too.
+func TestALinkTriesAMessageThatItCannotTakeByItselfAndGoesOnOnceThatHasGone(t *testing.T) {
 	t.Parallel()
 	here, there := newLepus(t, settings{"max_message_size": "2000"}), newOther(t)
 	body := amqp.Publishing{Body: make([]byte, 300_000)}
-	for name, c := range map[string]struct {
+	cases := map[string]struct {
 		protocol string
 		message  amqp.Publishing
 	}{
 		"body": {"amqp091", body}, "body10": {"amqp10", body}, "frame10": {"amqp10", amqp.Publishing{Body: make([]byte, 3000)}},
 		"header": {"amqp091", amqp.Publishing{Headers: amqp.Table{"ballast": strings.Repeat("x", 20_000)}}},
-	} {
-		if name == "header" && !there.isRabbitMQ {
-			continue // lepus keeps to a consumer's frame_max
-		}
-		there.queue(name, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1})
+	}
+	if !there.isRabbitMQ {
+		delete(cases, "header") // lepus keeps to a consumer's frame_max
+	}
+	there.queue("dead", nil)
+	for name, c := range cases {
+		there.queue(name, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
 		there.send("", name, slices.Concat(numbered(1, 300), []amqp.Publishing{c.message}, numbered(301, 303))...)
 		value := joined(there.at("src", c.protocol, name), here.at("dest", "", here.queue(name, nil)))
 		if name == "header" {
 			value["src-uri"] = there.uri() + "?frame_max=8192"
 		}
-		here.shovel(value)
-		eventually(t, "whether it has ended at "+name, func() [2]any {
-			l := here.link("shovels/V")
-			return [2]any{l["src_queue"] == name || l["src_address"] == "/queues/"+name, l["retrying"]}
-		}, [2]any{true, false})
-		here.awaitError("shovels/V", "max_message_size")
-		there.awaitReady(name, 4)
-		equal(t, "the messages moved", here.inspect(name).Messages, 300)
-
-		_, _, err := there.Get(name, true)
-		check(t, err)
-		here.must("DELETE", "shovels/vhost/V/s/restart", nil)
+		here.set("shovel", name, value)
+	}
+	for name := range cases {
 		expect(t, here.consume(name), 1, 303)
 	}
+	there.awaitReady("dead", len(cases))
+	for _, l := range here.list("shovels/V") {
+		if last, _ := l["last_error"].(string); !strings.Contains(last, "max_message_size") {
+			t.Errorf("the last error of %s is %q", l["name"], last)
+		}
+	}
+}
+
+func TestALinkGoesOnOnceTheQueueOfAMessageThatItCannotTakeIsShorter(t *testing.T) {
+	t.Parallel()
+	here, there := newLepus(t, settings{"max_message_size": "2000"}), newOther(t)
+	there.send("", there.queue("from", nil), append([]amqp.Publishing{{Body: make([]byte, 3000)}}, numbered(1, 1000)...)...)
+	// The delay is too long for any try by the clock.
+	here.shovel(joined(there.at("src", "amqp091", "from"), here.at("dest", "", here.queue("to", nil)), object{"reconnect-delay": 600}))
+	here.awaitError("shovels/V", "a message has 3000 bytes, and this broker's max_message_size is 2000")
+	equal(t, "whether it will try again", here.link("shovels/V")["retrying"], any(true))
+	there.awaitReady("from", 1001)
+	removed := 0
+	eventually(t, "whether it has gone on", func() bool {
+		_, got, err := there.Get("from", true)
+		if check(t, err); got {
+			removed++
+		}
+		return here.inspect("to").Messages > 0
+	}, true)
+	here.awaitReady("to", 1001-removed)
+}
+
+func TestALinkGoesOnOnceItsDestinationTakesLargerMessages(t *testing.T) {
+	onlyLepus(t)
+	here, small := newLepus(t), start(t, configOf(t, settings{"max_message_size": "2000"}))
+	there := siteOf(t, small)
+	here.send("", here.queue("from", nil), append([]amqp.Publishing{{Body: make([]byte, 3000)}}, numbered(1, 3)...)...)
+	here.shovel(joined(here.at("src", "", "from"), there.at("dest", "amqp091", "to")))
+	here.awaitError("shovels/V", "message size 3000 is larger than configured max size 2000")
+	check(t, small.Close())
+	there = newLepus(t, settings{"listeners.tcp.default": there.address})
+	deliveries := there.consume(there.queue("to", nil))
+	equal(t, "the size of the first", len(receive(t, deliveries).Body), 3000)
+	expect(t, deliveries, 1, 3)
 }
 
 func TestASourcesTimeoutsDoNotUseUpTheDeliveryLimitOfWhatIsRefused(t *testing.T) {
@@ -70,10 +104,7 @@ func TestAChangeOfAnUpstreamSparesWhatABrokenConnectionStillHolds(t *testing.T) 
 	here.exchange("fed", "fanout")
 	here.bound("q", "fed", "")
 	// A client stands in for that connection.
-	queue := "federation: fed -> " + here.clusterName()
-	if here.vhost != there.vhost {
-		queue += ":" + here.vhost + ":fed"
-	}
+	queue := here.queueAt(there)
 	there.send("", there.queue(queue, nil), numbered(1, 3)...)
 	broken := there.channel()
 	held, err := broken.Consume(queue, "", false, false, false, false, nil)
