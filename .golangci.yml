@@ -63,6 +63,11 @@ linters:
             - github.com/lepusmq/lepus/tuning
           deny:
             - { pkg: github.com/lepusmq/lepus, desc: netio imports only the layers below it }
+        clients:
+          list-mode: lax
+          files: ["${config-path}/netio/cli/**", "${config-path}/netio/definitions/**", "!$test"]
+          deny:
+            - { pkg: github.com/lepusmq/lepus/netio/httpapi, desc: these work without the HTTP server }
         engine:
           list-mode: lax
           files: ["${config-path}/engine/**", "!$test"]

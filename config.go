@@ -10,7 +10,7 @@ import (
 	"github.com/lepusmq/lepus/config"
 	"github.com/lepusmq/lepus/netio/bridge"
 	"github.com/lepusmq/lepus/netio/certs"
-	"github.com/lepusmq/lepus/netio/httpapi"
+	"github.com/lepusmq/lepus/netio/definitions"
 	"github.com/lepusmq/lepus/tuning"
 )
 
@@ -75,7 +75,7 @@ func checkDefinitions(s tuning.Settings) error {
 	if err != nil {
 		return err
 	}
-	return httpapi.CheckDefinitions(state, s.Definitions, s.PasswordHashing)
+	return definitions.Check(state, s.Definitions, s.PasswordHashing)
 }
 
 func (c Config) settings() (tuning.Settings, error) {

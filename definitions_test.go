@@ -137,6 +137,7 @@ func TestBadDefinitionsNameTheObjectAndChangeNothing(t *testing.T) {
 		{`,"dest-uri":"amqp://"`, ``, `parameters[1] name="s"`},
 		{`"read":"^paid$"`, `"read":"("`, `permissions[0] user="till" vhost="shop": invalid pattern`},
 		{`"password_hash":""`, `"password_hash":"secret!"`, `users[0] name="till": not_base64`},
+		{`"password_hash":""`, `"password_hash":1`, `users[0] name="till": password_hash cannot be of type number`},
 		{`"policies": [`, `"policies": [,`, "line 7 is not JSON"},
 		{`"policies": [`, `"policies": {}, "other": [`, "policies: it must be an array"},
 		{`"policies": [`, `"policies": [7, `, "policies[0]: it cannot be of type number"},

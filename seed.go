@@ -2,7 +2,7 @@ package lepus
 
 import (
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/netio/httpapi"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // seed imports the definitions, at every start. If there are none, it makes the
@@ -10,7 +10,7 @@ import (
 func (b *Broker) seed() error {
 	s := &b.settings
 	if len(s.Definitions) > 0 {
-		if err := httpapi.LoadDefinitions(b.engine, s.Definitions, s.PasswordHashing, b.log); err != nil {
+		if err := definitions.Load(b.engine, s.Definitions, s.PasswordHashing, b.log); err != nil {
 			return err
 		}
 		return b.engine.Change(meta.Seeded{})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // propertiesKey tells a binding from the others between the same two ends.
@@ -131,14 +132,14 @@ func (c *call) getBinding() (any, error) {
 func (c *call) bind() (any, error) {
 	var body struct {
 		RoutingKey string `json:"routing_key"`
-		Arguments  table
+		Arguments  definitions.Table
 	}
 	b, err := c.ends()
 	if err = cmp.Or(err, c.decode(&body)); err != nil {
 		return nil, err
 	}
 	b.Key, b.Args = body.RoutingKey, field.Table(body.Arguments)
-	if err := checkShort("the routing key", b.Key); err != nil {
+	if err := definitions.CheckShort("the routing key", b.Key); err != nil {
 		return nil, err
 	}
 	if err := c.change(meta.Bind{BindingSpec: b}); err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // exchangeName returns the exchange that a path means.
@@ -56,9 +57,9 @@ func (c *call) getExchange(x *meta.Exchange) (any, error) {
 func (c *call) putExchange() (any, error) {
 	var body struct {
 		Type              string
-		Durable, Internal flag
-		AutoDelete        flag `json:"auto_delete"`
-		Arguments         table
+		Durable, Internal definitions.Flag
+		AutoDelete        definitions.Flag `json:"auto_delete"`
+		Arguments         definitions.Table
 	}
 	name, err := c.declaredName()
 	if err = cmp.Or(err, c.decode(&body)); err != nil {

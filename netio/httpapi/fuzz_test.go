@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 func FuzzTablesSurviveJSON(f *testing.F) {
@@ -15,11 +16,11 @@ func FuzzTablesSurviveJSON(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		var first, second table
+		var first, second definitions.Table
 		if json.Unmarshal(text, &first) != nil {
 			return
 		}
-		written, err := json.Marshal(first)
+		written, err := json.Marshal(table(first))
 		if err != nil || field.Table(first).Check() != nil || json.Unmarshal(written, &second) != nil || string(first) != string(second) {
 			t.Errorf("%s came back as %s (%v)", text, written, err)
 		}

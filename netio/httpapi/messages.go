@@ -14,6 +14,7 @@ import (
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
 	"github.com/lepusmq/lepus/netio/amqp091"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 )
 
 func (c *call) prepare(x *meta.Exchange, key string, p *properties, body []byte) (*shard.Publication, error) {
-	if err := checkShort("the routing key", key); err != nil {
+	if err := definitions.CheckShort("the routing key", key); err != nil {
 		return nil, err
 	}
 	// A consumer gets the properties in one frame.
@@ -92,7 +93,7 @@ func (c *call) publish(x *meta.Exchange) (any, error) {
 func (c *call) explain(x *meta.Exchange) (any, error) {
 	var body struct {
 		RoutingKey string `json:"routing_key"`
-		Headers    table
+		Headers    definitions.Table
 	}
 	if err := c.decode(&body); err != nil {
 		return nil, err
@@ -159,8 +160,8 @@ var ackModes = map[string]queue.Outcome{
 func (c *call) getMessages(q *meta.Queue) (any, error) {
 	body := struct {
 		AckMode, Encoding string
-		Count             integer
-		Truncate          *integer
+		Count             definitions.Integer
+		Truncate          *definitions.Integer
 	}{}
 	if err := c.decode(&body, "ackmode", "count", "encoding"); err != nil {
 		return nil, err
@@ -218,7 +219,7 @@ func (c *call) peekMessages(q *meta.Queue) (any, error) {
 func (c *call) moveMessages(from *meta.Queue) (any, error) {
 	var body struct {
 		Destination string
-		Count       *integer
+		Count       *definitions.Integer
 	}
 	if err := cmp.Or(c.decode(&body, "destination"), c.permitOn(from, meta.Read), c.permit(access.OnExchange(c.vhost.Name, "", meta.Write))); err != nil {
 		return nil, err
@@ -233,7 +234,7 @@ func (c *call) moveMessages(from *meta.Queue) (any, error) {
 	case to == from:
 		return nil, badRequest("the destination is the queue itself")
 	case body.Count == nil:
-		body.Count = new(integer(infos[0].stats.Ready))
+		body.Count = new(definitions.Integer(infos[0].stats.Ready))
 	case *body.Count < 0:
 		return nil, badRequest("count cannot be negative")
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
+	"github.com/lepusmq/lepus/netio/definitions"
 	"github.com/lepusmq/lepus/tuning"
 )
 
@@ -121,7 +122,7 @@ func (c *call) getMemory() (any, error) {
 // amount reads a number of bytes, or a share of all memory.
 func (c *call) amount() (int64, error) {
 	var body struct {
-		Absolute *integer
+		Absolute *definitions.Integer
 		Relative *float64
 	}
 	switch err := c.decode(&body); {

@@ -2,19 +2,15 @@ package httpapi
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
-	"github.com/lepusmq/lepus/netio/access"
-	"github.com/lepusmq/lepus/netio/bridge"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
-const (
-	// The limits of a virtual host can also be reached as this parameter.
-	limitsComponent, limitsParameter = "vhost-limits", "limits"
-)
+// limitsParameter is the one parameter of [definitions.LimitsComponent].
+const limitsParameter = "limits"
 
 func quoted(value any) json.RawMessage {
 	encoded, _ := json.Marshal(value) // given only strings, limits and what was JSON
@@ -44,7 +40,7 @@ func (s *Server) clusterName() string {
 func parametersOf(v *meta.VHost) []*meta.Parameter {
 	all := v.Parameters()
 	if limits := v.Spec().Limits; len(limits) > 0 {
-		all = append(all, &meta.Parameter{VHost: v.Name, Component: limitsComponent, Name: limitsParameter, Value: quoted(limits)})
+		all = append(all, &meta.Parameter{VHost: v.Name, Component: definitions.LimitsComponent, Name: limitsParameter, Value: quoted(limits)})
 	}
 	return all
 }
@@ -82,19 +78,8 @@ func (c *call) getParameter() (any, error) {
 	return nil, errNotFound
 }
 
-// checkParameter takes no user where the virtual hosts that a link names may be yet to come.
-func checkParameter(ctx context.Context, p meta.Parameter, user *access.Principal) error {
-	if p.VHost != "" {
-		return bridge.Check(ctx, p, user)
-	}
-	if name := ""; p.Name == meta.ClusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "") {
-		return meta.Errorf(meta.PreconditionFailed, "the name of a cluster must be a string that is not empty")
-	}
-	return nil
-}
-
 func (c *call) setParameter(p meta.Parameter) error {
-	err := checkParameter(c.ctx, p, c.user)
+	err := definitions.CheckParameter(c.ctx, p, c.user)
 	if p.By = c.user.Declarer(); err == nil {
 		err = c.Engine.Change(p)
 	}
@@ -124,7 +109,7 @@ func (c *call) putLimitsParameter() (any, error) {
 		return nil, err
 	}
 	if c.arg("name") != limitsParameter {
-		return nil, badRequest("the only parameter of %s is %s", limitsComponent, limitsParameter)
+		return nil, badRequest("the only parameter of %s is %s", definitions.LimitsComponent, limitsParameter)
 	}
 	existed := len(c.vhost.Spec().Limits) > 0
 	return putStatus(existed), invalid(c.editVHost(func(spec *meta.VHostSpec) { spec.Limits = body.Value }))

@@ -2,10 +2,10 @@ package httpapi
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // policies serves the routes of one of the two kinds.
@@ -49,20 +49,16 @@ func (kind policies) get(c *call) (any, error) {
 }
 
 func (kind policies) put(c *call) (any, error) {
-	var body struct {
-		Pattern    string
-		ApplyTo    string `json:"apply-to"`
-		Priority   integer
-		Definition map[string]json.RawMessage
-	}
+	var body definitions.Policy
 	if err := c.decode(&body, "pattern", "definition"); err != nil {
 		return nil, err
 	}
+	policy, err := body.Command(c.vhost.Name, c.arg("name"), kind.operator)
+	if err != nil {
+		return nil, err
+	}
 	existed := kind.find(c) != nil
-	return putStatus(existed), invalid(c.Engine.Change(meta.Policy{
-		VHost: c.vhost.Name, Name: c.arg("name"), Operator: kind.operator,
-		Pattern: body.Pattern, ApplyTo: body.ApplyTo, Priority: int64(body.Priority), Definition: body.Definition,
-	}))
+	return putStatus(existed), invalid(c.Engine.Change(policy))
 }
 
 func (kind policies) delete(c *call) (any, error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // properties are a message's, read from a JSON object.
@@ -14,7 +15,7 @@ type properties struct{ wire091.Properties }
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (p *properties) UnmarshalJSON(text []byte) error {
-	var named table
+	var named definitions.Table
 	if err := json.Unmarshal(text, &named); err != nil {
 		return err
 	} else if err := p.SetNamed(field.Table(named)); err != nil {

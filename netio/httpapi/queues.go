@@ -9,6 +9,7 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/netio/access"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // declaredName returns the name in the path as AMQP would take it.
@@ -17,7 +18,7 @@ func (c *call) declaredName() (string, error) {
 	if name == "" {
 		return "", badRequest("the name is empty")
 	}
-	return name, checkShort("the name", name)
+	return name, definitions.CheckShort("the name", name)
 }
 
 func (c *call) missing(kind string) error {
@@ -167,10 +168,10 @@ func (c *call) getQueue(q *meta.Queue) (any, error) {
 
 func (c *call) putQueue() (any, error) {
 	var body struct {
-		Durable    flag
-		AutoDelete flag `json:"auto_delete"`
-		Exclusive  flag
-		Arguments  table
+		Durable    definitions.Flag
+		AutoDelete definitions.Flag `json:"auto_delete"`
+		Exclusive  definitions.Flag
+		Arguments  definitions.Table
 		Node       string
 	}
 	name, err := c.declaredName()

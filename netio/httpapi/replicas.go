@@ -41,10 +41,8 @@ type selection struct {
 
 // readSelection also returns the queues. Those of delay exchanges are of no type but "all".
 func (c *call) readSelection() (s selection, queues []*meta.Queue, err error) {
-	if c.r.ContentLength != 0 {
-		if err := c.decode(&s); err != nil {
-			return s, nil, err
-		}
+	if err := c.decode(&s); err != nil {
+		return s, nil, err
 	}
 	vhosts, err := regexp.Compile(s.VHosts)
 	if err != nil {

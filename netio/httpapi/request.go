@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // smallBodyBytes of a body are read at once. Larger ones take turns.
@@ -80,66 +80,7 @@ func (c *call) decode(into any, required ...string) error {
 	if missing != nil {
 		return badRequest("[%s]", strings.Join(missing, ","))
 	}
-	err = json.Unmarshal(body, into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return badRequest("%s cannot be of type %s", wrong.Field, wrong.Value)
-	}
-	return err
-}
-
-// A flag is a boolean that may come in quotes, as rabbitmqadmin sends it.
-type flag bool
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (f *flag) UnmarshalJSON(text []byte) error {
-	switch word := strings.Trim(string(text), `"`); word {
-	case "true", "false", "null":
-		*f = word == "true"
-		return nil
-	}
-	return badRequest("not_boolean: %.40s", text)
-}
-
-// An integer may likewise come in quotes.
-type integer int64
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (i *integer) UnmarshalJSON(text []byte) error {
-	n, err := strconv.ParseInt(strings.Trim(string(text), `"`), 10, 64)
-	if err != nil && string(text) != "null" {
-		return badRequest("not_integer: %.40s", text)
-	}
-	*i = integer(n)
-	return nil
-}
-
-// A tagList is an array, or a string with commas.
-type tagList []string
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (t *tagList) UnmarshalJSON(text []byte) error {
-	var joined string
-	var list []string
-	if json.Unmarshal(text, &list) == nil {
-		joined = strings.Join(list, ",")
-	} else if json.Unmarshal(text, &joined) != nil {
-		return badRequest("tags must be a string or an array of strings")
-	}
-	*t = tagList{}
-	for tag := range strings.SplitSeq(joined, ",") {
-		if tag = strings.TrimSpace(tag); tag != "" {
-			*t = append(*t, tag)
-		}
-	}
-	return nil
-}
-
-// checkShort accepts what AMQP can carry as a name or a routing key.
-func checkShort(what, text string) error {
-	if len(text) > math.MaxUint8 {
-		return badRequest("%s is longer than 255 bytes", what)
-	}
-	return nil
+	return definitions.Reword(json.Unmarshal(body, into))
 }
 
 // isSet reports whether the query has a parameter that is true.

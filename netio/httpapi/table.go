@@ -13,21 +13,8 @@ import (
 	"github.com/lepusmq/lepus/codec/field"
 )
 
-// A table is a field table that reads and writes itself as a JSON object. Its
-// entries are read in order of name, with 64-bit numbers and with null as void.
+// A table is a field table that writes itself as a JSON object.
 type table field.Table
-
-// UnmarshalJSON also takes [], which is how Erlang and PHP write an empty object.
-func (t *table) UnmarshalJSON(text []byte) error {
-	v, err := field.FromJSON(text)
-	if err != nil {
-		return badRequest("%s", err)
-	} else if !v.IsObject() {
-		return badRequest("arguments and headers must be an object")
-	}
-	*t = table(v.Table())
-	return nil
-}
 
 // MarshalJSON implements [json.Marshaler].
 func (t table) MarshalJSON() ([]byte, error) { return t.object().MarshalJSON() }

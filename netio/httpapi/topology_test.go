@@ -44,6 +44,8 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 	c.want("PUT /api/permissions/%2F/guest {}", 400, `{"reason":"[{key_missing,configure},{key_missing,write},{key_missing,read}]"}`)
 	c.want("PUT /api/permissions/none/guest "+rightsBody, 400, `{"reason":"vhost_or_user_not_found"}`)
 	c.want("PUT /api/permissions/%2F/none "+rightsBody, 400, `{"reason":"vhost_or_user_not_found"}`)
+	c.want(`PUT /api/vhosts/v {"description":1}`, 400, `{"reason":"Description cannot be of type number"}`)
+	c.want(`PUT /api/policies/%2F/p {"pattern":"","Pattern":null,"definition":{"expires":1}}`, 400, `{"reason":"pattern is missing"}`)
 	c.want("PUT /api/queues/%2F/amq.q", 401, `{"error":"not_authorised"}`)
 	c.want("DELETE /api/exchanges/%2F/amq.direct", 401, `{"error":"not_authorised"}`)
 	c.want("GET /api/nothing", 404, notFound)

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"encoding/base64"
 	"slices"
-	"strings"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
-
-const hashingPrefix = "rabbit_password_hashing_"
 
 func showUser(o object, u *meta.User) object {
 	var limits any = object{}
@@ -18,7 +16,7 @@ func showUser(o object, u *meta.User) object {
 	}
 	return append(o, object{
 		{"name", u.Name}, {"password_hash", base64.StdEncoding.EncodeToString(u.PasswordHash)},
-		{"hashing_algorithm", hashingPrefix + string(u.Hashing)}, {"tags", orEmpty(u.Tags)}, {"limits", limits},
+		{"hashing_algorithm", definitions.HashingPrefix + string(u.Hashing)}, {"tags", orEmpty(u.Tags)}, {"limits", limits},
 	}...)
 }
 
@@ -46,45 +44,8 @@ func (c *call) checkUnprotected(u *meta.User) error {
 	return nil
 }
 
-type userBody struct {
-	Password *string
-	Hash     *string `json:"password_hash"`
-	Hashing  string  `json:"hashing_algorithm"`
-	Tags     tagList
-	Limits   meta.Limits
-}
-
-// applyTo keeps what the body does not mention. An empty password or hash is one that nobody can log in with.
-func (body *userBody) applyTo(u *meta.User, usual string) (err error) {
-	if body.Tags != nil {
-		u.Tags = body.Tags
-	}
-	if body.Limits != nil {
-		u.Limits = body.Limits
-	}
-	if body.Password == nil && body.Hash == nil {
-		u.Hashing = cmp.Or(u.Hashing, meta.Hashing(usual))
-		return nil
-	}
-	u.Hashing = meta.Hashing(cmp.Or(strings.TrimPrefix(strings.ToLower(body.Hashing), hashingPrefix), usual))
-	password, hash := *cmp.Or(body.Password, new("")), *cmp.Or(body.Hash, new(""))
-	switch {
-	case !slices.Contains([]meta.Hashing{"sha256", "sha512", "md5"}, u.Hashing):
-		return badRequest("unknown hashing_algorithm '%s'", body.Hashing)
-	case password != "" && hash != "":
-		return badRequest("both_password_and_password_hash_are_provided")
-	case password != "":
-		u.PasswordHash = u.Hashing.Hash(password)
-	default:
-		if u.PasswordHash, err = base64.StdEncoding.DecodeString(hash); err != nil {
-			return badRequest("not_base64")
-		}
-	}
-	return nil
-}
-
 func (c *call) putUser() (any, error) {
-	var body userBody
+	var body definitions.User
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
@@ -92,7 +53,7 @@ func (c *call) putUser() (any, error) {
 	defer c.edits.Unlock()
 	before := c.state.User(c.arg("user"))
 	after := *cmp.Or(before, &meta.User{Name: c.arg("user")})
-	if err := cmp.Or(c.checkUnprotected(before), body.applyTo(&after, c.Settings.PasswordHashing)); err != nil {
+	if err := cmp.Or(c.checkUnprotected(before), body.ApplyTo(&after, c.Settings.PasswordHashing)); err != nil {
 		return nil, err
 	}
 	return putStatus(before != nil), c.Engine.Change(meta.PutUser{User: after})

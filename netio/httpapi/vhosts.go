@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 func (c *call) vhostShower(vhosts []*meta.VHost) (func(object, *meta.VHost) object, error) {
@@ -41,9 +42,9 @@ func (c *call) getVHost() (any, error) {
 // putVHost keeps what the body does not mention.
 func (c *call) putVHost() (any, error) {
 	var body struct {
-		vhostMetadata
+		definitions.VHost
 		OldType *string `json:"defaultqueuetype"`
-		Tracing flag
+		Tracing definitions.Flag
 	}
 	if err := c.decode(&body); err != nil {
 		return nil, err
@@ -58,7 +59,7 @@ func (c *call) putVHost() (any, error) {
 		spec = *v.Spec()
 	}
 	body.QueueType = cmp.Or(body.QueueType, body.OldType)
-	body.applyTo(&spec)
+	body.ApplyTo(&spec)
 	commands := []meta.Command{spec}
 	// As in RabbitMQ, whoever makes a virtual host may do anything in it.
 	if v == nil && !c.private && c.state.User(c.user.Name) != nil {
@@ -108,7 +109,7 @@ func (c *call) listVHostLimits() (any, error) {
 
 // limitChange returns what a PUT or a DELETE of one limit makes of all of them.
 func (c *call) limitChange() (func(meta.Limits) meta.Limits, error) {
-	var body struct{ Value *integer }
+	var body struct{ Value *definitions.Integer }
 	if c.r.Method == http.MethodPut {
 		if err := c.decode(&body, "value"); err != nil {
 			return nil, err

@@ -9,11 +9,11 @@ import (
 
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/cli"
-	"github.com/lepusmq/lepus/netio/httpapi"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
-// definitions are the part of the source's export that is to be copied.
-type definitions struct {
+// An export is the part of the source's definitions that is to be copied.
+type export struct {
 	// version decides the algorithm of old password hashes.
 	version  any
 	sections map[string][]settings
@@ -66,7 +66,7 @@ func (m *migration) readDefinitions(ctx context.Context) error {
 	return nil
 }
 
-func (d *definitions) remove(unwanted func(section string, o settings) bool) {
+func (d *export) remove(unwanted func(section string, o settings) bool) {
 	for section, objects := range d.sections {
 		d.sections[section] = slices.DeleteFunc(objects, func(o settings) bool { return unwanted(section, o) })
 	}
@@ -132,7 +132,7 @@ func spellOutType(definition settings, q *queue) {
 	}
 }
 
-func (d *definitions) file() cli.Object {
+func (d *export) file() cli.Object {
 	file := cli.Object{"rabbit_version": d.version}
 	for section, objects := range d.sections {
 		file[section] = objects
@@ -142,11 +142,11 @@ func (d *definitions) file() cli.Object {
 
 // review has lepus rehearse the import, and then leaves out what it refuses.
 func (m *migration) review(ctx context.Context) (err error) {
-	var findings []httpapi.Finding
+	var findings []definitions.Finding
 	d := &m.definitions
 	switch {
 	case m.imagined:
-		findings, err = httpapi.ReviewDefinitions(meta.New(1), []byte(cli.JSON(d.file(), "")), "sha256")
+		findings, err = definitions.Review(meta.New(1), []byte(cli.JSON(d.file(), "")), "sha256")
 	case m.to.isLepus():
 		err = m.to.call(ctx, cli.Request{Route: "POST /review-definitions", Body: d.file()}, &findings)
 	}
@@ -177,7 +177,7 @@ func stepOf(section string, o settings) Step {
 
 // copyDefinitions imports those of one step.
 func (m *migration) copyDefinitions(ctx context.Context, step Step) error {
-	part, count := definitions{m.definitions.version, maps.Clone(m.definitions.sections)}, 0
+	part, count := export{m.definitions.version, maps.Clone(m.definitions.sections)}, 0
 	for section, objects := range part.sections {
 		part.sections[section] = slices.DeleteFunc(slices.Clone(objects), func(o settings) bool { return stepOf(section, o) != step })
 		count += len(part.sections[section])

@@ -63,7 +63,7 @@ type migration struct {
 	imagined bool
 
 	queues      []*queue // those of the source that are selected
-	definitions definitions
+	definitions export
 	report      report
 	// refusedWork says that the target refuses something that a chosen step would copy.
 	refusedWork bool

@@ -1,4 +1,4 @@
-package httpapi
+package definitions
 
 import (
 	"fmt"
@@ -14,23 +14,13 @@ type Finding struct {
 	Reason  string `json:"reason"`
 }
 
-// ReviewDefinitions rehearses an import, and goes on after each object that is refused.
-func ReviewDefinitions(state *meta.State, text []byte, passwordHashing string) ([]Finding, error) {
+// Review rehearses an import, and goes on after each object that is refused.
+func Review(state *meta.State, text []byte, passwordHashing string) ([]Finding, error) {
 	findings := []Finding{}
 	p := newPlan(state, passwordHashing)
 	p.findings = &findings
-	err := p.add(text, "")
-	return findings, err
-}
-
-func (c *call) reviewDefinitions() (any, error) {
-	text, err := c.upload()
-	if err != nil {
-		return nil, badRequest("%s", err)
-	}
-	findings, err := ReviewDefinitions(c.state, text, c.Settings.PasswordHashing)
-	if err != nil {
-		return nil, badRequest("%s", err)
+	if err := p.add(text, ""); err != nil {
+		return nil, faultf("%s", err)
 	}
 	return findings, nil
 }

@@ -1,8 +1,7 @@
-package httpapi
+package definitions
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -87,18 +86,10 @@ func each[T any](add func(*plan, *T) error) func(*plan, *json.Decoder) error {
 	return func(p *plan, objects *json.Decoder) error {
 		var one T
 		if err := objects.Decode(&one); err != nil {
-			return reword(err)
+			return Reword(err)
 		}
 		return add(p, &one)
 	}
-}
-
-// reword leaves Go's types out of an error.
-func reword(err error) error {
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s cannot be of type %s", cmp.Or(wrong.Field, "it"), wrong.Value)
-	}
-	return err
 }
 
 func unmarshal(text []byte, into any) error {
@@ -106,7 +97,7 @@ func unmarshal(text []byte, into any) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
 	}
-	return reword(err)
+	return Reword(err)
 }
 
 func newPlan(state *meta.State, passwordHashing string) *plan {

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lepusmq/lepus/engine/meta"
+	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // An export is what a file will hold. It has only what an import can make again.
@@ -39,7 +40,7 @@ func (e *export) add(state *meta.State, v *meta.VHost) {
 	for _, p := range v.Policies() {
 		if p.Operator {
 			value := quoted(without(definePolicy(nil, p), "vhost", "name", "mirroring"))
-			e.parameters = append(e.parameters, &meta.Parameter{VHost: v.Name, Component: operatorPolicyComponent, Name: p.Name, Value: value})
+			e.parameters = append(e.parameters, &meta.Parameter{VHost: v.Name, Component: definitions.OperatorPolicyComponent, Name: p.Name, Value: value})
 		} else {
 			e.policies = append(e.policies, p)
 		}

@@ -1,4 +1,4 @@
-package httpapi
+package definitions
 
 import (
 	"cmp"
@@ -14,23 +14,9 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
-// operatorPolicyComponent is that of the parameters as which a file has operator policies.
-const operatorPolicyComponent = "operator_policy"
-
-// An erlangObject may be written as [] when it is empty.
-type erlangObject[T any] struct{ value T }
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (o *erlangObject[T]) UnmarshalJSON(text []byte) error {
-	if list := []any(nil); json.Unmarshal(text, &list) == nil && len(list) == 0 {
-		return nil
-	}
-	return json.Unmarshal(text, &o.value)
-}
-
 func need(key string, given bool) error {
 	if !given {
-		return fmt.Errorf("%s is missing", key)
+		return faultf("%s is missing", key)
 	}
 	return nil
 }
@@ -43,30 +29,12 @@ func (p *plan) home(own string) (string, error) {
 	return cmp.Or(p.vhost, own), nil
 }
 
-type vhostMetadata struct {
-	Description *string
-	Tags        tagList
-	QueueType   *string `json:"default_queue_type"`
-	Protected   *flag   `json:"protected_from_deletion"`
-}
-
-func (m *vhostMetadata) applyTo(spec *meta.VHostSpec) {
-	spec.Description = *cmp.Or(m.Description, &spec.Description)
-	spec.Protected = bool(*cmp.Or(m.Protected, new(flag(spec.Protected))))
-	if spec.DefaultQueueType = *cmp.Or(m.QueueType, &spec.DefaultQueueType); spec.DefaultQueueType == "undefined" {
-		spec.DefaultQueueType = ""
-	}
-	if m.Tags != nil {
-		spec.Tags = m.Tags
-	}
-}
-
 type vhostDefinition struct {
 	Name string
-	vhostMetadata
-	Metadata erlangObject[vhostMetadata]
+	VHost
+	Metadata erlangObject[VHost]
 	Limits   erlangObject[meta.Limits]
-	Tracing  flag
+	Tracing  Flag
 }
 
 func (p *plan) addVHost(d *vhostDefinition) error {
@@ -74,8 +42,8 @@ func (p *plan) addVHost(d *vhostDefinition) error {
 	if v := p.stage.VHost(d.Name); v != nil {
 		spec = *v.Spec()
 	}
-	d.applyTo(&spec)
-	d.Metadata.value.applyTo(&spec)
+	d.ApplyTo(&spec)
+	d.Metadata.value.ApplyTo(&spec)
 	if len(d.Limits.value) > 0 {
 		spec.Limits = d.Limits.value
 	}
@@ -87,15 +55,15 @@ func (p *plan) addVHost(d *vhostDefinition) error {
 
 type userDefinition struct {
 	Name string
-	userBody
+	User
 	Limits erlangObject[meta.Limits]
 	// Administrator is from before there were tags.
-	Administrator flag
+	Administrator Flag
 	Permissions   erlangObject[map[string]permissionDefinition] // by virtual host
 }
 
 func (p *plan) addUser(d *userDefinition) error {
-	before, body, hashing := p.stage.User(d.Name), d.userBody, p.usualHashing
+	before, body, hashing := p.stage.User(d.Name), d.User, p.usualHashing
 	if body.Limits = d.Limits.value; body.Tags == nil && d.Administrator {
 		body.Tags = tagList{"administrator"}
 	}
@@ -104,7 +72,7 @@ func (p *plan) addUser(d *userDefinition) error {
 		body.Hash, hashing = cmp.Or(body.Hash, new("")), p.hashing
 	}
 	user := *cmp.Or(before, &meta.User{Name: d.Name})
-	if err := body.applyTo(&user, hashing); err != nil {
+	if err := body.ApplyTo(&user, hashing); err != nil {
 		return err
 	}
 	err := p.try(meta.PutUser{User: user})
@@ -138,7 +106,7 @@ func (p *plan) addTopicPermission(d *permissionDefinition) error {
 
 func (p *plan) addGlobalParameter(d *meta.Parameter) error {
 	d.VHost, d.Component = "", ""
-	return cmp.Or(need("value", d.Value != nil), checkParameter(context.Background(), *d, nil), p.try(*d))
+	return cmp.Or(need("value", d.Value != nil), CheckParameter(context.Background(), *d, nil), p.try(*d))
 }
 
 func (p *plan) addParameter(d *meta.Parameter) (err error) {
@@ -147,12 +115,12 @@ func (p *plan) addParameter(d *meta.Parameter) (err error) {
 		return err
 	}
 	switch d.Component {
-	case operatorPolicyComponent:
+	case OperatorPolicyComponent:
 		var policy policyDefinition
 		err := unmarshal(d.Value, &policy)
 		policy.VHost, policy.Name, policy.operator = d.VHost, d.Name, true
 		return cmp.Or(err, p.addPolicy(&policy))
-	case limitsComponent:
+	case LimitsComponent:
 		v := p.stage.VHost(d.VHost)
 		if v == nil {
 			return fmt.Errorf("no vhost '%s'", d.VHost)
@@ -163,41 +131,36 @@ func (p *plan) addParameter(d *meta.Parameter) (err error) {
 		return cmp.Or(err, p.try(spec))
 	default:
 		d.By = meta.Declarer{} // only an administrator imports, who can set any permission in the same file
-		return cmp.Or(checkParameter(context.Background(), *d, nil), p.try(*d))
+		return cmp.Or(CheckParameter(context.Background(), *d, nil), p.try(*d))
 	}
 }
 
 type policyDefinition struct {
 	VHost, Name string
-	Pattern     *string
-	ApplyTo     string `json:"apply-to"`
-	Priority    integer
-	Definition  map[string]json.RawMessage
-	// Mirroring is the rest of the definition, as [definePolicy] writes it.
+	Policy
+	// Mirroring is the rest of the definition, as an export has it.
 	Mirroring map[string]json.RawMessage
 	operator  bool
 }
 
 func (p *plan) addPolicy(d *policyDefinition) error {
 	vhost, err := p.home(d.VHost)
-	if err = cmp.Or(err, need("pattern", d.Pattern != nil), need("definition", d.Definition != nil)); err != nil {
+	policy, incomplete := d.Command(vhost, d.Name, d.operator)
+	if err = cmp.Or(err, incomplete); err != nil {
 		return err
 	}
-	maps.Copy(d.Definition, d.Mirroring)
-	return p.try(meta.Policy{
-		VHost: vhost, Name: d.Name, Operator: d.operator,
-		Pattern: *d.Pattern, ApplyTo: d.ApplyTo, Priority: int64(d.Priority), Definition: d.Definition,
-	})
+	maps.Copy(policy.Definition, d.Mirroring)
+	return p.try(policy)
 }
 
 // A declaration is a queue or an exchange.
 type declaration struct {
 	VHost, Type string
 	Name        *string
-	Durable     *flag
-	AutoDelete  flag `json:"auto_delete"`
-	Internal    flag
-	Arguments   table
+	Durable     *Flag
+	AutoDelete  Flag `json:"auto_delete"`
+	Internal    Flag
+	Arguments   Table
 }
 
 func (d *declaration) isDurable() bool { return d.Durable == nil || bool(*d.Durable) }
@@ -211,7 +174,7 @@ func (p *plan) addExchange(d *declaration) error {
 		p.remark("exchanges with reserved names are skipped")
 		return nil
 	}
-	return cmp.Or(checkShort("the name", *d.Name), need("type", d.Type != ""), p.try(meta.DeclareExchange{
+	return cmp.Or(CheckShort("the name", *d.Name), need("type", d.Type != ""), p.try(meta.DeclareExchange{
 		VHost: vhost, Near: meta.Anywhere, IfAbsent: true, ExchangeSpec: meta.ExchangeSpec{
 			Name: *d.Name, Kind: d.Type, Durable: d.isDurable(), AutoDelete: bool(d.AutoDelete), Internal: bool(d.Internal), Args: field.Table(d.Arguments),
 		},
@@ -229,7 +192,7 @@ func (p *plan) addQueue(d *declaration) error {
 		p.remark(reservedQueueRemark)
 		return nil
 	}
-	if err := cmp.Or(checkShort("the name", *d.Name), p.try(meta.DeclareQueue{
+	if err := cmp.Or(CheckShort("the name", *d.Name), p.try(meta.DeclareQueue{
 		VHost: vhost, Near: meta.Anywhere, IfAbsent: true,
 		QueueSpec: meta.QueueSpec{Name: *d.Name, Durable: d.isDurable(), AutoDelete: bool(d.AutoDelete), Args: field.Table(d.Arguments)},
 	})); err != nil {
@@ -246,23 +209,12 @@ type bindingDefinition struct {
 	Source             *string
 	Kind               string `json:"destination_type"`
 	Key                string `json:"routing_key"`
-	Arguments          mostlyEmpty
-}
-
-// A mostlyEmpty table spares each of many bindings a decoder of its own.
-type mostlyEmpty table
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (t *mostlyEmpty) UnmarshalJSON(text []byte) error {
-	if string(text) == "{}" {
-		return nil
-	}
-	return (*table)(t).UnmarshalJSON(text)
+	Arguments          Table
 }
 
 func (p *plan) addBinding(d *bindingDefinition) error {
 	vhost, err := p.home(d.VHost)
-	switch err = cmp.Or(err, need("source", d.Source != nil), checkShort("the routing key", d.Key)); {
+	switch err = cmp.Or(err, need("source", d.Source != nil), CheckShort("the routing key", d.Key)); {
 	case err != nil:
 		return err
 	case d.Kind != "queue" && d.Kind != "exchange":
