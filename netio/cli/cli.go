@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 )
@@ -92,6 +93,22 @@ func Println(w io.Writer, text string) {
 	for line := range strings.SplitSeq(text, "\n") {
 		fmt.Fprintln(w, Printable(line))
 	}
+}
+
+// Widths returns that of each column of a table, which has at least one line.
+func Widths(lines [][]string) []int {
+	widths := make([]int, len(lines[0]))
+	for _, line := range lines {
+		for i, cell := range line {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	return widths
+}
+
+// Padded works for any width, whereas fmt gives up above a million, which a payload or a parameter can be.
+func Padded(text string, width int) string {
+	return text + strings.Repeat(" ", width-utf8.RuneCountInString(text))
 }
 
 // ParseJSON decodes one JSON value, and keeps every digit of its numbers.

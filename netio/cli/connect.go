@@ -12,9 +12,20 @@ import (
 	"path/filepath"
 )
 
-// DialSocket reaches the API of the broker in a data directory. It goes by the
-// directory's descriptor, since a socket's address is shorter than a path may be.
+// ErrNoBroker says that none runs in a data directory.
+var ErrNoBroker = errors.New("no broker answers")
+
+// DialSocket reaches the API of the broker in a data directory. The error may be [ErrNoBroker] or [os.ErrPermission].
 func DialSocket(ctx context.Context, dataDir string) (net.Conn, error) {
+	conn, err := dialIn(ctx, dataDir)
+	if err != nil && !errors.Is(err, os.ErrPermission) && ctx.Err() == nil {
+		err = fmt.Errorf("%w (%w)", ErrNoBroker, err)
+	}
+	return conn, err
+}
+
+// dialIn goes by the directory's descriptor, since a socket's address is shorter than a path may be.
+func dialIn(ctx context.Context, dataDir string) (net.Conn, error) {
 	dir, err := os.Open(dataDir)
 	if err != nil {
 		return nil, err

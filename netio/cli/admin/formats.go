@@ -119,29 +119,19 @@ func spacedJSON(value any) string {
 }
 
 func (t table) boxed(w io.Writer) {
-	bar, header, widths := "+", "|", make([]int, len(t.columns))
+	bar, header, widths := "+", "|", cli.Widths(append(t.rows, t.columns))
 	for i, column := range t.columns {
-		length := utf8.RuneCountInString(column)
-		widths[i] = length
-		for _, row := range t.rows {
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
-		}
 		bar += strings.Repeat("-", widths[i]+2) + "+"
-		header += " " + padded(strings.Repeat(" ", (widths[i]-length)/2)+column, widths[i]) + " |"
+		header += " " + cli.Padded(strings.Repeat(" ", (widths[i]-utf8.RuneCountInString(column))/2)+column, widths[i]) + " |"
 	}
 	fmt.Fprintf(w, "%s\n%s\n%s\n", bar, header, bar)
 	for _, row := range t.rows {
 		for i, cell := range row {
-			fmt.Fprintf(w, "| %s ", padded(cell, widths[i]))
+			fmt.Fprintf(w, "| %s ", cli.Padded(cell, widths[i]))
 		}
 		fmt.Fprintln(w, "|")
 	}
 	fmt.Fprintln(w, bar)
-}
-
-// padded works for any width, whereas fmt gives up above a million, which a payload can be.
-func padded(text string, width int) string {
-	return text + strings.Repeat(" ", width-utf8.RuneCountInString(text))
 }
 
 func (t table) tabbed(w io.Writer) {

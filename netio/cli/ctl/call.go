@@ -124,15 +124,13 @@ func (c *call) requireUser() error {
 	return c.require("GET /users/{username}", exitNoUser, "Error:\nUser \"{username}\" does not exist")
 }
 
-var errDown = errors.New("no broker answers")
-
 func (c *call) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	conn, err := cli.DialSocket(ctx, c.dir)
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return nil, fmt.Errorf("%w; run this as root or as the broker's user", err)
-	case err != nil && ctx.Err() == nil:
-		return nil, fmt.Errorf("%w (%w); start it, or name its directory with --data-dir or $LEPUS_DATA_DIR", errDown, err)
+	case errors.Is(err, cli.ErrNoBroker):
+		return nil, fmt.Errorf("%w; start it, or name its directory with --data-dir or $LEPUS_DATA_DIR", err)
 	}
 	return conn, err
 }

@@ -149,7 +149,7 @@ func (c *call) poll(done func() (bool, error)) error {
 // up is connect for the verbs to which a broker that is down is no error.
 func (c *call) up() (bool, error) {
 	err := c.connect()
-	if errors.Is(err, errDown) || c.overview.AppStopped {
+	if errors.Is(err, cli.ErrNoBroker) || c.overview.AppStopped {
 		return false, nil
 	}
 	return err == nil, err
@@ -205,7 +205,7 @@ func wait(c *call) error {
 
 func stop(c *call) error {
 	err := c.connect()
-	if errors.Is(err, errDown) && c.on("idempotent") {
+	if errors.Is(err, cli.ErrNoBroker) && c.on("idempotent") {
 		return c.say("The node is no longer running")
 	}
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/lepusmq/lepus/netio/cli"
 )
@@ -94,18 +93,13 @@ func writeJSON(w io.Writer, columns []string, rows [][]any) {
 }
 
 func writeBoxes(w io.Writer, lines [][]string) {
-	widths := make([]int, len(lines[0]))
-	for _, line := range lines {
-		for i, cell := range line {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
-	}
+	widths := cli.Widths(lines)
 	bars := each(widths, func(width int) string { return strings.Repeat("─", width+2) })
 	rule := "┌" + strings.Join(bars, "┬") + "┐"
 	for _, line := range lines {
 		fmt.Fprintln(w, rule)
 		for i, cell := range line {
-			fmt.Fprintf(w, "│ %-*s ", widths[i], cell)
+			fmt.Fprintf(w, "│ %s ", cli.Padded(cell, widths[i]))
 		}
 		fmt.Fprintln(w, "│")
 		rule = "├" + strings.Join(bars, "┼") + "┤"

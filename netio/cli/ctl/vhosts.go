@@ -67,19 +67,12 @@ var vhostVerbs = []verb{{
 	},
 }}
 
-// putVhost sends back the metadata that it does not change, as a PUT replaces it all.
+// putVhost sends only what is to change, since the API keeps the rest.
 func putVhost(c *call) error {
-	var old cli.Object
-	if err := c.fetch("GET /vhosts/{vhost}", &old); err != nil && !cli.Refused(err, http.StatusNotFound) {
-		return err
-	}
 	vhost := cli.Object{}
 	for flag := range strings.FieldsSeq(vhostFlags) {
-		key := strings.ReplaceAll(flag, "-", "_")
 		if c.flags.Changed(flag) || c.has(flag) {
-			vhost[key] = c.get(flag)
-		} else if value := old[key]; value != nil && value != "undefined" {
-			vhost[key] = value
+			vhost[strings.ReplaceAll(flag, "-", "_")] = c.get(flag)
 		}
 	}
 	return c.send("PUT /vhosts/{vhost}", vhost)

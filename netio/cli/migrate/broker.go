@@ -80,13 +80,7 @@ func newBroker(flag string, end End, dataDir string, env cli.Env) (b *broker, er
 	}
 	if end.URL == "" {
 		b.where, b.api.Base = dataDir, "http://localhost"
-		b.api.Transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			conn, err := cli.DialSocket(ctx, dataDir)
-			if err != nil && !errors.Is(err, os.ErrPermission) {
-				err = fmt.Errorf("%w (%w)", errNoBroker, err)
-			}
-			return conn, err
-		}
+		b.api.Transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return cli.DialSocket(ctx, dataDir) }
 		return b, nil
 	}
 	u, err := parseURL(flag, end.URL, "http", "https")
@@ -102,8 +96,6 @@ func newBroker(flag string, end End, dataDir string, env cli.Env) (b *broker, er
 	b.api.User, err = b.login(u.User, end.Password, env)
 	return b, err
 }
-
-var errNoBroker = errors.New("no broker answers")
 
 // login completes what a URL gives.
 func (b *broker) login(given *url.Userinfo, password string, env cli.Env) (*url.Userinfo, error) {

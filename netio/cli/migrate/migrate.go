@@ -109,9 +109,9 @@ func (m *migration) examine(ctx context.Context) error {
 		return err
 	}
 	switch err := m.to.look(ctx); {
-	case errors.Is(err, errNoBroker) && !m.Go:
+	case errors.Is(err, cli.ErrNoBroker) && !m.Go:
 		m.imagined = true
-	case errors.Is(err, errNoBroker):
+	case errors.Is(err, cli.ErrNoBroker):
 		return fmt.Errorf("%w; start lepus, or name it with --data-dir or --to", err)
 	case err != nil:
 		return err
