@@ -4,15 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/front"
 )
-
-// closeOKTime is how long a client has to answer connection.close.
-const closeOKTime = 10 * time.Second
 
 // An exception is an error with its reply code.
 type exception struct {
@@ -30,23 +26,13 @@ var errFrameEnd = exceptionf(wire091.FrameError, "a frame does not end with 0xCE
 
 func unknownMethod(m wire091.Method) error { return exceptionf(wire091.FrameError, "unknown %s", m) }
 
-var refusalCodes = map[meta.Refusal]wire091.ReplyCode{
-	meta.NotFound:           wire091.NotFound,
-	meta.AccessRefused:      wire091.AccessRefused,
-	meta.Locked:             wire091.ResourceLocked,
-	meta.PreconditionFailed: wire091.PreconditionFailed,
-	meta.NotImplemented:     wire091.NotImplemented,
-	meta.Exhausted:          wire091.ResourceError,
-	meta.Failed:             wire091.InternalError,
-}
-
 // asException finds the code for an error. One that has none comes from decoding.
 func asException(err error) *exception {
 	if e, ok := errors.AsType[*exception](err); ok {
 		return e
 	}
 	if e, ok := errors.AsType[*meta.Error](err); ok {
-		return &exception{refusalCodes[e.Refusal], e.Text}
+		return &exception{front.ReplyCodes[e.Refusal], e.Text}
 	}
 	return &exception{wire091.FrameError, err.Error()}
 }
@@ -80,7 +66,7 @@ func (c *connection) closeFor(cause wire091.Method, e *exception) {
 	c.leave(func() {})
 	c.sendClose(0, c.dialect.close, e, cause)
 	c.phase = awaitingCloseOK
-	c.Conn.CloseAfter(closeOKTime)
+	c.Conn.CloseAfter(front.ClosingTime)
 }
 
 // abort fails a connection whose input can no longer be cut into frames.
@@ -123,7 +109,7 @@ func (c *connection) close() {
 	c.leave(func() {
 		c.send(c.begin(0, c.dialect.closeOK()))
 		// The client hangs up. If the broker did, some would report an error before they saw the answer.
-		c.Conn.CloseAfter(closeOKTime)
+		c.Conn.CloseAfter(front.ClosingTime)
 	})
 }
 
@@ -149,4 +135,27 @@ func readClose(args *wire091.Reader) error {
 func (c *connection) Dismiss(reason string) {
 	c.Flushing() // the last confirms
 	c.fail(0, exceptionf(wire091.ConnectionForced, "%s", reason))
+}
+
+// Closed implements [loop.Handler].
+func (c *connection) Closed(cause error) {
+	if c.phase == running {
+		c.Lost(cause, "connection.close")
+	}
+	c.leave(func() {})
+	c.phase = finished
+	c.echo.drop(c.Shard)
+}
+
+// leave gives back all that the connection holds in the engine, and then calls then.
+func (c *connection) leave(then func()) {
+	// Consumers first, or one channel's requeued messages could go to another's.
+	for _, ch := range c.channels {
+		ch.abandonConsumers()
+	}
+	for _, ch := range c.channels {
+		ch.release()
+	}
+	c.channels, c.recent = nil, nil
+	c.Leave(then)
 }

@@ -6,8 +6,6 @@
 package amqp091
 
 import (
-	"errors"
-	"io"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
@@ -216,30 +214,4 @@ func (c *connection) Blocked(reason string) {
 	default:
 		c.send(c.begin(0, wire091.ConnectionBlocked).ShortStr(reason))
 	}
-}
-
-// Closed implements [loop.Handler].
-func (c *connection) Closed(cause error) {
-	if c.phase == running {
-		if errors.Is(cause, io.EOF) {
-			cause = errors.New("the client closed its socket without connection.close")
-		}
-		c.Warn("connection lost", cause)
-	}
-	c.leave(func() {})
-	c.phase = finished
-	c.echo.drop(c.Shard)
-}
-
-// leave gives back all that the connection holds in the engine, and then calls then.
-func (c *connection) leave(then func()) {
-	// Consumers first, or one channel's requeued messages could go to another's.
-	for _, ch := range c.channels {
-		ch.abandonConsumers()
-	}
-	for _, ch := range c.channels {
-		ch.release()
-	}
-	c.channels, c.recent = nil, nil
-	c.Leave(then)
 }

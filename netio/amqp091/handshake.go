@@ -101,12 +101,12 @@ func (c *connection) open(args *wire091.Reader) error {
 	if err := args.Done(); err != nil {
 		return err
 	}
-	if err := c.Open(name); errors.Is(err, front.ErrAsking) {
+	if err := c.Open(name, "amqp091"); errors.Is(err, front.ErrAsking) {
 		return err
 	} else if err != nil {
 		return exceptionf(wire091.NotAllowed, "%s", err)
 	}
-	c.Session.Family, c.channels, c.phase = "amqp091", map[uint16]*channel{}, running
+	c.channels, c.phase = map[uint16]*channel{}, running
 	c.send(c.begin(0, wire091.ConnectionOpenOK).ShortStr(""))
 	c.ExpectInput(2 * c.heartbeat)
 	c.SendBeats(c.heartbeat, wire091.Heartbeat)

@@ -3,16 +3,12 @@ package amqp10
 import (
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/front"
 )
-
-// closeTime is how long a client has to answer close, or to hang up after the answer to its own.
-const closeTime = 10 * time.Second
 
 // A scope is what a failure ends.
 type scope uint8
@@ -92,7 +88,7 @@ func (c *connection) closeFor(err error) {
 	}
 	c.sendEnding(0, wire10.CloseFrame, &f.told)
 	c.phase = awaitingClose
-	c.Conn.CloseAfter(closeTime)
+	c.Conn.CloseAfter(front.ClosingTime)
 }
 
 // abort fails a connection whose input can no longer be cut into frames.
@@ -158,10 +154,7 @@ func (c *connection) Stopping() {
 // Closed implements [loop.Handler].
 func (c *connection) Closed(cause error) {
 	if c.phase == running {
-		if errors.Is(cause, io.EOF) {
-			cause = errors.New("the client closed its socket without a close frame")
-		}
-		c.Warn("connection lost", cause)
+		c.Lost(cause, "a close frame")
 	}
 	c.leave(func() {})
 	c.phase = finished

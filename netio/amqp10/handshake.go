@@ -106,7 +106,7 @@ func (c *connection) open(f *wire10.Fields) error {
 	if !named {
 		vhost = c.Settings.DefaultVHost
 	}
-	switch err := c.Open(vhost); {
+	switch err := c.Open(vhost, "amqp10"); {
 	case errors.Is(err, errAgain):
 		return err
 	case errors.Is(err, front.ErrNoVHost), meta.Refused(err, meta.AccessRefused):
@@ -114,7 +114,6 @@ func (c *connection) open(f *wire10.Fields) error {
 	case err != nil:
 		return failf(ofConnection, wire10.ResourceLimitExceeded, "%s", err)
 	}
-	c.Session.Family = "amqp10"
 	c.containerID, c.clientProperties = string(container.Data), convert.AppendTable(nil, properties)
 	c.mostPayload, c.channelMax = int(frameMax)-wire10.TransferOverhead, uint16(min(int(channelMax), c.Settings.SessionMax-1))
 	c.sessions, c.settled, c.alarmed = map[uint16]*session{}, c.Session.NewPublisher(), c.Session.WatchAlarm(c.onAlarm)

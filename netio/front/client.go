@@ -114,8 +114,9 @@ func (c *Client) isOwedAnswer() bool {
 // mustRead reports whether the client is held back until it has read its answers.
 func (c *Client) mustRead() bool { return c.unreadBytes > unreadReplyBytes && !c.Conn.Gone() }
 
-// Open starts the session of a client that has logged in. The error may be [ErrAsking].
-func (c *Client) Open(vhostName string) error {
+// Open starts the session of a client that has logged in. The family is its
+// protocol's label in the metrics. The error may be [ErrAsking].
+func (c *Client) Open(vhostName, family string) error {
 	vhost := c.Shard.State().VHost(vhostName)
 	if vhost == nil {
 		return fmt.Errorf("vhost %s %w", vhostName, ErrNoVHost)
@@ -132,6 +133,7 @@ func (c *Client) Open(vhostName string) error {
 	}
 	c.Conn.Admit()
 	c.Session = c.Shard.Open(vhost, c.connection)
+	c.Session.Family = family
 	c.Shard.Stop(&c.pulse.listening)
 	return nil
 }

@@ -1,6 +1,8 @@
 package front
 
 import (
+	"errors"
+	"io"
 	"time"
 
 	"github.com/lepusmq/lepus/engine/clock"
@@ -13,6 +15,8 @@ const (
 	AnswerTime = 5 * time.Second
 	// StoppingTime is how long it is when the broker stops, which gives a connection a second in all.
 	StoppingTime = 500 * time.Millisecond
+	// ClosingTime is how long a client has to answer the broker's close, or to hang up after the answer to its own.
+	ClosingTime = 10 * time.Second
 
 	answerPoll = time.Millisecond
 )
@@ -74,5 +78,15 @@ func (c *Client) dropEnding() {
 	if e := c.ending; e != nil && !e.begun {
 		c.Shard.Stop(&e.timer)
 		c.ending = nil
+	}
+}
+
+// Lost logs that the socket has closed under a running connection. A plain
+// hang-up is news only if the protocol has a farewell that clients send.
+func (c *Client) Lost(cause error, farewell string) {
+	if !errors.Is(cause, io.EOF) {
+		c.Warn("connection lost", cause)
+	} else if farewell != "" {
+		c.Warn("connection lost", errors.New("the client closed its socket without "+farewell))
 	}
 }

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 )
@@ -37,4 +38,15 @@ func (c *Client) TooLarge(size uint64) error {
 func (c *Client) TimedOut(channel uint16, late *shard.Consumer) error {
 	return meta.Errorf(meta.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
 		"This timeout value can be configured, see consumers doc guide to learn more", channel, c.AckTimeout(late).Milliseconds())
+}
+
+// ReplyCodes are those of AMQP 0-9-1, which RabbitMQ also passes on in STOMP.
+var ReplyCodes = map[meta.Refusal]wire091.ReplyCode{
+	meta.NotFound:           wire091.NotFound,
+	meta.AccessRefused:      wire091.AccessRefused,
+	meta.Locked:             wire091.ResourceLocked,
+	meta.PreconditionFailed: wire091.PreconditionFailed,
+	meta.NotImplemented:     wire091.NotImplemented,
+	meta.Exhausted:          wire091.ResourceError,
+	meta.Failed:             wire091.InternalError,
 }

@@ -101,14 +101,11 @@ func (c *connection) logIn(p *mqtt.Connect) (err error) {
 	}
 	reason := mqtt.BadCredentials
 	if err == nil {
-		if err = c.Open(c.AskedVHost); meta.Refused(err, meta.AccessRefused) {
+		if err = c.Open(c.AskedVHost, families[c.version]); meta.Refused(err, meta.AccessRefused) {
 			reason = mqtt.NotAuthorized
 		} else if !errors.Is(err, front.ErrNoVHost) {
 			reason = mqtt.QuotaExceeded
 		}
-	}
-	if err == nil {
-		c.Session.Family = families[c.version]
 	}
 	if err == nil || errors.Is(err, front.ErrAsking) {
 		return err

@@ -7,24 +7,14 @@ import (
 	"time"
 
 	"github.com/lepusmq/lepus/codec/stomp"
+	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/front"
 )
 
-// refusalNames are those of AMQP's reply codes, which RabbitMQ passes on.
-var refusalNames = map[meta.Refusal]string{
-	meta.NotFound:           "not_found",
-	meta.AccessRefused:      "access_refused",
-	meta.Locked:             "resource_locked",
-	meta.PreconditionFailed: "precondition_failed",
-	meta.NotImplemented:     "not_implemented",
-	meta.Exhausted:          "resource_error",
-	meta.Failed:             "internal_error",
-}
-
-func coded(name, text string) *stomp.Error {
-	return &stomp.Error{Message: name, Detail: strings.ToUpper(name) + " - " + text}
+func coded(code wire091.ReplyCode, text string) *stomp.Error {
+	return &stomp.Error{Message: strings.ToLower(code.String()), Detail: code.String() + " - " + text}
 }
 
 func asError(err error) *stomp.Error {
@@ -32,9 +22,9 @@ func asError(err error) *stomp.Error {
 		return e
 	}
 	if e, ok := errors.AsType[*meta.Error](err); ok {
-		return coded(refusalNames[e.Refusal], e.Text)
+		return coded(front.ReplyCodes[e.Refusal], e.Text)
 	}
-	return coded(refusalNames[meta.Exhausted], err.Error())
+	return coded(wire091.ResourceError, err.Error())
 }
 
 // startError starts an ERROR frame, about the frame that asked for a receipt unless that is nil.
@@ -82,12 +72,12 @@ func (c *connection) end(e *stomp.Error, receipt []byte, patience time.Duration)
 
 // Dismiss implements [shard.Connection].
 func (c *connection) Dismiss(reason string) {
-	c.end(coded("connection_forced", reason), nil, front.AnswerTime)
+	c.end(coded(wire091.ConnectionForced, reason), nil, front.AnswerTime)
 }
 
 // Stopping implements [loop.Handler].
 func (c *connection) Stopping() {
-	c.end(coded("connection_forced", front.ShutdownReason), nil, front.StoppingTime)
+	c.end(coded(wire091.ConnectionForced, front.ShutdownReason), nil, front.StoppingTime)
 }
 
 // Drop implements [front.Connection].

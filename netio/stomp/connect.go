@@ -79,7 +79,7 @@ func (c *connection) open(h *stomp.Head, version stomp.Version) error {
 		return err
 	}
 	vhost := h.Text(stomp.Host, c.Settings.STOMP.DefaultVHost)
-	err := c.Open(vhost)
+	err := c.Open(vhost, "stomp")
 	if err == nil {
 		err = c.OpenChannel()
 	}
@@ -91,7 +91,6 @@ func (c *connection) open(h *stomp.Head, version stomp.Version) error {
 	case err != nil:
 		return stomp.Errorf("Bad CONNECT", "%s", err)
 	}
-	c.Session.Family = "stomp"
 	c.phase, c.version, c.sessionID = running, version, shard.UniqueName("session-")
 	return nil
 }

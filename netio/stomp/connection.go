@@ -8,7 +8,6 @@ package stomp
 import (
 	"bytes"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
@@ -206,9 +205,8 @@ func (*connection) Blocked(string) {}
 
 // Closed implements [loop.Handler].
 func (c *connection) Closed(cause error) {
-	// Many clients never say DISCONNECT.
-	if c.phase == running && !errors.Is(cause, io.EOF) {
-		c.Warn("connection lost", cause)
+	if c.phase == running {
+		c.Lost(cause, "") // many clients never say DISCONNECT
 	}
 	c.leave(func() {})
 }
