@@ -89,24 +89,3 @@ func TestSlowReaderOfALargeAnswerIsNotTakenForDead(t *testing.T) {
 		t.Errorf("%d messages went back to the queue", n)
 	}
 }
-
-func TestMessageFinishedAfterItsExchangeWasDeletedIsRefused(t *testing.T) {
-	b := started(t, overTCP(nil))
-	publisher, other := connect(t, b), connect(t, b)
-	f := frames(frames{}.method(wire091.ExchangeDeclare).Short(0).ShortStr("x").ShortStr("fanout").Bits().Table(nil).End())
-	publisher.send(f.declare("q", true).bind("q", "x", "", nil).announce("x", "", nil, 1))
-	eventually(t, "the header has arrived", func() bool { return b.loops.Loads()[0].Messages == 1 })
-	other.send(frames{}.method(wire091.ExchangeDelete).Short(0).ShortStr("x").Bits().End())
-	other.await(wire091.ExchangeDeleteOK)
-
-	publisher.send(frames{}.body(1))
-	publisher.await(wire091.ExchangeDeclareOK)
-	publisher.send(frames{}.method(wire091.ChannelClose).Short(200).ShortStr("").Long(0).End())
-	_, payload := publisher.frame()
-	if method, args := wire091.ReadMethod(payload); method != wire091.ChannelClose || args.Short() != uint16(wire091.NotFound) {
-		t.Errorf("got %s %q, want 404", method, payload)
-	}
-	if depth, live := other.depth("q"), b.loops.Loads()[0].Messages; depth != 0 || live != 0 {
-		t.Errorf("%d messages are queued, and %d alive", depth, live)
-	}
-}

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"bytes"
+	"fmt"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/convert"
@@ -165,7 +166,9 @@ func (e *local) publishOne(c *checked) error {
 	switch {
 	case err != nil:
 		return err
-	case len(queues) == 0 && (e.sending.mandatory || c.exchange.Deleted()):
+	case c.exchange.Deleted(): // while the engine held the message back
+		return fmt.Errorf("%s has been deleted", c.exchange)
+	case len(queues) == 0 && e.sending.mandatory:
 		return errNoQueue
 	}
 	m, err := e.shard.NewMessage(c.Route, c.Envelope.Properties, len(c.body))

@@ -75,9 +75,8 @@ func (c *Client) permitKeys(o *Outlet, keys [][]byte) error {
 // Route returns the queues for a message, as [shard.Session.Route] does, and counts
 // it. One that has no queue counts as returned if the protocol returns it, and else as dropped.
 func (c *Client) Route(o *Outlet, e *meta.Envelope, traffic *shard.Traffic, returns bool) ([]*meta.Queue, error) {
-	// The client may have taken any time over the body.
 	if o.exchange.Deleted() {
-		if err := c.lookUp(o, []byte(o.exchange.Name)); err != nil {
+		if err := c.FindAgain(o); err != nil {
 			return nil, err
 		}
 	}
@@ -88,6 +87,10 @@ func (c *Client) Route(o *Outlet, e *meta.Envelope, traffic *shard.Traffic, retu
 	o.Count(len(queues) > 0, traffic, returns)
 	return queues, nil
 }
+
+// FindAgain points an outlet at whatever has taken the place of its exchange, which has been
+// deleted since [Client.Aim]. A client may take any time over a body.
+func (c *Client) FindAgain(o *Outlet) error { return c.lookUp(o, []byte(o.exchange.Name)) }
 
 // Count is the counting of [Client.Route], for a protocol that routes in a way of its own.
 func (o *Outlet) Count(routed bool, traffic *shard.Traffic, returns bool) {

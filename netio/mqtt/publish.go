@@ -168,6 +168,8 @@ func (c *connection) continuePayload(b []byte) (used int) {
 		c.withhold(m, a)
 	case a.reason.Failed():
 		c.withhold(m, a)
+	case in.outlet.Exchange().Deleted() && !c.findAgain():
+		c.Shard.Release(m)
 	case in.retain:
 		c.retainAndDispatch(m, a)
 	default:
@@ -175,6 +177,16 @@ func (c *connection) continuePayload(b []byte) (used int) {
 		c.dispatch(m, a, c.composed.queues)
 	}
 	return used
+}
+
+// findAgain reports whether another exchange has the name of the deleted one, and fails the connection if not.
+func (c *connection) findAgain() bool {
+	err := c.FindAgain(&c.publishing.outlet)
+	if err != nil {
+		c.publishing.verdict = mqtt.UnspecifiedError // which keeps those like it from following
+		c.failOnceAnswered(err, front.AnswerTime)
+	}
+	return err == nil
 }
 
 // withhold answers for a message that is refused, or that has come before.
