@@ -145,7 +145,7 @@ func (p *amqpPublisher) parse() error {
 		case kind == wire091.FrameMethod && method == wire091.BasicAck && p.publisher.confirms:
 			err = p.publisher.confirm(args.LongLong(), args.Bits().Has(0))
 		case kind == wire091.FrameMethod && method == wire091.BasicNack:
-			err = fmt.Errorf("%w: the broker refused publish %d with basic.nack", ErrCheck, args.LongLong())
+			err = fmt.Errorf("%w: the broker refused publish %d with basic.nack", errCheck, args.LongLong())
 		default:
 			err = p.other(kind, payload)
 		}

@@ -106,11 +106,11 @@ func (c *amqpConsumer) deliver(b []byte) (taken int, err error) {
 		index := digits>>4&(63<<12) | digits>>2&(63<<6) | digits&63
 		switch {
 		case digits&^indexBits != 0 || index >= uint64(len(c.subscriptions)):
-			return taken, fmt.Errorf("%w: a message came that is not for any of the consumers", ErrCheck)
+			return taken, errStray
 		case be.Uint64(method[deliveryTagAt:]) != tag:
-			return taken, fmt.Errorf("%w: delivery tag %d came in place of %d", ErrCheck, be.Uint64(method[deliveryTagAt:]), tag)
+			return taken, fmt.Errorf("%w: delivery tag %d came in place of %d", errCheck, be.Uint64(method[deliveryTagAt:]), tag)
 		case method[redeliveredAt] != 0:
-			return taken, fmt.Errorf("%w: delivery %d is marked as redelivered", ErrCheck, tag)
+			return taken, fmt.Errorf("%w: delivery %d is marked as redelivered", errCheck, tag)
 		}
 		if err := c.checker.check(&c.subscriptions[index], method[routeAt:], b[header+start:body-1], b[body+start:end-1]); err != nil {
 			return taken, err
@@ -165,7 +165,7 @@ func (c *amqpConsumer) gather() (bool, error) {
 			c.joined, missing = append(c.joined, payload...), missing-len(payload)
 		default:
 			if _, size, _, _ := wire091.ReadHeader(payload); size != uint64(c.bodySize) {
-				return false, fmt.Errorf("%w: a body has %d bytes in place of %d", ErrCheck, size, c.bodySize)
+				return false, fmt.Errorf("%w: a body has %d bytes in place of %d", errCheck, size, c.bodySize)
 			}
 			c.joined = append(append(wire091.AppendFrameStart(c.joined, kind, channel, len(payload)), payload...), wire091.FrameEnd)
 			c.joined, want = wire091.AppendFrameStart(c.joined, wire091.FrameBody, channel, c.bodySize), wire091.FrameBody
@@ -174,7 +174,7 @@ func (c *amqpConsumer) gather() (bool, error) {
 	c.joined, c.parsed = append(c.joined, wire091.FrameEnd), len(c.in)-len(rest)
 	taken, err := c.deliver(c.joined)
 	if err == nil && taken != len(c.joined) {
-		err = fmt.Errorf("%w: a delivery is malformed", ErrCheck)
+		err = fmt.Errorf("%w: a delivery is malformed", errCheck)
 	}
 	c.ask()
 	return true, err

@@ -45,7 +45,7 @@ func (r *run) withTopology(ctx context.Context, t *topology, use func(*amqpConn)
 	case deleteErr != nil:
 		return fmt.Errorf("%s* may be left on the broker: %w", t.exchange, deleteErr)
 	case err == nil && left > 0 && !t.feature.stream:
-		return fmt.Errorf("%w: the queues still held %d after every message was delivered", ErrCheck, left)
+		return fmt.Errorf("%w: the queues still held %d after every message was delivered", errCheck, left)
 	}
 	return err
 }

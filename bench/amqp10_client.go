@@ -33,10 +33,7 @@ type source struct {
 }
 
 func (c *amqp10Client) await(ctx context.Context, kind wire10.Descriptor, count int) error {
-	if err := c.until(ctx, func() (bool, error) { err := c.parse(); return c.heard[kind] >= count, err }); err != nil {
-		return fmt.Errorf("waiting for %s: %w", kind, err)
-	}
-	return nil
+	return c.parseUntil(ctx, c, kind, func() bool { return c.heard[kind] >= count })
 }
 
 func (c *amqp10Client) grant(handle uint32, echo bool) {
@@ -91,20 +88,20 @@ func (c *amqp10Client) parse() error {
 func (c *amqp10Client) deliver(f *wire10.Frame) error {
 	var t wire10.Transfer
 	if err := t.Decode(&f.Fields); err != nil || t.More || t.ID != c.nextID || int(t.Handle) >= len(c.sources) {
-		return fmt.Errorf("%w: a transfer is malformed, out of turn, or not for any of the consumers", ErrCheck)
+		return fmt.Errorf("%w: a transfer is malformed, out of turn, or not for any of the consumers", errCheck)
 	}
 	s := &c.sources[t.Handle]
 	if len(s.envelope) == 0 || !bytes.HasPrefix(f.Payload, s.envelope) {
 		var m wire10.Message
 		if err := m.Decode(f.Payload); err != nil {
-			return fmt.Errorf("%w: %w", ErrCheck, err)
+			return fmt.Errorf("%w: %w", errCheck, err)
 		}
 		s.envelope = append(s.envelope[:0], f.Payload[:len(f.Payload)-len(m.Properties)-len(m.Application)-len(m.Body)]...)
 		s.key = append(s.key[:0], m.Annotations.Value().Get("x-routing-key").Data...)
 	}
 	bare := f.Payload[len(s.envelope):]
 	if len(bare) < c.bodySize {
-		return fmt.Errorf("%w: a body has fewer than %d bytes", ErrCheck, c.bodySize)
+		return fmt.Errorf("%w: a body has fewer than %d bytes", errCheck, c.bodySize)
 	}
 	bodyAt := len(bare) - c.bodySize
 	if err := c.checker.check(&c.subscriptions[t.Handle], s.key, bare[:bodyAt], bare[bodyAt:]); err != nil {
@@ -167,7 +164,7 @@ func (c *amqp10Client) takeOutcome(fields *wire10.Fields) error {
 	var state wire10.Fields
 	err := d.Decode(fields)
 	if state.Open(d.State); err != nil || c.publisher == nil || state.Descriptor != wire10.Accepted {
-		return fmt.Errorf("%w: the outcome of publish %d is %s", ErrCheck, d.First+1, state.Descriptor)
+		return fmt.Errorf("%w: the outcome of publish %d is %s", errCheck, d.First+1, state.Descriptor)
 	}
 	for n, last := widen(c.publisher.sent, d.First), widen(c.publisher.sent, d.Last); n <= last && err == nil; n++ {
 		err = c.publisher.confirm(n+1, false)

@@ -14,7 +14,7 @@ func TestURLsAreRead(t *testing.T) {
 		"amqp://u:a=b@[::1]:1/%2Fv%40": {"[::1]:1", 0, "amqp", "::1", 1, "u", "a=b", "/v@", nil, nil, nil},
 		"v4.2=amqp://u:p%2F@h:7/v":     {"v4.2", 0, "amqp", "h", 7, "u", "p/", "v", nil, nil, nil},
 	} {
-		if got, err := ParseTarget(url); got != want || err != nil {
+		if got, err := parseTarget(url); got != want || err != nil {
 			t.Errorf("%s: got %#v, %v", url, got, err)
 		}
 	}
@@ -47,7 +47,7 @@ func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 func FuzzParseTarget(f *testing.F) {
 	f.Add("name=amqp://user:password@host:1/vhost")
 	f.Fuzz(func(t *testing.T, url string) {
-		if target, err := ParseTarget(url); err == nil && (target.Label == "" || target.port == 0 || strings.ContainsAny(target.Label, "@\t\n\x1b")) {
+		if target, err := parseTarget(url); err == nil && (target.Label == "" || target.port == 0 || strings.ContainsAny(target.Label, "@\t\n\x1b")) {
 			t.Errorf("accepted as %#v", target)
 		}
 	})

@@ -172,7 +172,7 @@ func (r *run) dialerAt(address string) (*dialer, error) {
 		return r.dialer, nil
 	}
 	target := r.dialer.target
-	node, err := ParseTarget(target.scheme + "://" + address)
+	node, err := parseTarget(target.scheme + "://" + address)
 	if err != nil || strings.ContainsAny(address, "@/") || r.workload.Kind != Deliveries && r.workload.Kind != Backlog {
 		return nil, errors.New("--publish-at and --consume-at take a host and port, and are for flows and backlogs")
 	}

@@ -7,10 +7,14 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/lepusmq/lepus/codec/wire091"
 )
 
-// ErrCheck marks a broker's wrong behaviour, as opposed to its refusal or absence.
-var ErrCheck = errors.New("check failed")
+// errCheck marks a broker's wrong behaviour, as opposed to its refusal or absence.
+var errCheck = errors.New("check failed")
+
+var errStray = fmt.Errorf("%w: a message came that is not for any of the consumers", errCheck)
 
 // A subscription is one consumer of one queue.
 type subscription struct {
@@ -72,7 +76,7 @@ func (c *checker) subscriptions(i, n int) (all []subscription) {
 		}
 		switch f := t.feature; {
 		case f.death != "" && queue == deadQueue:
-			s.route = slices.Concat([]byte{byte(len(t.exchange))}, []byte(t.exchange), []byte{byte(len(deadKey))}, []byte(deadKey))
+			s.route = wire091.AppendRoute(nil, t.exchange, deadKey)
 			s.amendment = diedOnce(f.death, t.queue(liveQueue), t.exchange, liveKey)
 		case f.death != "":
 			s.rejects = true
@@ -167,7 +171,7 @@ func (c *checker) sentAfter(id messageID) time.Duration {
 // lopsided is an error if a consistent hash sent every key to one of several queues.
 func (c *checker) lopsided() error {
 	if c.declared.feature.hashed && c.consumed > 1 && c.homes[0] != noHome && slices.Min(c.homes) == slices.Max(c.homes) {
-		return fmt.Errorf("%w: all %d keys went to queue %d", ErrCheck, len(c.homes), c.homes[0])
+		return fmt.Errorf("%w: all %d keys went to queue %d", errCheck, len(c.homes), c.homes[0])
 	}
 	return nil
 }
@@ -187,12 +191,12 @@ func (c *checker) missing() error {
 	}
 	for _, p := range c.publishers {
 		if p.confirms && p.confirmed.next < p.sent {
-			return fmt.Errorf("%w: publish %d of publisher %d is unconfirmed", ErrCheck, p.confirmed.next+1, p.index)
+			return fmt.Errorf("%w: publish %d of publisher %d is unconfirmed", errCheck, p.confirmed.next+1, p.index)
 		}
 	}
 	return nil
 }
 
 func fault(queue int, id messageID, what string) error {
-	return fmt.Errorf("%w: queue %d: message %d of publisher %d %s", ErrCheck, queue, id.number(), id.publisher(), what)
+	return fmt.Errorf("%w: queue %d: message %d of publisher %d %s", errCheck, queue, id.number(), id.publisher(), what)
 }

@@ -39,5 +39,5 @@ func (d *dialer) dial(ctx context.Context, cpu int, greet func(*link) error) err
 	if l.transport != nil {
 		l.drop()
 	}
-	return fmt.Errorf("connecting to %s: %w", d.target.Address(), err)
+	return fmt.Errorf("connecting to %s: %w", d.target.address(), err)
 }

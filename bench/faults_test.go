@@ -61,7 +61,7 @@ func listen(t *testing.T, serve func(net.Conn)) string {
 
 func target(t *testing.T, url string) Target {
 	t.Helper()
-	target, err := ParseTarget(url)
+	target, err := parseTarget(url)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -167,7 +167,7 @@ func TestPlantedFaultsFailTheRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cell := measureOne(t, test.broker.start(t, "faulty"), selectOne(t, "direct-16", Overrides{}), brief)
-			if !strings.HasPrefix(cell.Error, ErrCheck.Error()) || !strings.Contains(cell.Error, test.want) {
+			if !strings.HasPrefix(cell.Error, errCheck.Error()) || !strings.Contains(cell.Error, test.want) {
 				t.Errorf("got error %q, want %q", cell.Error, test.want)
 			}
 		})
@@ -224,7 +224,7 @@ func TestAnInterruptedRunDeletesWhatItDeclared(t *testing.T) {
 	broker := &fakeBroker{fault: func(int, []byte, io.Writer) [][]byte { interrupt(); return nil }}
 	options := brief
 	options.Duration = time.Hour
-	report, err := Run(ctx, []Target{broker.start(t, "any")}, Workloads(), options)
+	report, err := Run(ctx, []Target{broker.start(t, "any")}, allWorkloads(), options)
 	if !errors.Is(err, context.Canceled) || len(report.Rows) != 1 || report.Err() != nil {
 		t.Errorf("got %+v, %v", report, err)
 	}

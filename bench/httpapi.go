@@ -42,7 +42,7 @@ func (d *httpDriver) encode(b []byte, m message) []byte {
 		mode, m.key, payloadStart, base64.StdEncoding.EncodeToString(m.body))
 	return fmt.Appendf(b, "POST /api/exchanges/%s/%s/publish HTTP/1.1\r\nHost: %s\r\nAuthorization: Basic %s\r\n"+
 		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
-		url.PathEscape(d.dialer.target.vhost), d.topology.exchange, api.Address(),
+		url.PathEscape(d.dialer.target.vhost), d.topology.exchange, api.address(),
 		base64.StdEncoding.EncodeToString([]byte(api.user+":"+api.password)), len(body), body)
 }
 

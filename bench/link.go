@@ -134,3 +134,18 @@ func (l *link) until(ctx context.Context, step func() (done bool, err error)) er
 		}
 	}
 }
+
+// parseUntil has the link's client take the input until what it waits for has come.
+func (l *link) parseUntil(ctx context.Context, c client, what any, hasCome func() bool) error {
+	if err := l.until(ctx, func() (bool, error) { err := c.parse(); return hasCome(), err }); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	return nil
+}
+
+// awaitAnswer waits for one that the client takes as it does that to its leave, and goes on.
+func (l *link) awaitAnswer(ctx context.Context, c client, what string) error {
+	err := l.parseUntil(ctx, c, what, func() bool { return l.shut })
+	l.shut = false
+	return err
+}

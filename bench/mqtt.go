@@ -195,9 +195,9 @@ func (c *mqttClient) deliver(flags byte, body []byte) error {
 	topicEnd := payloadAt - 2*int(c.qos)
 	switch {
 	case len(c.subscriptions) == 0:
-		return fmt.Errorf("%w: a message came that is not for any of the consumers", ErrCheck)
+		return errStray
 	case flags != c.qos<<1 || topicEnd < 2 || int(be.Uint16(body)) != topicEnd-2:
-		return fmt.Errorf("%w: a message has other flags, or another size, than it should", ErrCheck)
+		return fmt.Errorf("%w: a message has other flags, or another size, than it should", errCheck)
 	case c.qos > 0:
 		c.out = mqtt.AppendAck(c.out, mqttVersion, mqtt.TypePubAck, be.Uint16(body[topicEnd:]), mqtt.Success)
 	}

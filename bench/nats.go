@@ -77,8 +77,8 @@ func (d natsDriver) consume(ctx context.Context, consumer *consumer) (client, er
 }
 
 func (d natsDriver) open(ctx context.Context, c *natsClient) error {
-	if err := c.until(ctx, func() (bool, error) { err := c.parse(); return c.info.MaxPayload > 0, err }); err != nil {
-		return fmt.Errorf("waiting for INFO: %w", err)
+	if err := c.parseUntil(ctx, c, "INFO", func() bool { return c.info.MaxPayload > 0 }); err != nil {
+		return err
 	}
 	if d.workload.Size > c.info.MaxPayload {
 		return unsupported("its max_payload is " + strconv.Itoa(c.info.MaxPayload))
@@ -104,11 +104,7 @@ type natsClient struct {
 // ping returns once the server has handled all that was sent.
 func (c *natsClient) ping(ctx context.Context) error {
 	c.leave()
-	err := c.until(ctx, func() (bool, error) { err := c.parse(); return c.shut, err })
-	if c.shut = false; err != nil {
-		return fmt.Errorf("waiting for PONG: %w", err)
-	}
-	return nil
+	return c.awaitAnswer(ctx, c, "PONG")
 }
 
 func (c *natsClient) leave() { c.out = append(c.out, "PING\r\n"...) }
@@ -151,9 +147,9 @@ func (c *natsClient) deliver(line, body []byte) error {
 	}
 	switch {
 	case space < 0 || at == space+1 || at == len(line) || line[at] != ' ' || sid >= len(c.bySID):
-		return fmt.Errorf("%w: a message came that is not for any of the consumers", ErrCheck)
+		return errStray
 	case string(body[c.bodySize:]) != "\r\n":
-		return fmt.Errorf("%w: a body does not end after %d bytes", ErrCheck, c.bodySize)
+		return fmt.Errorf("%w: a body does not end after %d bytes", errCheck, c.bodySize)
 	}
 	return c.checker.check(c.bySID[sid], line[:space], line[at+1:], body[:c.bodySize])
 }

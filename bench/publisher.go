@@ -90,9 +90,9 @@ func (p *publisher) confirm(tag uint64, multiple bool) error {
 	}
 	switch {
 	case tag == 0 || tag > p.sent:
-		return fmt.Errorf("%w: publish %d was confirmed but never sent", ErrCheck, tag)
+		return fmt.Errorf("%w: publish %d was confirmed but never sent", errCheck, tag)
 	case multiple && !p.confirmed.tickThrough(tag-1), !multiple && !p.confirmed.tick(tag-1):
-		return fmt.Errorf("%w: publish %d was confirmed twice", ErrCheck, tag)
+		return fmt.Errorf("%w: publish %d was confirmed twice", errCheck, tag)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ type Overrides struct {
 var groups = map[string]func() []Workload{"core": coreWorkloads, "features": featureWorkloads, "width": widthWorkloads, "load": loadWorkloads}
 
 // known returns the workloads that have names. The file's come first.
-func (s Scenarios) known() []Workload { return slices.Concat(s.Workloads, Workloads()) }
+func (s Scenarios) known() []Workload { return slices.Concat(s.Workloads, allWorkloads()) }
 
 // Select returns the named workloads and groups with the overrides applied, each workload once
 // and after its baseline. Without names it returns the file's workloads, if there are any, and
@@ -85,7 +85,7 @@ func indexOf(workloads []Workload, name string) int {
 
 // WorkloadNames returns the names that [Select] takes: the workloads, then the groups.
 func WorkloadNames() (names []string) {
-	for _, w := range Workloads() {
+	for _, w := range allWorkloads() {
 		names = append(names, w.Name)
 	}
 	return append(names, slices.Sorted(maps.Keys(groups))...)

@@ -26,7 +26,7 @@ func TestWorkloadsPassThroughSharedMemory(t *testing.T) {
 		}
 	}
 	for _, url := range []string{"shm://", "shm://host/path", "shm:///path?other=1", "shm:///path?vhost=a&vhost=b", "shm:///path#a"} {
-		_, err := ParseTarget(url)
+		_, err := parseTarget(url)
 		wantError(t, err, "want shm://")
 	}
 }

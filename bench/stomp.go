@@ -77,7 +77,7 @@ func (d stompDriver) open(ctx context.Context, c *stompClient) error {
 		c.out = stomp.AppendHeader(c.out, stomp.V12, header[0], header[1])
 	}
 	c.out = append(c.out, "\n\x00"...)
-	return c.awaitAnswer(ctx, "CONNECTED")
+	return c.awaitAnswer(ctx, c, "CONNECTED")
 }
 
 func (d stompDriver) publish(ctx context.Context, p *publisher) (client, error) {
@@ -105,13 +105,13 @@ func (d stompDriver) consume(ctx context.Context, consumer *consumer) (client, e
 			if at != s.queue {
 				c.out = fmt.Appendf(c.out, "UNSUBSCRIBE\nid:%s\n\n\x00", id)
 			}
-			if err := c.awaitAnswer(ctx, "a receipt"); err != nil {
+			if err := c.awaitAnswer(ctx, c, "a receipt"); err != nil {
 				return nil, err
 			}
 		}
 	}
 	c.leave()
-	return c, c.awaitAnswer(ctx, "a receipt")
+	return c, c.awaitAnswer(ctx, c, "a receipt")
 }
 
 // A stompClient is any connection. That of a publisher is a consumer of nothing.
@@ -121,14 +121,6 @@ type stompClient struct {
 	acks      bool
 }
 
-func (c *stompClient) awaitAnswer(ctx context.Context, what string) error {
-	err := c.until(ctx, func() (bool, error) { err := c.parse(); return c.shut, err })
-	if c.shut = false; err != nil {
-		return fmt.Errorf("waiting for %s: %w", what, err)
-	}
-	return nil
-}
-
 func (c *stompClient) leave() {
 	c.out = append(c.out, "BEGIN\ntransaction:t\n\n\x00ABORT\ntransaction:t\nreceipt:"+lastReceipt+"\n\n\x00"...)
 }
@@ -136,7 +128,7 @@ func (c *stompClient) leave() {
 func (c *stompClient) close(ctx context.Context) error {
 	defer c.drop()
 	c.out, c.shut = append(c.out, "DISCONNECT\nreceipt:"+lastReceipt+"\n\n\x00"...), false
-	return c.awaitAnswer(ctx, "the receipt for DISCONNECT")
+	return c.awaitAnswer(ctx, c, "the receipt for DISCONNECT")
 }
 
 // stompHead has the headers that the generator reads. It is quicker than [stomp.Head], which must not hold the generator back.
@@ -195,7 +187,7 @@ func (c *stompClient) parse() error {
 		}
 		c.parsed += start + size + 1
 		if b[start+size] != 0 {
-			return fmt.Errorf("%w: a body does not end after %d bytes", ErrCheck, size)
+			return fmt.Errorf("%w: a body does not end after %d bytes", errCheck, size)
 		} else if err := c.take(&h, b[start:start+size]); err != nil {
 			return err
 		}
@@ -220,9 +212,9 @@ func (c *stompClient) deliver(h *stompHead, body []byte) error {
 	index, err := strconv.Atoi(string(h.subscription))
 	switch {
 	case err != nil || index < 0 || index >= len(c.subscriptions):
-		return fmt.Errorf("%w: a message came that is not for any of the consumers", ErrCheck)
+		return errStray
 	case string(h.redelivered) != "false":
-		return fmt.Errorf("%w: a delivery is marked as redelivered", ErrCheck)
+		return fmt.Errorf("%w: a delivery is marked as redelivered", errCheck)
 	case c.acks:
 		c.out = append(append(append(c.out, "ACK\nid:"...), h.ack...), "\n\n\x00"...)
 	}

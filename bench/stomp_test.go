@@ -15,7 +15,7 @@ func TestPlainFlowsPassOverSTOMP(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = broker.Close() })
-	target, err := ParseTarget("stomp://" + broker.AddrsOf("stomp")[0].String())
+	target, err := parseTarget("stomp://" + broker.AddrsOf("stomp")[0].String())
 	if err != nil {
 		t.Fatal(err)
 	}

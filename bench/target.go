@@ -29,9 +29,9 @@ type Target struct {
 	build          *build      // nil for a broker that is running
 }
 
-// ParseTarget reads [label=]scheme://[user:password@]host[:port][/vhost].
+// parseTarget reads [label=]scheme://[user:password@]host[:port][/vhost].
 // Its errors quote nothing, because any part of a malformed URL may be the password.
-func ParseTarget(text string) (Target, error) {
+func parseTarget(text string) (Target, error) {
 	t := Target{user: "guest", password: "guest", vhost: "/"}
 	if label, rest, labelled := strings.Cut(text, "="); labelled && isName(label) {
 		t.Label, text = label, rest
@@ -76,7 +76,7 @@ func ParseTarget(text string) (Target, error) {
 		return Target{}, errors.New("the vhost is longer than 255 bytes")
 	}
 	if t.Label == "" {
-		t.Label = t.Address()
+		t.Label = t.address()
 	}
 	return t, nil
 }
@@ -89,7 +89,7 @@ func Schemes() []string { return slices.Sorted(maps.Keys(schemes)) }
 func ParseTargets(urls []string, pids []int) ([]Target, error) {
 	var targets []Target
 	for i, text := range urls {
-		t, err := ParseTarget(text)
+		t, err := parseTarget(text)
 		if err != nil {
 			return nil, fmt.Errorf("URL %d: %w", i+1, err)
 		}
@@ -114,8 +114,8 @@ func ParseTargets(urls []string, pids []int) ([]Target, error) {
 	return targets, nil
 }
 
-// Address returns the host and port, or the path.
-func (t Target) Address() string {
+// address returns the host and port, or the path.
+func (t Target) address() string {
 	if t.scheme == "shm" {
 		return t.host
 	}

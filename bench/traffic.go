@@ -194,7 +194,7 @@ func (t *traffic) stalled() error {
 		}
 	}
 	if t.filling {
-		return fmt.Errorf("%w: no confirm came for %v", ErrCheck, t.options.Timeout)
+		return fmt.Errorf("%w: no confirm came for %v", errCheck, t.options.Timeout)
 	}
 	if err := t.missing(); err != nil {
 		return fmt.Errorf("%w after %v", err, t.options.Timeout)

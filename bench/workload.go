@@ -64,8 +64,8 @@ type Workload struct {
 	Persistent bool `json:"persistent,omitempty"`
 }
 
-// Workloads returns the named workloads.
-func Workloads() []Workload {
+// allWorkloads returns the named workloads.
+func allWorkloads() []Workload {
 	backlog := Workload{Name: "backlog", Kind: Backlog, Size: 200, Count: 1_000_000, Confirms: true}.withDefaults()
 	lazy := backlog
 	lazy.Name, lazy.Feature = "backlog-lazy", "lazy"

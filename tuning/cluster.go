@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// ClusterPort is where a node is taken to listen if its name has no port.
-const ClusterPort = 25672
+// clusterPort is where a node is taken to listen if its name has no port.
+const clusterPort = 25672
 
 // Cluster is the settings of a node among others.
 type Cluster struct {
@@ -76,7 +76,7 @@ func NodeAddress(node string) (string, error) {
 	name, place, _ := strings.Cut(node, "@")
 	host, port, err := net.SplitHostPort(place)
 	if err != nil {
-		host, port = strings.Trim(place, "[]"), strconv.Itoa(ClusterPort)
+		host, port = strings.Trim(place, "[]"), strconv.Itoa(clusterPort)
 	}
 	if _, err := scaled(port, 1, 1, 65535); err != nil || !isNodeName(name+"@"+host) {
 		return "", errors.New("a node is named as name@host or name@host:port")

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MaxLoops is the most loops that one broker runs.
-const MaxLoops = 256
+// maxLoops is the most loops that one broker runs.
+const maxLoops = 256
 
 // maxCPUs is the most CPUs that Linux can be built for.
 const maxCPUs = 8192
@@ -47,8 +47,8 @@ func plan(s Settings, allowed []int, quota float64) Plan {
 	switch {
 	case s.Cores > 0:
 		loops, reason = s.Cores, fmt.Sprintf("tuning.cores is %d", s.Cores)
-	case min(quota, float64(loops)) > MaxLoops:
-		loops, reason = MaxLoops, "as many loops as a broker can have"
+	case min(quota, float64(loops)) > maxLoops:
+		loops, reason = maxLoops, "as many loops as a broker can have"
 	case throttled:
 		loops, reason = int(math.Ceil(quota)), fmt.Sprintf("the cgroup's quota is %.4g CPUs", quota)
 	}

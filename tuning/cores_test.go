@@ -32,7 +32,7 @@ func TestPlanFitsMaskQuotaAndSettings(t *testing.T) {
 		}
 	}
 	for _, quota := range []float64{unlimited, 300} {
-		if got := plan(Settings{}, make([]int, 384), quota); len(got.CPUs) != MaxLoops {
+		if got := plan(Settings{}, make([]int, 384), quota); len(got.CPUs) != maxLoops {
 			t.Errorf("384 CPUs and a quota of %v gave %d loops", quota, len(got.CPUs))
 		}
 	}

@@ -323,7 +323,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(s.Listeners) == 0 || s.Cores < 0 || s.Cores > MaxLoops || s.FrameMax < 4096 || s.FrameMax > 1<<20 ||
+		if len(s.Listeners) == 0 || s.Cores < 0 || s.Cores > maxLoops || s.FrameMax < 4096 || s.FrameMax > 1<<20 ||
 			s.MaxMessageSize < 1 || s.HandshakeTimeout <= 0 || s.DefaultUser == "" || s.DefaultPass == "" || s.Pin == "" {
 			t.Fatalf("invalid settings: %+v", s)
 		}

@@ -159,7 +159,7 @@ func (d *draft) brokerRows() []setting {
 		{key: "ranch_connection_max", preset: "infinity", form: integer(&d.MostSockets, 1, maxInt32).orZero("infinity"),
 			meaning: "The most sockets of AMQP, logged in or not. Further ones are closed at once."},
 
-		{key: "tuning.cores", preset: "auto", form: integer(&d.Cores, 1, MaxLoops).orZero("auto"),
+		{key: "tuning.cores", preset: "auto", form: integer(&d.Cores, 1, maxLoops).orZero("auto"),
 			meaning: "The number of loops."},
 		{key: "tuning.pin", preset: "auto", form: word(&d.Pin, "auto", "true", "false"),
 			meaning: "Whether each loop's thread is bound to its CPU."},

@@ -18,8 +18,8 @@ import (
 // values may add up to once references are replaced.
 const MaxSize = 1 << 20
 
-// ErrTooLarge reports a file beyond MaxSize.
-var ErrTooLarge = errors.New("the file is larger than 1 MiB")
+// errTooLarge reports a file beyond MaxSize.
+var errTooLarge = errors.New("the file is larger than 1 MiB")
 
 // Entry is one `key = value` line.
 type Entry struct {
@@ -44,7 +44,7 @@ var keyPattern = regexp.MustCompile(`^(?:[\w-]|\\\.)+(?:\.(?:[\w-]|\\\.)+)*$`)
 //
 // In a value, quoted or not, `$(NAME)` stands for the last value of the key
 // NAME in the file or, if there is none, for lookup(NAME), which is taken
-// literally. The error is ErrTooLarge or an *Error.
+// literally. A fault in a line is an [*Error].
 func Parse(text []byte, lookup func(name string) (string, bool)) ([]Entry, error) {
 	entries, err := parseLines(text, parseSetting)
 	if err == nil {
@@ -59,7 +59,7 @@ func Parse(text []byte, lookup func(name string) (string, bool)) ([]Entry, error
 // parseLines gives parse each line that is neither blank nor a comment, trimmed.
 func parseLines(text []byte, parse func(line string) (key, value string, err error)) (entries []Entry, err error) {
 	if len(text) > MaxSize {
-		return nil, ErrTooLarge
+		return nil, errTooLarge
 	}
 	number := 0
 	for raw := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {

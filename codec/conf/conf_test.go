@@ -90,7 +90,7 @@ func TestSizeIsBounded(t *testing.T) {
 	if _, err := Parse([]byte(full), environment); err != nil {
 		t.Errorf("a file of MaxSize bytes: %v", err)
 	}
-	if _, err := Parse([]byte(full+"x"), environment); !errors.Is(err, ErrTooLarge) {
+	if _, err := Parse([]byte(full+"x"), environment); !errors.Is(err, errTooLarge) {
 		t.Errorf("a file one byte larger: %v", err)
 	}
 

@@ -16,7 +16,7 @@ var (
 )
 
 // ParseVariables returns the assignments of a rabbitmq-env.conf in order, with
-// the values that a shell would give them. The error is ErrTooLarge or an *Error.
+// the values that a shell would give them. A fault in a line is an [*Error].
 func ParseVariables(text []byte) ([]Entry, error) {
 	return parseLines(text, func(line string) (name, value string, err error) {
 		match := assignment.FindStringSubmatch(line)

@@ -43,10 +43,10 @@ func (c *Converter) set(property wire091.Property, grown []byte) {
 	c.values = grown
 }
 
-// OmittedHeader counts the headers that a consumer's frame had no room for.
-const OmittedHeader = "x-omitted-headers"
+// omittedHeader counts the headers that a consumer's frame had no room for.
+const omittedHeader = "x-omitted-headers"
 
-// headerRoom is kept for OmittedHeader and for the header that numbers a delivery.
+// headerRoom is kept for omittedHeader and for the header that numbers a delivery.
 const headerRoom = 64
 
 // To091 returns any message's properties encoded for AMQP 0-9-1. A content header
@@ -77,5 +77,5 @@ func appendFitting(dst, headers field.Table, room int) field.Table {
 		}
 		headers = rest
 	}
-	return dst.With(OmittedHeader, field.Int(int64(omitted)))
+	return dst.With(omittedHeader, field.Int(int64(omitted)))
 }

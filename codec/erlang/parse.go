@@ -17,8 +17,8 @@ const (
 	maxDepth = 32
 )
 
-// ErrTooLarge reports a file beyond MaxSize.
-var ErrTooLarge = errors.New("the file is larger than 1 MiB")
+// errTooLarge reports a file beyond MaxSize.
+var errTooLarge = errors.New("the file is larger than 1 MiB")
 
 // parser keeps its first error, and from then on sees no more input.
 type parser struct {
@@ -31,7 +31,7 @@ type parser struct {
 // blanks and comments is the empty list.
 func Parse(text []byte) (Term, error) {
 	if len(text) > MaxSize {
-		return Term{}, ErrTooLarge
+		return Term{}, errTooLarge
 	}
 	p := parser{rest: strings.TrimPrefix(string(text), "\ufeff"), line: 1}
 	if strings.Contains(p.rest, "\x00") {

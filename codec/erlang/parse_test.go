@@ -55,7 +55,7 @@ func TestErrorsNameLineAndCauseButNoText(t *testing.T) {
 }
 
 func TestFileIsRefusedIfTooLargeOrIfACommentWouldHideIt(t *testing.T) {
-	if _, err := Parse([]byte(strings.Repeat(" ", MaxSize+1))); !errors.Is(err, ErrTooLarge) {
+	if _, err := Parse([]byte(strings.Repeat(" ", MaxSize+1))); !errors.Is(err, errTooLarge) {
 		t.Errorf("a file beyond MaxSize: %v", err)
 	}
 	if _, err := Parse([]byte("% a\r[b].\r")); !strings.Contains(fmt.Sprint(err), "carriage return") {

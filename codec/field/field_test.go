@@ -81,7 +81,7 @@ func TestCheckRefusesEveryCutEntry(t *testing.T) {
 		whole := Table("\x02ab" + s.wire)
 		for n := 1; n < len(whole); n++ {
 			for _, table := range []Table{whole[:n], Table(nil).With("outer", Nested(whole[:n])).With("next", Int(1))} {
-				if err := table.Check(); !errors.Is(err, ErrTruncated) {
+				if err := table.Check(); !errors.Is(err, errTruncated) {
 					t.Errorf("%q: got %v", table, err)
 				}
 			}
@@ -106,7 +106,7 @@ func TestCheckBoundsSizesKindsAndDepth(t *testing.T) {
 	}{
 		"empty":                 {nil, nil},
 		"longest name":          {Table(nil).With(strings.Repeat("n", 255), Int(1)), nil},
-		"largest size":          {Table("\x00S\xff\xff\xff\xffabc"), ErrTruncated},
+		"largest size":          {Table("\x00S\xff\xff\xff\xffabc"), errTruncated},
 		"unknown kind":          {Table("\x00U\x00\x00"), ErrUnknownKind},
 		"unknown kind in array": {Table("\x00A\x00\x00\x00\x01?"), ErrUnknownKind},
 		"deepest tables":        {nest(MaxDepth, inTable), nil},

@@ -17,7 +17,7 @@ const MaxDepth = 64
 
 // Errors of [Table.Check].
 var (
-	ErrTruncated   = errors.New("field table ends inside a value")
+	errTruncated   = errors.New("field table ends inside a value")
 	ErrUnknownKind = errors.New("field table has a value of unknown type")
 	ErrTooDeep     = fmt.Errorf("field table nests more than %d deep", MaxDepth)
 )
@@ -41,7 +41,7 @@ func check(b []byte, container Kind, depth int) error {
 	for at := 0; at < len(b); {
 		if container == KindTable {
 			if at += 1 + int(b[at]); at >= len(b) {
-				return ErrTruncated
+				return errTruncated
 			}
 		}
 		kind := Kind(b[at])
@@ -50,11 +50,11 @@ func check(b []byte, container Kind, depth int) error {
 			return ErrUnknownKind
 		}
 		if at+int(layout.size) >= len(b) {
-			return ErrTruncated
+			return errTruncated
 		}
 		start, end := dataAt(b, at)
 		if at = end; end > len(b) {
-			return ErrTruncated
+			return errTruncated
 		}
 		if kind == KindTable || kind == KindArray {
 			if err := check(b[start:end], kind, depth+1); err != nil {

@@ -8,7 +8,6 @@ type Reason uint8
 // The reasons that the broker gives or acts on. In a SUBACK, 0 to 2 are the QoS that is granted.
 const (
 	Success                Reason = 0x00
-	DisconnectWithWill     Reason = 0x04
 	NoMatchingSubscribers  Reason = 0x10
 	NoSubscriptionExisted  Reason = 0x11
 	UnspecifiedError       Reason = 0x80

@@ -15,8 +15,8 @@ import (
 // zero if the proxy speaks for itself, or the client did not come over TCP.
 type Header struct{ Source, Destination netip.AddrPort }
 
-// ErrMissing is the error for input that starts with something else.
-var ErrMissing = errors.New("the PROXY protocol header is missing")
+// errMissing is the error for input that starts with something else.
+var errMissing = errors.New("the PROXY protocol header is missing")
 
 const (
 	textSignature   = "PROXY "
@@ -33,7 +33,7 @@ func Parse(b []byte) (h Header, size int, err error) {
 	case mayStartWith(b, binarySignature):
 		return parseBinary(b)
 	default:
-		return Header{}, 0, ErrMissing
+		return Header{}, 0, errMissing
 	}
 }
 

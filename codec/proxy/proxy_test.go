@@ -38,7 +38,7 @@ func TestHeadersAreDecoded(t *testing.T) {
 
 func TestBadHeadersAreRefused(t *testing.T) {
 	for _, text := range []string{"A", "\x16\x03\x01", "PROXY\r\n", "proxy UNKNOWN\r\n", "\r\n\r\nx"} {
-		if _, _, err := Parse([]byte(text)); !errors.Is(err, ErrMissing) {
+		if _, _, err := Parse([]byte(text)); !errors.Is(err, errMissing) {
 			t.Errorf("%q: got %v", text, err)
 		}
 	}

@@ -19,7 +19,7 @@ import (
 // The bounds of a frame's head.
 const (
 	MaxHeadBytes = 64 << 10
-	MaxHeaders   = 256
+	maxHeaders   = 256
 )
 
 // A Version is one of the protocol.
@@ -108,8 +108,8 @@ func (h *Head) Parse(b []byte, v Version) (size int, err error) {
 			h.Command = line
 		case len(line) == 0:
 			return size, h.finish(b[:size], v)
-		case lines > MaxHeaders:
-			return 0, Errorf(Malformed, "a frame has more than %d headers", MaxHeaders)
+		case lines > maxHeaders:
+			return 0, Errorf(Malformed, "a frame has more than %d headers", maxHeaders)
 		case !h.add(line):
 			return 0, Errorf(Malformed, "the header %.100q has no colon", line)
 		}

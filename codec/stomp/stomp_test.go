@@ -71,7 +71,7 @@ func TestAHeadIsBounded(t *testing.T) {
 	many := func(n int) string { return "SEND\n" + strings.Repeat("a:\n", n) + "\n" }
 	large := func(n int) string { return "SEND\na:" + strings.Repeat("x", n-len("SEND\na:\n\n")) + "\n\n" }
 	for text, want := range map[string]string{
-		many(MaxHeaders): "", many(MaxHeaders + 1): "more than 256 headers",
+		many(maxHeaders): "", many(maxHeaders + 1): "more than 256 headers",
 		large(MaxHeadBytes): "", large(MaxHeadBytes + 1): "more than 65536 bytes",
 		"SEND\na:b\x00": "ends before the blank line", "SEND\na:\x00\n\n": "ends before the blank line", "SEND\na:\\\n\n": "unknown escape",
 	} {
@@ -128,7 +128,7 @@ func FuzzSend(f *testing.F) {
 			t.Fatal(err)
 		}
 		b := EndHead(AppendProperties(AppendDestination([]byte("MESSAGE\n"), version, route), version, &p, ""), 7)
-		if len(b) > MaxHeadBytes || len(h.Headers) == MaxHeaders {
+		if len(b) > MaxHeadBytes || len(h.Headers) == maxHeaders {
 			return
 		}
 		if size, err := again.Parse(b, version); size != len(b) || err != nil || again.Text(ContentLength, "") != "7" || again.Has(Subscription) {

@@ -14,8 +14,8 @@ import (
 	"github.com/gobwas/ws"
 )
 
-// MaxRequestBytes bounds the request that opens a WebSocket, with its cookies.
-const MaxRequestBytes = 32 << 10
+// maxRequestBytes bounds the request that opens a WebSocket, with its cookies.
+const maxRequestBytes = 32 << 10
 
 // Terms are what a server asks of a request.
 type Terms struct {
@@ -38,12 +38,12 @@ type Request struct {
 // Upgrade answers the request that b starts with, and returns its size, which is zero if its end has yet to
 // come. With an error, the response, if there is one, is a refusal.
 func (t Terms) Upgrade(b []byte) (r Request, size int, response []byte, err error) {
-	b = b[:min(len(b), MaxRequestBytes)]
+	b = b[:min(len(b), maxRequestBytes)]
 	if size = requestSize(b); size == 0 {
 		if start := b[:min(len(b), 4)]; !strings.HasPrefix("GET ", string(start)) {
 			return r, 0, refusal(http.StatusBadRequest), errors.New("it does not start as the request for a WebSocket does")
-		} else if len(b) == MaxRequestBytes {
-			return r, 0, refusal(http.StatusRequestHeaderFieldsTooLarge), fmt.Errorf("its request has more than %d bytes", MaxRequestBytes)
+		} else if len(b) == maxRequestBytes {
+			return r, 0, refusal(http.StatusRequestHeaderFieldsTooLarge), fmt.Errorf("its request has more than %d bytes", maxRequestBytes)
 		}
 		return r, 0, nil, nil
 	}

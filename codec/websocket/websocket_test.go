@@ -95,7 +95,7 @@ func TestRequestsAreAnswered(t *testing.T) {
 		strings.Replace(request, "13", "8", 1) + "\r\n":              " 426 ",
 		"GET /ws HTTP/1.1\r\nHost: h\r\n\r\n":                        " 400 ",
 		"\x10\x0c":                                                   " 400 ",
-		request + "Cookie: " + strings.Repeat("x", MaxRequestBytes):  " 431 ",
+		request + "Cookie: " + strings.Repeat("x", maxRequestBytes):  " 431 ",
 	} {
 		if _, _, response, _ := terms.Upgrade([]byte(text)); !strings.Contains(string(response), want) {
 			t.Errorf("%.200q: got %q, want %q", text, response, want)

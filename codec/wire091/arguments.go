@@ -8,8 +8,8 @@ import (
 
 // Errors of a [Reader], beside those of [field.Table.Check].
 var (
-	ErrTruncated = errors.New("frame ends inside a field")
-	ErrTrailing  = errors.New("frame has bytes after its last field")
+	errTruncated = errors.New("frame ends inside a field")
+	errTrailing  = errors.New("frame has bytes after its last field")
 )
 
 // A Reader takes the fields of a payload in order. After a failure it returns
@@ -22,7 +22,7 @@ type Reader struct {
 // ReadMethod returns the method in a method frame's payload, and a reader of its arguments.
 func ReadMethod(payload []byte) (Method, Reader) {
 	if len(payload) < 4 {
-		return 0, Reader{err: ErrTruncated}
+		return 0, Reader{err: errTruncated}
 	}
 	return Method(be.Uint32(payload)), Reader{rest: payload[4:]}
 }
@@ -30,7 +30,7 @@ func ReadMethod(payload []byte) (Method, Reader) {
 // Done reports whether the fields that were read are exactly the payload.
 func (r *Reader) Done() error {
 	if r.err == nil && len(r.rest) > 0 {
-		return ErrTrailing
+		return errTrailing
 	}
 	return r.err
 }
@@ -45,7 +45,7 @@ func (r *Reader) fail(err error) {
 // take leaves no spare capacity, so that appending to a field cannot overwrite the next.
 func (r *Reader) take(n int) []byte {
 	if n > len(r.rest) {
-		r.fail(ErrTruncated)
+		r.fail(errTruncated)
 		return nil
 	}
 	b := r.rest[:n:n]

@@ -61,11 +61,11 @@ func TestReaderReadsWhatWriterWrites(t *testing.T) {
 
 func TestReaderRefusesAPayloadOfAnotherSize(t *testing.T) {
 	for n := range len(everyField) {
-		if _, err := copyFields(everyType, []byte(everyField[:n])); !errors.Is(err, ErrTruncated) {
+		if _, err := copyFields(everyType, []byte(everyField[:n])); !errors.Is(err, errTruncated) {
 			t.Errorf("%d bytes: got %v", n, err)
 		}
 	}
-	if _, err := copyFields(everyType, []byte(everyField+"\x00")); !errors.Is(err, ErrTrailing) {
+	if _, err := copyFields(everyType, []byte(everyField+"\x00")); !errors.Is(err, errTrailing) {
 		t.Errorf("a byte more: got %v", err)
 	}
 }

@@ -22,13 +22,13 @@ const ClassBasic = 60
 // NoProperties is the encoding of a message that has none.
 const NoProperties = "\x00\x00"
 
-// ErrUnknownProperty reports a flag that stands for no property of the basic class.
-var ErrUnknownProperty = errors.New("content header has flags for unknown properties")
+// errUnknownProperty reports a flag that stands for no property of the basic class.
+var errUnknownProperty = errors.New("content header has flags for unknown properties")
 
 // ReadHeader splits the payload of a content header frame.
 func ReadHeader(payload []byte) (class uint16, bodySize uint64, properties []byte, err error) {
 	if len(payload) < headerFixedSize {
-		return 0, 0, nil, ErrTruncated
+		return 0, 0, nil, errTruncated
 	}
 	return be.Uint16(payload), be.Uint64(payload[4:]), slices.Clip(payload[headerFixedSize:]), nil
 }
@@ -68,7 +68,7 @@ type Properties struct {
 func (p *Properties) Decode(encoded []byte) error {
 	r := Reader{rest: encoded}
 	if p.flags = r.Short(); p.flags&(ClusterID.flag()-1) != 0 {
-		return ErrUnknownProperty
+		return errUnknownProperty
 	}
 	for flags := p.flags; flags != 0; {
 		property := Property(bits.LeadingZeros16(flags))

@@ -72,13 +72,13 @@ func TestDecodeRefusesMalformedProperties(t *testing.T) {
 	whole := string(encode(allFlags))
 	cases := map[string]error{
 		NoProperties:                        nil,
-		whole + "x":                         ErrTrailing,
-		"\x00\x01":                          ErrUnknownProperty,
-		"\x00\x02":                          ErrUnknownProperty,
+		whole + "x":                         errTrailing,
+		"\x00\x01":                          errUnknownProperty,
+		"\x00\x02":                          errUnknownProperty,
 		"\x30\x00\x00\x00\x00\x02\x00?\x02": field.ErrUnknownKind,
 	}
 	for n := range len(whole) {
-		cases[whole[:n]] = ErrTruncated
+		cases[whole[:n]] = errTruncated
 	}
 	for wire, want := range cases {
 		if err := new(Properties).Decode([]byte(wire)); !errors.Is(err, want) {
@@ -121,7 +121,7 @@ func TestHeaderFrameRoundTrips(t *testing.T) {
 	if string(frame) != "\x02\x00\x05\x00\x00\x00\x0f"+payload+"\xce" || len(frame) != HeaderFrameSize(encoded) {
 		t.Errorf("got %q, said to be %d bytes", frame, HeaderFrameSize(encoded))
 	}
-	if _, _, _, err := ReadHeader([]byte(payload[:11])); !errors.Is(err, ErrTruncated) {
+	if _, _, _, err := ReadHeader([]byte(payload[:11])); !errors.Is(err, errTruncated) {
 		t.Errorf("11 bytes: got %v", err)
 	}
 }

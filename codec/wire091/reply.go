@@ -13,7 +13,6 @@ const (
 	ResourceLocked     ReplyCode = 405
 	PreconditionFailed ReplyCode = 406
 	FrameError         ReplyCode = 501
-	SyntaxError        ReplyCode = 502
 	CommandInvalid     ReplyCode = 503
 	ChannelError       ReplyCode = 504
 	UnexpectedFrame    ReplyCode = 505
@@ -32,7 +31,6 @@ var replyNames = map[ReplyCode]string{
 	ResourceLocked:     "RESOURCE_LOCKED",
 	PreconditionFailed: "PRECONDITION_FAILED",
 	FrameError:         "FRAME_ERROR",
-	SyntaxError:        "SYNTAX_ERROR",
 	CommandInvalid:     "COMMAND_INVALID",
 	ChannelError:       "CHANNEL_ERROR",
 	UnexpectedFrame:    "UNEXPECTED_FRAME",

@@ -8,11 +8,11 @@ package wire091
 func ReadPublish(args []byte) (route []byte, bits Bits, err error) {
 	const routeAt = 2
 	if len(args) <= routeAt {
-		return nil, 0, ErrTruncated
+		return nil, 0, errTruncated
 	}
 	keyAt := routeAt + 1 + int(args[routeAt])
 	if len(args) <= keyAt {
-		return nil, 0, ErrTruncated
+		return nil, 0, errTruncated
 	}
 	bitsAt := keyAt + 1 + int(args[keyAt])
 	if len(args) != bitsAt+1 {
@@ -31,7 +31,7 @@ func ReadSettle(args []byte) (tag uint64, bits Bits, err error) {
 
 func wrongSize(size, want int) error {
 	if size < want {
-		return ErrTruncated
+		return errTruncated
 	}
-	return ErrTrailing
+	return errTrailing
 }

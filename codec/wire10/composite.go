@@ -138,7 +138,7 @@ func (f *Fields) open(d Descriptor, list Value) {
 	case d != 0 && code == codeList8+wider && len(b) >= 4:
 		f.at, f.count = 4, int(be.Uint32(b))
 	case d == 0 || code != codeList0:
-		f.Err = ErrMalformed
+		f.Err = errMalformed
 	}
 }
 

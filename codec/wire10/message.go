@@ -12,8 +12,8 @@ const MaxEnvelopeSize = 1 << 20
 // Errors of [Message.Decode].
 var (
 	ErrNoBody        = errors.New("message has no body")
-	ErrSections      = errors.New("message has a section that is malformed, unknown or out of order")
-	ErrLargeEnvelope = fmt.Errorf("message has more than %d bytes of annotations and properties", MaxEnvelopeSize)
+	errSections      = errors.New("message has a section that is malformed, unknown or out of order")
+	errLargeEnvelope = fmt.Errorf("message has more than %d bytes of annotations and properties", MaxEnvelopeSize)
 )
 
 // A Header is what the publisher says in a message's header section.
@@ -90,9 +90,9 @@ func (m *Message) Decode(b []byte) error {
 		repeats := d == last && (d == DataSection || d == SequenceSection)
 		switch {
 		case d < HeaderSection || d > FooterSection || !repeats && (d <= last || m.BodyKind != 0 && d != FooterSection):
-			return ErrSections
+			return errSections
 		case d < DataSection && size-len(rest) > MaxEnvelopeSize:
-			return ErrLargeEnvelope
+			return errLargeEnvelope
 		case d >= DataSection && d < FooterSection && m.BodyKind == 0:
 			m.BodyKind, m.Body = d, b
 		}
@@ -126,7 +126,7 @@ func (m *Message) take(d Descriptor, v Value, section Section) error {
 		return nil
 	}
 	if t := v.Type(); t != want && t != Null {
-		return ErrSections
+		return errSections
 	} else if t < List {
 		return nil
 	}

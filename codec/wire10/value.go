@@ -10,15 +10,15 @@ import (
 const (
 	// MaxDepth is how deep lists, maps, arrays and described values may nest.
 	MaxDepth = 60
-	// MaxEmptyElements bounds the array elements that take no bytes, of which a few bytes can announce billions.
-	MaxEmptyElements = 1 << 16
+	// maxEmptyElements bounds the array elements that take no bytes, of which a few bytes can announce billions.
+	maxEmptyElements = 1 << 16
 )
 
 // Errors of decoding.
 var (
-	ErrMalformed = errors.New("a value is cut short, or has an unknown format code")
-	ErrTooDeep   = fmt.Errorf("values nest more than %d deep", MaxDepth)
-	ErrTooMany   = fmt.Errorf("arrays have more than %d empty elements", MaxEmptyElements)
+	errMalformed = errors.New("a value is cut short, or has an unknown format code")
+	errTooDeep   = fmt.Errorf("values nest more than %d deep", MaxDepth)
+	errTooMany   = fmt.Errorf("arrays have more than %d empty elements", maxEmptyElements)
 )
 
 // A Type is one of the protocol's primitive types, each of which has up to three encodings.
@@ -289,7 +289,7 @@ func (v Value) Get(key string) Value {
 
 // Check reports whether a value is well formed throughout.
 func Check(v Value) error {
-	c := checker{emptyLeft: MaxEmptyElements}
+	c := checker{emptyLeft: maxEmptyElements}
 	c.check(v, 1)
 	return c.err
 }
@@ -304,7 +304,7 @@ func (c *checker) check(v Value, depth int) bool {
 	case t < List:
 		return true
 	case depth > MaxDepth:
-		c.err = ErrTooDeep
+		c.err = errTooDeep
 	case t == Described:
 		descriptor, value := v.Undescribe()
 		return c.check(descriptor, depth+1) && c.check(value, depth+1)
@@ -314,9 +314,9 @@ func (c *checker) check(v Value, depth int) bool {
 			c.emptyLeft -= count
 		}
 		if c.emptyLeft < 0 && t == Array {
-			c.err = ErrTooMany
+			c.err = errTooMany
 		} else if (t == Map && count%2 != 0 || !v.walk(func(e Value) bool { return e.Type() < List || c.check(e, depth+1) })) && c.err == nil {
-			c.err = ErrMalformed
+			c.err = errMalformed
 		}
 	}
 	return c.err == nil

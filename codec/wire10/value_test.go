@@ -118,14 +118,14 @@ func TestCheckHoldsItsBounds(t *testing.T) {
 		want    error
 	}{
 		"deepest":            {nested(MaxDepth), nil},
-		"too deep":           {nested(MaxDepth + 1), ErrTooDeep},
-		"most nulls":         {nulls(MaxEmptyElements), nil},
-		"too many nulls":     {nulls(MaxEmptyElements + 1), ErrTooMany},
-		"too many together":  {slices.Concat([]byte{codeList8, 21, 2}, nulls(MaxEmptyElements), nulls(2)), ErrTooMany},
-		"odd map":            {[]byte{codeMap8, 2, 1, codeNull}, ErrMalformed},
-		"count too high":     {[]byte{codeList8, 2, 2, codeNull}, ErrMalformed},
-		"count too low":      {[]byte{codeList8, 3, 1, codeNull, codeNull}, ErrMalformed},
-		"unknown code":       {[]byte{codeList8, 2, 1, 0x57}, ErrMalformed},
+		"too deep":           {nested(MaxDepth + 1), errTooDeep},
+		"most nulls":         {nulls(maxEmptyElements), nil},
+		"too many nulls":     {nulls(maxEmptyElements + 1), errTooMany},
+		"too many together":  {slices.Concat([]byte{codeList8, 21, 2}, nulls(maxEmptyElements), nulls(2)), errTooMany},
+		"odd map":            {[]byte{codeMap8, 2, 1, codeNull}, errMalformed},
+		"count too high":     {[]byte{codeList8, 2, 2, codeNull}, errMalformed},
+		"count too low":      {[]byte{codeList8, 3, 1, codeNull, codeNull}, errMalformed},
+		"unknown code":       {[]byte{codeList8, 2, 1, 0x57}, errMalformed},
 		"described elements": {[]byte{codeArray8, 7, 2, codeDescribed, codeSmallUlong, 1, codeSmallUint, 1, 2}, nil},
 	} {
 		if v, _, ok := Cut(test.encoded); !ok || !errors.Is(Check(v), test.want) {

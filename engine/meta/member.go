@@ -8,8 +8,8 @@ import (
 	"github.com/lepusmq/lepus/engine/link"
 )
 
-// MostNodeIDs bounds how many nodes may ever join a cluster, since an [Owner] has 16 bits for one.
-const MostNodeIDs = 1<<16 - 1
+// mostNodeIDs bounds how many nodes may ever join a cluster, since an [Owner] has 16 bits for one.
+const mostNodeIDs = 1<<16 - 1
 
 // MostMembers bounds the nodes that a cluster has at a time.
 const MostMembers = 63
@@ -75,8 +75,8 @@ func (c Member) apply(s *State) error {
 		return Errorf(PreconditionFailed, "the cluster has a member named %s; if that node has lost its data, forget it first", c.Name)
 	case c.ID != s.LastNodeID()+1:
 		return Errorf(Locked, "another node has joined or left meanwhile")
-	case c.ID > MostNodeIDs || len(s.Members()) >= MostMembers:
-		return Errorf(Exhausted, "a cluster has at most %d members at a time, and %d ever", MostMembers, MostNodeIDs)
+	case c.ID > mostNodeIDs || len(s.Members()) >= MostMembers:
+		return Errorf(Exhausted, "a cluster has at most %d members at a time, and %d ever", MostMembers, mostNodeIDs)
 	}
 	members := append(s.membersWithout(c.ID), &c)
 	slices.SortFunc(members, func(a, b *Member) int { return cmp.Compare(a.ID, b.ID) })

@@ -11,8 +11,8 @@ import (
 // together, since each key may match them all.
 const mostMatches = 1 << 20
 
-// ErrTooManyMatches refuses a message that would keep its core from all else.
-var ErrTooManyMatches = Errorf(PreconditionFailed, "the keys in CC and BCC match more than %d bindings", mostMatches)
+// errTooManyMatches refuses a message that would keep its core from all else.
+var errTooManyMatches = Errorf(PreconditionFailed, "the keys in CC and BCC match more than %d bindings", mostMatches)
 
 // An Envelope is what a message is routed by.
 type Envelope struct {
@@ -63,7 +63,7 @@ func (r *Router) Route(x *Exchange, e *Envelope) ([]*Queue, error) {
 		clear(r.exchanges)
 	}
 	if r.matches > mostMatches {
-		return nil, ErrTooManyMatches
+		return nil, errTooManyMatches
 	}
 	return r.queues, nil
 }

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 )
 
-// ErrExclusive refuses a consumer that would share a queue with an exclusive one.
-var ErrExclusive = errors.New("queue is in exclusive use")
+// errExclusive refuses a consumer that would share a queue with an exclusive one.
+var errExclusive = errors.New("queue is in exclusive use")
 
 // A Consumer is what a queue knows of one consumer. The exported fields are set
 // before [Queue.Subscribe]; from then on it belongs to the queue's core.
@@ -76,7 +76,7 @@ func (q *Queue) Hungry() bool { return q.Len() == 0 && q.first != nil && q.first
 // Subscribe adds a consumer, whose turn comes last. Its deliveries start in [Core.Run].
 func (q *Queue) Subscribe(c *Consumer) error {
 	if c.Exclusive && q.SingleActiveConsumer || len(q.consumers) > 0 && (c.Exclusive || q.consumers[0].Exclusive) {
-		return ErrExclusive
+		return errExclusive
 	}
 	if q.arrivals++; len(q.consumers) == 0 {
 		now := q.core.clock.Now()

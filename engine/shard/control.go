@@ -22,8 +22,8 @@ const (
 	dismissedAtOnce = 16
 )
 
-// ErrStopped is the answer of a broker that is stopping.
-var ErrStopped = meta.Errorf(meta.Failed, "the broker is stopping")
+// errStopped is the answer of a broker that is stopping.
+var errStopped = meta.Errorf(meta.Failed, "the broker is stopping")
 
 // await runs a task on a shard, and waits until it calls done, then or later.
 func (g *Group) await(id int, task func(done func(error))) error {
@@ -33,7 +33,7 @@ func (g *Group) await(id int, task func(done func(error))) error {
 	case err := <-result:
 		return err
 	case <-g.stopped:
-		return ErrStopped
+		return errStopped
 	}
 }
 
@@ -87,7 +87,7 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 		case err = <-synced:
 			return err
 		case <-g.stopped:
-			return ErrStopped
+			return errStopped
 		case <-time.After(time.Second):
 			// Or one change would hold up the next, which may be the one that makes room.
 			if errors.Is(g.Store.Trouble(), store.ErrFull) {

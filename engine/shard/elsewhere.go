@@ -62,7 +62,7 @@ func (g *Group) answerOperators() {
 	peek.Handle(g, func(p peeking) ([]Copy, error) {
 		q := g.State.QueueByKey(p.Key)
 		if q == nil || !g.Serves(q) {
-			return nil, ErrNotLeader
+			return nil, errNotLeader
 		}
 		return g.Peek(q, p.Position, p.Count, p.BodyBytes)
 	})
@@ -142,7 +142,7 @@ func (g *Group) Figures(queues []*meta.Queue) ([]Figures, error) {
 			}
 		}
 	}
-	for node, theirs := range takeFigures.CallEach(g, keys) {
+	for node, theirs := range takeFigures.callEach(g, keys) {
 		for j, i := range positions[node] {
 			if j < len(theirs) && theirs[j].Served {
 				figures[i] = theirs[j]

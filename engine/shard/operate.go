@@ -243,7 +243,7 @@ func (g *Group) Move(from, to *meta.Queue, count int) (moved int, err error) {
 				})
 			})
 		})
-		if errors.Is(err, ErrStopped) {
+		if errors.Is(err, errStopped) {
 			return moved, err
 		}
 		if moved, more = moved+n, n > 0; err != nil {

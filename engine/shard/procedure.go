@@ -84,14 +84,14 @@ func (p Procedure[Q, A]) Call(g *Group, node link.NodeID, question Q) (answer A,
 		}
 		return answer, gob.NewDecoder(bytes.NewReader(r.rest)).Decode(&answer)
 	case <-g.stopped:
-		return answer, ErrStopped
+		return answer, errStopped
 	case <-time.After(callTime):
 	}
 	return answer, g.silence(node)
 }
 
-// CallEach asks several nodes at once, and returns the answers of those that gave one.
-func (p Procedure[Q, A]) CallEach(g *Group, questions map[link.NodeID]Q) map[link.NodeID]A {
+// callEach asks several nodes at once, and returns the answers of those that gave one.
+func (p Procedure[Q, A]) callEach(g *Group, questions map[link.NodeID]Q) map[link.NodeID]A {
 	var mu sync.Mutex
 	var calling sync.WaitGroup
 	answers := map[link.NodeID]A{}
@@ -108,13 +108,13 @@ func (p Procedure[Q, A]) CallEach(g *Group, questions map[link.NodeID]Q) map[lin
 	return answers
 }
 
-// CallAll is [Procedure.CallEach] with one question for all the neighbours.
+// CallAll is [Procedure.callEach] with one question for all the neighbours.
 func (p Procedure[Q, A]) CallAll(g *Group, question Q) map[link.NodeID]A {
 	questions := map[link.NodeID]Q{}
 	for node := range g.Neighbours() {
 		questions[node] = question
 	}
-	return p.CallEach(g, questions)
+	return p.callEach(g, questions)
 }
 
 func (g *Group) silence(node link.NodeID) error {

@@ -5,8 +5,8 @@ import (
 	"github.com/lepusmq/lepus/engine/queue"
 )
 
-// ErrNotLeader answers a request to a replica that does not lead its queue, or has stopped leading before it could answer.
-var ErrNotLeader = meta.Errorf(meta.Failed, "the queue's leader has changed")
+// errNotLeader answers a request to a replica that does not lead its queue, or has stopped leading before it could answer.
+var errNotLeader = meta.Errorf(meta.Failed, "the queue's leader has changed")
 
 // OnLeader has changed called on a queue's shard whenever that learns of another leader
 // of the queue, or of none. It is called before any shard is driven.
@@ -48,7 +48,7 @@ func (s *Shard) replyWhenSafe(q *meta.Queue, r *request) {
 		if committed {
 			s.reply(r, nil)
 		} else {
-			s.reply(r, ErrNotLeader)
+			s.reply(r, errNotLeader)
 		}
 	})
 }

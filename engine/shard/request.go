@@ -77,7 +77,7 @@ func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
 		return
 	}
 	if verb != opCancel && contents.Passive() {
-		s.reply(r, ErrNotLeader)
+		s.reply(r, errNotLeader)
 		return
 	}
 	if verb != opCancel {
@@ -123,7 +123,7 @@ func (s *Shard) get(q *meta.Queue, r *request) {
 			if r.delivery, r.status.Messages = d, contents.Len(); errors.Is(err, queue.ErrHoldsTooMuch) {
 				s.reply(r, meta.Errorf(meta.Exhausted, "cannot get from %s: %s", q, err))
 			} else if errors.Is(err, queue.ErrPassive) {
-				s.reply(r, ErrNotLeader)
+				s.reply(r, errNotLeader)
 			} else {
 				s.reply(r, failure(err))
 			}

@@ -186,7 +186,7 @@ func (in *standIn) serve() {
 }
 
 func (in *standIn) answer(far farRequest, r *request, err error) {
-	if errors.Is(err, ErrNotLeader) || err != nil && in.isDeposed() {
+	if errors.Is(err, errNotLeader) || err != nil && in.isDeposed() {
 		in.deposed = true
 		in.touch()
 		return

@@ -27,9 +27,9 @@ func TestOnlyAMatchOfKnownCostIsMadeOnALoop(t *testing.T) {
 		OnQueue("/", hard, meta.Read):                                     false,
 		OnQueue("/", hard, meta.Write):                                    true,
 		OnQueue("/", "", meta.Configure):                                  true,
-		OnTopic("/", "amq.topic", hard, meta.Read):                        false,
-		OnTopic("/", "amq.topic", hard, meta.Write):                       true,
-		OnTopic("/", "amq.topic", strings.Repeat(hard, 1000), meta.Write): false,
+		onTopic("/", "amq.topic", hard, meta.Read):                        false,
+		onTopic("/", "amq.topic", hard, meta.Write):                       true,
+		onTopic("/", "amq.topic", strings.Repeat(hard, 1000), meta.Write): false,
 	} {
 		if prompt, err := p.IsPrompt(q), p.Check(t.Context(), q); prompt != want || err == nil {
 			t.Errorf("%.80v: prompt is %t, and the refusal %v", q, prompt, err)

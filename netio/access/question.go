@@ -35,8 +35,8 @@ func OnExchange(vhost, name string, right meta.Right) Question {
 	return Question{kind: exchangeKind, vhost: vhost, name: cmp.Or(name, "amq.default"), right: right}
 }
 
-// OnTopic asks for a right to a routing key. For an exchange of another type than topic, the answer is yes.
-func OnTopic(vhost, exchange, key string, right meta.Right) Question {
+// onTopic asks for a right to a routing key. For an exchange of another type than topic, the answer is yes.
+func onTopic(vhost, exchange, key string, right meta.Right) Question {
 	return Question{topicKind, vhost, exchange, key, right}
 }
 
@@ -67,14 +67,14 @@ func ToBind(b meta.BindingSpec) []Question {
 	if b.ToExchange {
 		destination = OnExchange(b.VHost, b.Destination, meta.Write)
 	}
-	return []Question{destination, OnExchange(b.VHost, b.Source, meta.Read), OnTopic(b.VHost, b.Source, b.Key, meta.Read)}
+	return []Question{destination, OnExchange(b.VHost, b.Source, meta.Read), onTopic(b.VHost, b.Source, b.Key, meta.Read)}
 }
 
 // ToPublish returns what a publish needs, with its routing key and those of CC and BCC.
 func ToPublish(vhost, exchange string, keys [][]byte) []Question {
 	questions := []Question{OnExchange(vhost, exchange, meta.Write)}
 	for _, key := range keys {
-		questions = append(questions, OnTopic(vhost, exchange, string(key), meta.Write))
+		questions = append(questions, onTopic(vhost, exchange, string(key), meta.Write))
 	}
 	return questions
 }

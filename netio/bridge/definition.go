@@ -94,10 +94,10 @@ func sidesOf(p meta.Parameter) (sides []side, err error) {
 	case ShovelComponent:
 		d := readShovel(k, &shovel{kind: DynamicShovel}, false)
 		return []side{d.from, d.to}, k.done()
-	case UpstreamComponent:
+	case upstreamComponent:
 		u := readUpstream(k, p.VHost, p.Name)
 		return []side{u.course.from}, k.done()
-	case UpstreamSetComponent:
+	case upstreamSetComponent:
 		members, err := membersOf(p.Value)
 		for _, k := range members {
 			_, _, hasURI := k.value("uri")
@@ -134,9 +134,9 @@ func (m *Manager) define() map[string]*definition {
 		known := &upstreams{vhost: v.Name, sets: map[string]*meta.Parameter{}, forChoices: map[*meta.Upstreams][]*upstream{}}
 		for _, p := range v.Parameters() {
 			switch p.Component {
-			case UpstreamComponent:
+			case upstreamComponent:
 				known.named = append(known.named, p)
-			case UpstreamSetComponent:
+			case upstreamSetComponent:
 				known.sets[p.Name] = p
 			case ShovelComponent:
 				k := keysOf(p.Value)

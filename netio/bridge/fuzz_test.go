@@ -54,7 +54,7 @@ func FuzzParameter(f *testing.F) {
 	f.Add(`{"uri":"amqp://","expires":1,"reconnect-delay":0.5}`)
 	f.Add(`[{"upstream":"a","max-hops":2}]`)
 	f.Fuzz(func(t *testing.T, value string) {
-		for _, component := range []string{ShovelComponent, UpstreamComponent, UpstreamSetComponent} {
+		for _, component := range []string{ShovelComponent, upstreamComponent, upstreamSetComponent} {
 			sides, err := sidesOf(meta.Parameter{Component: component, Value: []byte(value)})
 			for _, s := range sides {
 				if err == nil && len(s.endpoints) == 0 {

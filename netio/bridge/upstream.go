@@ -13,8 +13,8 @@ import (
 // The components of the parameters that links are made from.
 const (
 	ShovelComponent      = "shovel"
-	UpstreamComponent    = "federation-upstream"
-	UpstreamSetComponent = "federation-upstream-set"
+	upstreamComponent    = "federation-upstream"
+	upstreamSetComponent = "federation-upstream-set"
 )
 
 // An upstream is a broker that exchanges and queues are federated from.

@@ -30,7 +30,7 @@ func Name(cert *x509.Certificate, which tuning.CertName) (name string, ok bool) 
 	}
 	switch which.From {
 	case "distinguished_name":
-		name = DistinguishedName(cert.RawSubject)
+		name = distinguishedName(cert.RawSubject)
 	case "common_name":
 		var names []string
 		for _, attribute := range cert.Subject.Names {
@@ -53,9 +53,9 @@ var attributeNames = map[string]string{
 	"0.9.2342.19200300.100.1.1": "UID", "0.9.2342.19200300.100.1.25": "DC", "1.2.840.113549.1.9.1": "EMAILADDRESS",
 }
 
-// DistinguishedName spells a certificate's RawSubject or RawIssuer as RabbitMQ does.
+// distinguishedName spells a certificate's RawSubject or RawIssuer as RabbitMQ does.
 // [pkix.Name.String] would reorder the parts, and knows fewer of them by name.
-func DistinguishedName(raw []byte) string {
+func distinguishedName(raw []byte) string {
 	var sequence pkix.RDNSequence
 	if _, err := asn1.Unmarshal(raw, &sequence); err != nil {
 		return ""

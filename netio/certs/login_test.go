@@ -74,7 +74,7 @@ func FuzzNames(f *testing.F) {
 	f.Add(cert.RawSubject)
 	f.Add(cert.Extensions[0].Value)
 	f.Fuzz(func(t *testing.T, der []byte) {
-		for _, b := range []byte(DistinguishedName(der)) {
+		for _, b := range []byte(distinguishedName(der)) {
 			if b < ' ' || b > '~' {
 				t.Fatalf("the byte %#x is not escaped", b)
 			}

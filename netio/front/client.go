@@ -56,13 +56,13 @@ func (all *PerLoop[T]) Of(s *shard.Shard) *T {
 // A Connection is the protocol's side of a [Client].
 type Connection interface {
 	shard.Connection
-	// Drop ends the connection at once, because of [ErrSlowHandshake], [ErrSilent], [ErrStalled] or [ErrGone].
+	// Drop ends the connection at once, because its client is too slow, has gone, or is silent ([ErrSilent]).
 	Drop(cause error)
 }
 
-// ErrGone ends a client that an alarm holds back, since an alarm can last and
+// errGone ends a client that an alarm holds back, since an alarm can last and
 // others need the messages and queues that it has.
-var ErrGone = errors.New("the client has gone while it was blocked")
+var errGone = errors.New("the client has gone while it was blocked")
 
 // A Client is the part of a connection that all protocols share.
 type Client struct {
@@ -99,7 +99,7 @@ func (c *Client) Hear() {
 	c.refresh()
 	c.pulse.heardAt, c.pulse.writtenWhenHeard = c.Shard.Now(), c.Conn.Written()
 	if c.Conn.Gone() && c.Session != nil && c.Session.IsBlocked() {
-		c.connection.Drop(ErrGone)
+		c.connection.Drop(errGone)
 	}
 }
 

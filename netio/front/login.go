@@ -13,8 +13,8 @@ import (
 	"github.com/lepusmq/lepus/netio/certs"
 )
 
-// ErrMalformedResponse is the refusal of a SASL response that cannot be read.
-var ErrMalformedResponse = errors.New("the response is not well formed")
+// errMalformedResponse is the refusal of a SASL response that cannot be read.
+var errMalformedResponse = errors.New("the response is not well formed")
 
 // A verdict is the answer to a login that had to wait.
 type verdict struct {
@@ -47,7 +47,7 @@ func (c *Client) LogInBy(mechanism string, response []byte) error {
 		secret, _ := table.Get("PASSWORD")
 		return c.LogIn(string(login.Data), secret.Data)
 	default:
-		return ErrMalformedResponse
+		return errMalformedResponse
 	}
 }
 

@@ -20,8 +20,8 @@ const (
 // unclaimedBytes of unfinished messages need no claim. Only the alarm bounds those.
 const unclaimedBytes = 64 << 10
 
-// ErrStalled ends a client that others wait for, and that has sent less than unclaimedBytes in a handshake_timeout.
-var ErrStalled = errors.New("the client has stalled in the midst of a large message, and others need its memory")
+// errStalled ends a client that others wait for, and that has sent less than unclaimedBytes in a handshake_timeout.
+var errStalled = errors.New("the client has stalled in the midst of a large message, and others need its memory")
 
 // Memory bounds what all the clients of a broker hold together, where each alone is within its limits. An
 // alarm cannot do that: neither a connection nor half a message can be paged out or consumed to end it.
@@ -162,7 +162,7 @@ func (c *Client) watchClaim() {
 	case c.isOwedAnswer():
 		claim.readAtWatch = -unclaimedBytes
 	case contended && read-claim.readAtWatch < unclaimedBytes:
-		c.connection.Drop(ErrStalled)
+		c.connection.Drop(errStalled)
 		return
 	default:
 		claim.readAtWatch = read

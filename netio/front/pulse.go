@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	// ErrSlowHandshake ends a client that has not opened its session in time.
-	ErrSlowHandshake = errors.New("the handshake timed out")
+	// errSlowHandshake ends a client that has not opened its session in time.
+	errSlowHandshake = errors.New("the handshake timed out")
 	// ErrSilent ends a client that has sent nothing for as long as [Client.ExpectInput] allows.
 	ErrSilent = errors.New("missed heartbeats from client")
 )
@@ -38,7 +38,7 @@ func (c *Client) ExpectInput(patience time.Duration) {
 func (c *Client) listen() {
 	p, now := &c.pulse, c.Shard.Now()
 	if c.Session == nil {
-		c.connection.Drop(ErrSlowHandshake)
+		c.connection.Drop(errSlowHandshake)
 		return
 	}
 	// A client cannot be heard while the engine or its protocol holds it back. It is still sent

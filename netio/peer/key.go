@@ -13,8 +13,8 @@ import (
 // Whoever reaches the port sees the public key, and can try secrets against it. This makes each try dear.
 const keyRounds = 100_000
 
-// ErrStranger refuses a node that has another secret.
-var ErrStranger = errors.New("the other node has a different cluster.secret")
+// errStranger refuses a node that has another secret.
+var errStranger = errors.New("the other node has a different cluster.secret")
 
 // A Key proves that a node knows the cluster's secret. All nodes derive the same key
 // pair from it, and each end of a handshake accepts that public key alone.
@@ -37,7 +37,7 @@ func NewKey(secret string) (*Key, error) {
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return ErrStranger
+				return errStranger
 			}
 			return nil
 		},

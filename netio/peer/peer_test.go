@@ -179,7 +179,7 @@ func TestOnlyMembersOfTheClusterAreLetIn(t *testing.T) {
 		t.Errorf("a reply of %d bytes: %v", len(reply), err)
 	}
 	stranger, _ := NewKey("another")
-	if _, err := stranger.Call(t.Context(), a.self.Address, nil); !errors.Is(err, ErrStranger) {
+	if _, err := stranger.Call(t.Context(), a.self.Address, nil); !errors.Is(err, errStranger) {
 		t.Errorf("a stranger takes the node for one of its own: %v", err)
 	}
 	// Callers that check nothing: with another key, with none, and with the certificate but not its key.

@@ -32,8 +32,8 @@ const (
 	resumeBytes = ringBytes / 2
 )
 
-// ErrCorrupt means that the other end has stored a position that cannot be.
-var ErrCorrupt = errors.New("the shared memory is corrupt")
+// errCorrupt means that the other end has stored a position that cannot be.
+var errCorrupt = errors.New("the shared memory is corrupt")
 
 // A word has two cache lines to itself, since x86 prefetches them in pairs and
 // some ARM cores have 128-byte ones.
@@ -90,7 +90,7 @@ func (e *End) Read(b []byte) (n int, err error) {
 	r := &e.in
 	tail := r.tail.Load()
 	if tail-r.own > ringBytes {
-		return 0, ErrCorrupt
+		return 0, errCorrupt
 	}
 	for b = b[:min(len(b), int(tail-r.own))]; n < len(b); {
 		copied := copy(b[n:min(n+stepBytes, len(b))], r.bytes[r.own%ringBytes:])
@@ -110,7 +110,7 @@ func (e *End) Write(b []byte) (n int, err error) {
 	if r.room() < len(b) {
 		head := r.head.Load()
 		if r.own-head > ringBytes {
-			return 0, ErrCorrupt
+			return 0, errCorrupt
 		}
 		r.theirs = head
 	}

@@ -101,11 +101,11 @@ func FuzzScribbledControl(f *testing.F) {
 
 			readable := e.Readable()
 			n, err := e.Read(b)
-			if errors.Is(err, ErrCorrupt) != (tail > ringBytes) || err == nil && n != min(len(b), int(tail)) || readable != (tail != 0) {
+			if errors.Is(err, errCorrupt) != (tail > ringBytes) || err == nil && n != min(len(b), int(tail)) || readable != (tail != 0) {
 				t.Fatalf("read %d, %v", n, err)
 			}
 			n, err = e.Write(b)
-			if n > ringBytes || e.out.own != written+uint64(n) || e.out.room() < 0 || head > ringBytes && n < len(b) && !errors.Is(err, ErrCorrupt) {
+			if n > ringBytes || e.out.own != written+uint64(n) || e.out.room() < 0 || head > ringBytes && n < len(b) && !errors.Is(err, errCorrupt) {
 				t.Fatalf("wrote %d, %v", n, err)
 			}
 		}
