@@ -14,7 +14,11 @@ import (
 // Where a queue goes depends on settings, patterns and which nodes are up, so one
 // node chooses, and the command carries its choice to the others.
 
-const usualGroupSize = 3
+const (
+	usualGroupSize = 3
+	// groupSizeKey is the fewest members that a policy wants a quorum queue to have.
+	groupSizeKey = "target-group-size"
+)
 
 // A mirroring is what a policy's ha-mode and ha-params ask for.
 type mirroring struct {
@@ -44,6 +48,14 @@ func (g Governance) mirroring() mirroring {
 	}
 	m, _ := mirroringOf(g.Definition()) // one that is not valid asks for nothing
 	return m
+}
+
+// groupSize is zero if no policy has one.
+func (g Governance) groupSize() int64 {
+	if g == (Governance{}) {
+		return 0
+	}
+	return number(valueOf(g.Definition()[groupSizeKey]))
 }
 
 // Mirrored reports whether a policy asks for a classic queue to be replicated.
@@ -81,6 +93,16 @@ func (s *State) fill(members []link.NodeID, want mirroring) []link.NodeID {
 	return members
 }
 
+// grown returns nil if a placement has enough members, or there is no node to add.
+func (s *State) grown(p *Placement, want mirroring) []link.NodeID {
+	if len(p.Members) < want.size {
+		if members := s.fill(slices.Clone(p.Members), want); len(members) > len(p.Members) {
+			return members
+		}
+	}
+	return nil
+}
+
 func (g Governance) setting(kind queue.Kind, args field.Table, names ...string) field.Value {
 	for i := range queueArguments {
 		if a := &queueArguments[i]; slices.Contains(names, a.name) && a.kinds.has(kind) {
@@ -100,7 +122,7 @@ func (s *State) locate(v *VHost, c *DeclareQueue) (members []link.NodeID, mirror
 	}
 	g, want := v.govern(c.Name, 1<<kind), mirroring{}
 	if kind != queue.Classic {
-		size := number(g.setting(kind, c.Args, "x-quorum-initial-group-size", "x-initial-cluster-size"))
+		size := max(number(g.setting(kind, c.Args, "x-quorum-initial-group-size", "x-initial-cluster-size")), g.groupSize())
 		if size == 0 && kind == queue.Quorum {
 			size = int64(s.DefaultGroupSize)
 		}
@@ -116,10 +138,10 @@ func (s *State) locate(v *VHost, c *DeclareQueue) (members []link.NodeID, mirror
 	return s.fill([]link.NodeID{cmp.Or(c.Home, home)}, want), kind == queue.Classic && want.size > 0
 }
 
-// Misplaced returns the commands that bring classic queues into line with their
+// Misplaced returns the commands that bring queues into line with their
 // policies, if anything may have changed since it last had none, or if told to look again.
 //
-// A queue keeps its home, unless it must shrink while that is down. One that is no longer mirrored is left as a
+// A quorum queue only grows. A classic one keeps its home, unless it must shrink while that is down. One that is no longer mirrored is left as a
 // group of that one member.
 func (s *State) Misplaced(again bool) (commands []Command) {
 	s.mu.Lock()
@@ -129,16 +151,22 @@ func (s *State) Misplaced(again bool) (commands []Command) {
 	}
 	wants := map[Governance]mirroring{}
 	for _, q := range s.durable {
-		if q.Kind != queue.Classic {
+		if q.Kind != queue.Classic && q.Kind != queue.Quorum {
 			continue
 		}
 		p, g := q.Placement(), q.Behaviour().Governance
 		want, known := wants[g]
-		if !known {
+		if !known { // no policy with either key applies to the other type
 			want = g.mirroring()
+			want.size = max(want.size, int(g.groupSize()))
 			wants[g] = want
 		}
-		if want.size == 0 && len(p.Members) == 1 {
+		if q.Kind == queue.Quorum {
+			if members := s.grown(p, want); members != nil {
+				commands = append(commands, Place{q.key, p.Version, members, true})
+			}
+			continue
+		} else if want.size == 0 && len(p.Members) == 1 {
 			continue
 		}
 		members := []link.NodeID{p.Home()}

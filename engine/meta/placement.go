@@ -169,7 +169,8 @@ func (s *State) settle(q *Queue) {
 		q.Contents.Replicated = replicated // before any shard can find it
 		s.setPlacement(q, &Placement{members, replicated, members, 1})
 		// A policy may have come or gone since the place was chosen.
-		s.misplaced = s.misplaced || q.Kind == queue.Classic && q.Durable && (replicated || q.Mirrored())
+		s.misplaced = s.misplaced || q.Kind == queue.Classic && q.Durable && (replicated || q.Mirrored()) ||
+			q.Behaviour().groupSize() > int64(len(members))
 	}
 }
 

@@ -55,8 +55,26 @@ const (
 var keptKeys = map[string]kinds{
 	"ha-mode": classic, "ha-params": classic, "ha-sync-mode": classic, "ha-sync-batch-size": classic,
 	"ha-promote-on-shutdown": classic, "ha-promote-on-failure": classic,
-	"target-group-size": quorum, "stream-filter-size-bytes": anyKind,
+	groupSizeKey: quorum, "stream-filter-size-bytes": anyKind,
 	UpstreamKey: anyKind, UpstreamSetKey: anyKind, UpstreamPatternKey: anyKind,
+}
+
+// idleKeys change nothing. Each has the value that asks for what lepus does anyway, and the reason.
+var idleKeys = []struct{ key, unless, reason string }{
+	{"ha-promote-on-failure", "when-synced", "only a member that has every confirmed message can lead"},
+	{"ha-promote-on-shutdown", "when-synced", "only a member that has every confirmed message can lead"},
+	{"ha-sync-batch-size", "", "a member catches up 1 MiB at a time"},
+	{"ha-sync-mode", "automatic", "a member always catches up by itself, while the queue goes on serving"},
+	{"stream-filter-size-bytes", "", "a stream's filter is exact"},
+}
+
+// EachIdleKey visits the keys of the definition that ask for what lepus does not do.
+func (c *Policy) EachIdleKey(visit func(key, reason string)) {
+	for _, k := range idleKeys {
+		if value := c.Definition[k.key]; value != nil && (k.unless == "" || plain(valueOf(value)) != k.unless) {
+			visit(k.key, k.reason)
+		}
+	}
 }
 
 // policyArgument returns the argument that a key of a policy stands for.
@@ -74,6 +92,9 @@ func policyArgument(key string) (queueArgument, bool) {
 func (c *Policy) readDefinition() (err error) {
 	if len(c.Definition) == 0 {
 		return Errorf(PreconditionFailed, "no policy provided")
+	}
+	if size := c.Definition[groupSizeKey]; size != nil && number(valueOf(size)) < 1 {
+		return Errorf(PreconditionFailed, "%s is not a valid qq target count value", size)
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Definition)) {
 		if supported, kept := keptKeys[key]; kept && (!c.Operator || !strings.HasPrefix(key, "federation")) {

@@ -65,7 +65,7 @@ type State struct {
 	unplaced              map[uint64]*Queue   // restored, before their placements are
 	coming                *store.View         // the records that it is restoring, if shards run meanwhile
 	promised              map[link.NodeID]int // queues that this node has proposed, by their homes, until it hears
-	misplaced             bool                // a classic queue may be out of line with its policy
+	misplaced             bool                // a queue may be out of line with its policy
 }
 
 // New returns the empty state of a broker with that many shards.

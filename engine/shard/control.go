@@ -62,6 +62,11 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 		durable = durable || effects.Durable
 		changed = append(changed, effects.Changed...)
 		g.carryOut(effects)
+		if c, ok := commands[i].(meta.Policy); ok && err == nil {
+			c.EachIdleKey(func(key, reason string) {
+				g.Log.Warn("a policy's key has no effect", "vhost", c.VHost, "policy", c.Name, "key", key, "reason", reason)
+			})
+		}
 		// A queue's lease starts when its shard first hears of it, and again at each declaration.
 		if c, ok := commands[i].(meta.DeclareQueue); ok && err == nil {
 			if v := g.State.VHost(c.VHost); v != nil {

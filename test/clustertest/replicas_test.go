@@ -89,6 +89,32 @@ func TestAPolicyReplicatesAQueueWithItsMessagesAndPriorities(t *testing.T) {
 	nodes[0].receive(t, "q", "urgent", "before")
 }
 
+func TestQuorumQueuesGrowToTheSizeOfTheirPolicy(t *testing.T) {
+	t.Parallel()
+	nodes := linked(t, 2)
+	a, ch := nodes[0], nodes[0].channel(t)
+	_, err := ch.QueueDeclare("old", true, false, false, false, amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": 1})
+	must(t, err)
+	insist(t, ch, "", "old", amqp.Publishing{Body: []byte("kept")})
+	const policy = `{"pattern":"","definition":{"target-group-size":%d}}`
+	if status, text := a.api(t, "PUT", "/policies/%2F/p", fmt.Sprintf(policy, 0)); status != http.StatusBadRequest {
+		t.Fatalf("a size of 0 gives %d %s", status, text)
+	}
+	a.change(t, "PUT", "/policies/%2F/p", fmt.Sprintf(policy, 3))
+	a.awaitReplicas(t, "old", 2)
+
+	third := New(t, 2, map[string]string{"cluster_formation.classic_config.nodes.1": a.ClusterNode()})
+	third.Start()
+	a.awaitReplicas(t, "old", 3)
+	third.receive(t, "old", "kept")
+
+	a.change(t, "PUT", "/policies/%2F/p", fmt.Sprintf(policy, 2))
+	_, err = ch.QueueDeclare("new", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+	must(t, err)
+	a.awaitReplicas(t, "new", 2)
+	a.awaitReplicas(t, "old", 3)
+}
+
 func TestADelayedMessageOutlivesItsNode(t *testing.T) {
 	t.Parallel()
 	nodes := linked(t, 3)
