@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/engine/store"
 )
 
 // lockDataDir creates dir, private to the user, and keeps other brokers out of
@@ -38,4 +40,35 @@ type dataDirLock struct{ file *os.File }
 // exec shares the descriptor and would keep the lock alive.
 func (l dataDirLock) Close() error {
 	return errors.Join(unix.Flock(int(l.file.Fd()), unix.LOCK_UN), l.file.Close())
+}
+
+// markerName is RabbitMQ's.
+const markerName = "node_initialized.marker"
+
+// checkNotReset refuses an empty catalog in a data directory that [Broker.markDataDir] has marked.
+func (b *Broker) checkNotReset(catalog *store.Catalog) error {
+	if !b.settings.RefusesReset {
+		return nil
+	}
+	for range catalog.Records() {
+		return nil
+	}
+	marker := b.dir.Path(markerName)
+	if _, err := os.Stat(marker); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return fmt.Errorf("the node has run before and now has no metadata, and prevent_startup_if_node_was_reset is true; "+
+		"restore its data or join it to a cluster, or delete %s to have it start empty", marker)
+}
+
+// markDataDir comes once the catalog has something that is durable.
+func (b *Broker) markDataDir() error {
+	if !b.settings.RefusesReset {
+		return nil
+	}
+	marker, err := b.dir.Open(markerName, true)
+	if err != nil {
+		return fmt.Errorf("mark the data directory: %w", err)
+	}
+	return errors.Join(marker.Close(), b.dir.Sync())
 }

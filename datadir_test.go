@@ -1,11 +1,14 @@
 package lepus
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/lepusmq/lepus/engine/store"
 )
 
 func TestDataDirectoryIsPrivateAndHasOneOwnerAtATime(t *testing.T) {
@@ -41,4 +44,23 @@ func TestTemporaryDataDirectoryIsRemoved(t *testing.T) {
 	if after, err := os.ReadDir(temporary); err != nil || len(during) != 1 || len(after) != 0 {
 		t.Errorf("got %v while it ran, and then %v, %v", during, after, err)
 	}
+}
+
+func TestANodeCanRefuseToStartWithoutTheMetadataThatItHad(t *testing.T) {
+	t.Parallel()
+	config := overTCP(map[string]string{"prevent_startup_if_node_was_reset": "true"})
+	config.DataDir = t.TempDir()
+	for range 2 {
+		must(t, started(t, config).Close())
+	}
+	dir, err := store.OpenDir(config.DataDir)
+	must(t, err)
+	must(t, errors.Join(store.Erase(dir), dir.Close()))
+	for range 2 {
+		if _, err := Start(config); !strings.Contains(fmt.Sprint(err), "now has no metadata") {
+			t.Fatalf("got %v", err)
+		}
+	}
+	must(t, os.Remove(filepath.Join(config.DataDir, markerName)))
+	started(t, config)
 }

@@ -165,6 +165,9 @@ func (b *Broker) startServing() error {
 	if err := b.seedWhenCaughtUp(); err != nil {
 		return err
 	}
+	if err := b.markDataDir(); err != nil {
+		return err
+	}
 	if err := b.listen(); err != nil {
 		return err
 	}
@@ -199,6 +202,11 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time, ho
 			_ = files.Close() // the first error is the cause
 		}
 	}()
+	if !how.alone && how.admission == nil { // which are the steps of leaving and joining
+		if err := b.checkNotReset(files.Catalog); err != nil {
+			return nil, err
+		}
+	}
 	state, err := newState(shards, &b.settings)
 	if err != nil {
 		return nil, err

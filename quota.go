@@ -13,7 +13,7 @@ import (
 func newState(shards int, s *tuning.Settings) (*meta.State, error) {
 	state, q := meta.New(shards), &s.Quotas
 	state.DefaultQueueType = s.DefaultQueueType
-	state.Quotas = meta.Quotas{Counts: q.Counts, Parameters: q.Parameters, ClosedQueueTypes: q.ClosedQueueTypes}
+	state.Quotas = meta.Quotas{Counts: q.Counts, Parameters: q.Parameters, ClosedQueueTypes: q.ClosedQueueTypes, DeniedFeatures: q.DeniedFeatures}
 	for _, name := range slices.Sorted(maps.Keys(q.VHostLimits)) {
 		p := q.VHostLimits[name]
 		state.Quotas.Provisions = append(state.Quotas.Provisions, meta.Provision{VHosts: p.VHosts, Values: p.Values})
@@ -23,8 +23,17 @@ func newState(shards int, s *tuning.Settings) (*meta.State, error) {
 		policy := &meta.Policy{Name: name, Pattern: p.Queues, ApplyTo: p.ApplyTo}
 		state.Quotas.Provisions = append(state.Quotas.Provisions, meta.Provision{VHosts: p.VHosts, Policy: policy, Values: p.Values})
 	}
+	for _, name := range slices.Sorted(maps.Keys(q.Users)) {
+		u := q.Users[name]
+		user := &meta.User{Name: name, Hashing: meta.Hashing(s.PasswordHashing), Tags: u.Tags}
+		if u.Password != "" {
+			user.PasswordHash = user.Hashing.Hash(u.Password)
+		}
+		rights := meta.Permission{Configure: u.Configure, Read: u.Read, Write: u.Write}
+		state.Quotas.Provisions = append(state.Quotas.Provisions, meta.Provision{VHosts: u.VHosts, User: user, Permission: rights})
+	}
 	if err := state.Quotas.Check(); err != nil {
-		return nil, fmt.Errorf("default_limits or default_policies: %w", err)
+		return nil, fmt.Errorf("default_limits, default_policies or default_users: %w", err)
 	}
 	return state, nil
 }

@@ -1,18 +1,26 @@
 package lepus
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/mqtt"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/certs/certstest"
@@ -55,6 +63,111 @@ func TestLimitsInTheSettingsAllowThatManyAndNoMore(t *testing.T) {
 	c := connect(t, b)
 	c.send(wire091.Begin(nil, 2, wire091.ChannelOpen).ShortStr("").End())
 	c.await(wire091.ConnectionClose)
+}
+
+func TestDefaultUsersComeWithEachNewVHostAndKeepTheirPasswords(t *testing.T) {
+	t.Parallel()
+	b := started(t, overTCP(map[string]string{
+		"default_users.ann.password": "first", "default_users.ann.tags": "management,monitoring", "default_users.ann.read": "^a",
+		"default_users.bob.vhost_pattern": "^v", "default_users.cy.vhost_pattern": "^v", "default_users.cy.password": "first",
+	}))
+	state, changed := b.engine.State, meta.User{Hashing: "sha256", PasswordHash: meta.Hashing("sha256").Hash("second")}
+	if ann := state.Authenticate("ann", []byte("first")); ann == nil || fmt.Sprint(ann.Tags) != "[management monitoring]" || state.User("bob") != nil {
+		t.Fatalf("at first there are %+v and %+v", ann, state.User("bob"))
+	}
+	ann, cy := changed, changed
+	ann.Name, cy.Name = "ann", "cy"
+	must(t, b.engine.Change(meta.PutUser{User: ann}))
+	must(t, b.engine.Change(meta.PutUser{User: cy}, meta.AddVHost{Name: "v"}))
+	var got []string
+	for _, v := range state.VHosts() {
+		for _, p := range v.Permissions() {
+			got = append(got, fmt.Sprintln(v.Name, p.User, p.Configure, p.Write, p.Read, state.Authenticate(p.User, []byte("second")) != nil))
+		}
+	}
+	if want := "/ ann .* .* ^a true\n/ guest .* .* .* false\nv ann .* .* ^a true\nv bob .* .* .* false\nv cy .* .* .* true\n"; strings.Join(got, "") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if state.Authenticate("bob", nil) != nil {
+		t.Error("a user without a password logs in")
+	}
+}
+
+// The codes are those that RabbitMQ 4.2.5 gives with these settings.
+func TestDeprecatedFeaturesCanBeDenied(t *testing.T) {
+	t.Parallel()
+	config := overTCP(map[string]string{"mqtt.listeners.tcp.1": "127.0.0.1:0"})
+	for feature := range strings.FieldsSeq("amqp_address_v1 classic_queue_mirroring global_qos queue_master_locator transient_nonexcl_queues") {
+		config.Settings["deprecated_features.permit."+feature] = "false"
+	}
+	b := started(t, config)
+	channel := func() *amqp.Channel {
+		conn, err := amqp.Dial(b.URL())
+		must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		ch, err := conn.Channel()
+		must(t, err)
+		return ch
+	}
+	denied := func(err error, words string) {
+		t.Helper()
+		if !strings.Contains(fmt.Sprint(err), words) {
+			t.Errorf("got %v, want %s", err, words)
+		}
+	}
+	_, err := channel().QueueDeclare("q", false, false, false, false, nil)
+	denied(err, `(541) Reason: "INTERNAL_ERROR - Feature `+"`transient_nonexcl_queues` is deprecated")
+	_, err = channel().QueueDeclare("q", true, false, false, false, amqp.Table{"x-queue-master-locator": "client-local"})
+	denied(err, `(541) Reason: "INTERNAL_ERROR - Feature `+"`queue_master_locator` is deprecated")
+	for key, feature := range map[string]string{"ha-mode": "classic_queue_mirroring", "queue-master-locator": "queue_master_locator"} {
+		denied(b.engine.Change(meta.Policy{VHost: "/", Name: "p", Definition: map[string]json.RawMessage{key: []byte(`"all"`)}}), feature)
+	}
+
+	ch := channel()
+	_, err = ch.QueueDeclare("q", false, false, true, false, nil)
+	must(t, errors.Join(err, ch.Qos(1, 0, true)))
+	for range 5 {
+		must(t, ch.Publish("", "q", false, false, amqp.Publishing{}))
+	}
+	for range 2 {
+		_, err = ch.Consume("q", "", false, false, false, false, nil)
+		must(t, err)
+	}
+	eventually(t, "each consumer has one", func() bool {
+		q, err := ch.QueueDeclarePassive("q", false, false, true, false, nil)
+		return err == nil && q.Messages == 3
+	})
+
+	conn, err := amqp10.Dial(t.Context(), "amqp://guest:guest@"+b.Addrs()[0].String(), nil)
+	must(t, err)
+	defer func() { _ = conn.Close() }()
+	session, err := conn.NewSession(t.Context(), nil)
+	must(t, err)
+	_, err = session.NewSender(t.Context(), "/exchanges/amq.topic/k", nil)
+	must(t, err)
+	_, err = session.NewSender(t.Context(), "/topic/k", nil)
+	denied(err, "amqp:invalid-field, Description: Attach refused: '/topic/k' is of version 1")
+	_, err = session.NewReceiver(t.Context(), "/topic/k", nil)
+	denied(err, "amqp:invalid-field, Description: Attach refused: '/topic/k' is of version 1")
+
+	d := connectDevice(t, b, "d", 0)
+	d.send(append(subscribing("k", 0), publishing(mqtt.Publish{Topic: []byte("k")}, "")...))
+	d.await(mqtt.TypeSubAck)
+	d.delivery()
+}
+
+func TestAPolicysKeysThatChangeNothingAreLogged(t *testing.T) {
+	t.Parallel()
+	var log bytes.Buffer
+	config := overTCP(nil)
+	config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	b, policy := started(t, config), meta.Policy{VHost: "/", Name: "p"}
+	must(t, json.Unmarshal([]byte(`{"ha-mode":"all","ha-sync-mode":"manual","ha-sync-batch-size":9,"ha-promote-on-failure":"always","ha-promote-on-shutdown":"when-synced"}`), &policy.Definition))
+	must(t, errors.Join(b.engine.Change(policy), b.Close()))
+	got := regexp.MustCompile(`WARN msg="a policy's key has no effect" vhost=/ policy=p key=(\S+)`).FindAllStringSubmatch(log.String(), -1)
+	if len(got) != 3 || got[0][1] != "ha-promote-on-failure" || got[1][1] != "ha-sync-batch-size" || got[2][1] != "ha-sync-mode" {
+		t.Errorf("the log has %q", got)
+	}
 }
 
 func TestDefaultPrefetchHoldsForAConsumerThatSetsNone(t *testing.T) {

@@ -51,6 +51,9 @@ var erlangNames = map[string]string{
 	"erlang.ssl.protocol_version": "erlang.ssl.versions",
 }
 
+// keyedByText are the parameters whose property lists have binaries for names.
+var keyedByText = []string{"default_users", "default_limits", "default_policies"}
+
 func subkey(key, name string) string {
 	key = strings.TrimPrefix(member(key, name), ".")
 	if renamed, ok := erlangNames[key]; ok {
@@ -119,6 +122,12 @@ func (t *translation) value(key string, v erlang.Term) error {
 		if len(tagged.Items) > 0 {
 			t.set(key+".plaintext.format", tagged.String(), v)
 		}
+	case v.Kind == erlang.List && strings.HasPrefix(key, "default_users.") && strings.HasSuffix(key, ".tags"):
+		var tags []string
+		for _, item := range v.Items {
+			tags = append(tags, termText(item))
+		}
+		t.set(key, strings.Join(tags, ","), v)
 	case v.Kind == erlang.List || v.Kind == erlang.Map:
 		return t.list(key, v)
 	default:
@@ -175,7 +184,11 @@ func (t *translation) list(key string, v erlang.Term) error {
 		return t.expected(v, "three patterns: configure, write and read")
 	}
 	hasProperties := slices.ContainsFunc(v.Items, func(item erlang.Term) bool { _, _, ok := item.Property(); return ok })
+	parameter, _, _ := strings.Cut(key, ".")
 	for i, item := range v.Items {
+		if slices.Contains(keyedByText, parameter) && item.Kind == erlang.Tuple && len(item.Items) == 2 && item.Items[0].Scalar() {
+			item.Items[0].Kind = erlang.Atom
+		}
 		name, value, isProperty := item.Property()
 		switch {
 		case key == "loopback_users" || key == "default_user_tags":

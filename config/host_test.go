@@ -101,6 +101,9 @@ func TestFaultsOnTheHostNameTheirPlaceButNoValue(t *testing.T) {
 
 // sameMeaning pairs Erlang applications with the lines of a rabbitmq.conf.
 var sameMeaning = map[string]string{
+	`{rabbit, [{default_limits, [{vhosts, [{<<"a">>, [{<<"max_queues">>, 1}]}]}]}]}`:                                            "default_limits.vhosts.a.max_queues=1",
+	`{rabbit, [{default_users, [{<<"a.b">>, [{<<"password">>, "p"}, {<<"tags">>, [x, y]}]}]}]}`:                                 `default_users.a\.b.password=p;default_users.a\.b.tags=x, y`,
+	`{rabbit, [{permit_deprecated_features, #{global_qos => false}}]}`:                                                          "deprecated_features.permit.global_qos=false",
 	`{rabbit, [{tcp_listeners, [1, {"::1", 2}, {{127,0,0,1}, 3, inet}]}]}`:                                                      "listeners.tcp.a=1;listeners.tcp.b=::1:2;listeners.tcp.c=127.0.0.1:3",
 	`{rabbit, [{loopback_users, []}, {default_user_tags, [monitoring]}]}`:                                                       "loopback_users=none;default_user_tags.monitoring=true",
 	`{rabbit, [{loopback_users, [<<"a.b">>]}]}`:                                                                                 `loopback_users.guest=false;loopback_users.a\.b=true`,

@@ -41,8 +41,7 @@ var families = []family{
 	{lacking, "clusters of lepus do not have this option", `
 		cluster_formation.* cluster_partition_handling.* cluster_nodes.* cluster_keepalive_interval
 		quorum_queue.continuous_membership_reconciliation.*
-		quorum_cluster_size stream.replication.{address_family,port_range.min,port_range.max}
-		prevent_startup_if_node_was_reset`, ""},
+		quorum_cluster_size stream.replication.{address_family,port_range.min,port_range.max}`, ""},
 	{lacking, "lepus does not have this protocol or plugin", `
 		{amqp1_0,event_exchange,tracing,aws,federation,sharding,top}.* shovel.defaults.*
 		stream.{listeners,num_acceptors,tcp_listen_options,initial_credits,credits_required_for_unblocking,frame_max,heartbeat}.*
@@ -53,7 +52,7 @@ var families = []family{
 	{insecure, "it does not mark messages with their publisher's client identifier", `mqtt.message_interceptors.*`, "false"},
 	{lacking, "it has an effect only with a back end that lepus does not have", `auth_ldap.* auth_oauth2.*`, ""},
 	{lacking, "all data is in the data directory", `{raft,stream}.data_dir`, ""},
-	{lacking, "lepus seeds only one user; put others in a definitions file", `default_users.NAME.{vhost_pattern,password,configure,read,write,tags.*}`, ""},
+	{irrelevant, "every node keeps its metadata on disk", `deprecated_features.permit.ram_node_type`, ""},
 	{lacking, "put it in an operator policy of a definitions file", `default_policies.operator.NAME.*`, ""},
 	{lacking, "lepus cannot turn this feature off", `
 		deprecated_features.permit.NAME stomp.trailing_lf ` + tcpOptions + `.send_timeout_close`, "true"},

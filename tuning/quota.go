@@ -2,6 +2,7 @@ package tuning
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,9 +17,21 @@ type Quotas struct {
 	ClosedQueueTypes []string
 	// Prefetch is that of a consumer whose channel has set none.
 	Prefetch int
+	// DeniedFeatures are the deprecated ones that may not be used, by RabbitMQ's names.
+	DeniedFeatures []string
 
 	// VHostLimits and OperatorPolicies are for each new virtual host, by their names in the settings.
 	VHostLimits, OperatorPolicies map[string]*Provision
+	// Users are for each new virtual host too, by name.
+	Users map[string]*DefaultUser
+}
+
+// A DefaultUser gets permissions in the new virtual hosts whose names match a pattern, and is added if need be.
+type DefaultUser struct {
+	VHosts                 string
+	Password               string // empty if there is none
+	Tags                   []string
+	Configure, Read, Write string
 }
 
 // A Provision is limits, or an operator policy, for the new virtual hosts whose names match a pattern.
@@ -42,13 +55,56 @@ func (q *Quotas) rows() []setting {
 	}
 	for _, kind := range []string{"classic", "quorum", "stream"} {
 		rows = append(rows, setting{key: "queue_types." + kind + ".enabled", preset: "true", meaning: "Whether a queue of that type may be declared.",
-			form: choice([]string{"true", "false"}, func(_ string, i int) {
-				if i == 1 {
-					q.ClosedQueueTypes = append(q.ClosedQueueTypes, kind)
-				}
-			})})
+			form: exclusion(&q.ClosedQueueTypes, kind)})
 	}
-	return append(rows, q.provisionRows()...)
+	for _, feature := range [][2]string{
+		{"amqp_address_v1", "Whether AMQP 1.0 takes the addresses from before RabbitMQ 4.0."},
+		{"classic_queue_mirroring", "Whether a policy with `ha-mode` may be set."},
+		{"global_qos", "Whether a prefetch limit can be a channel's. If not, the flag `global` counts as clear."},
+		{"queue_master_locator", "Whether a new queue may have `x-queue-master-locator`, and a policy that is set `queue-master-locator`."},
+		{"transient_nonexcl_queues", "Whether a new queue may be neither durable nor exclusive, as that of a STOMP subscription to a topic is by default."},
+	} {
+		rows = append(rows, setting{key: "deprecated_features.permit." + feature[0], preset: "true", meaning: feature[1],
+			form: exclusion(&q.DeniedFeatures, feature[0])})
+	}
+	return slices.Concat(rows, q.provisionRows(), q.userRows())
+}
+
+// exclusion lists a name if its setting is false.
+func exclusion(excluded *[]string, name string) form {
+	return choice([]string{"true", "false"}, func(_ string, i int) {
+		if i == 1 {
+			*excluded = append(*excluded, name)
+		}
+	})
+}
+
+func (q *Quotas) userRows() []setting {
+	row := func(key, meaning string, of func(*DefaultUser) form) setting {
+		return setting{key: "default_users.NAME." + key, meaning: meaning, form: form{of(new(DefaultUser)).accepts, func(name, value string) error {
+			if q.Users == nil {
+				q.Users = map[string]*DefaultUser{}
+			}
+			if q.Users[name] == nil {
+				q.Users[name] = &DefaultUser{Configure: ".*", Read: ".*", Write: ".*"}
+			}
+			return of(q.Users[name]).set(name, value)
+		}}}
+	}
+	return []setting{
+		row("vhost_pattern", "The new virtual hosts in which the user NAME gets permissions; by default, all. The user is then added, unless it exists.",
+			func(u *DefaultUser) form { return pattern(&u.VHosts) }),
+		row("password", "The password that it is added with; by default, none.", func(u *DefaultUser) form { return password(&u.Password) }),
+		row("tags", "The tags that it is added with.", func(u *DefaultUser) form {
+			return form{"words with commas between them", func(_, value string) error {
+				u.Tags = strings.Fields(strings.ReplaceAll(value, ",", " "))
+				return nil
+			}}
+		}),
+		row("configure", "What it may declare and delete there; by default, `.*`.", func(u *DefaultUser) form { return pattern(&u.Configure) }),
+		row("read", "What it may read there; by default, `.*`.", func(u *DefaultUser) form { return pattern(&u.Read) }),
+		row("write", "What it may write to there; by default, `.*`.", func(u *DefaultUser) form { return pattern(&u.Write) }),
+	}
 }
 
 // entry puts a count under a key or, with none, under the setting's NAME.

@@ -21,7 +21,7 @@ type section struct {
 var sections = []section{
 	{title: "Node", keys: ``},
 	{title: "Listeners", keys: `^(listeners|proxy_protocol)`},
-	{title: "Limits and timeouts", keys: `^(\w+_max(_per_\w+)?|heartbeat|(handshake|consumer)_timeout|max_message_size|cluster_\w+_limit|default_consumer_prefetch)$|^(runtime_parameters|queue_types|default_limits|default_policies)\.`},
+	{title: "Limits and timeouts", keys: `^(\w+_max(_per_\w+)?|heartbeat|(handshake|consumer)_timeout|max_message_size|cluster_\w+_limit|default_consumer_prefetch)$|^(runtime_parameters|queue_types|deprecated_features|default_limits|default_policies)\.`},
 	{title: "Memory and disk", keys: `^(store|vm_memory|disk_free|total_memory)`},
 	{title: "Cores", keys: `^tuning\.`},
 	{title: "Users and logins", keys: `^(default_(user|pass|permissions|vhost)|loopback_users|password_|auth_|anonymous_|ssl_cert_login)`},

@@ -81,6 +81,8 @@ type Settings struct {
 	ClusterName string   // empty means the node's name
 	NodeName    string   // name@host
 	Definitions []string // files or directories to import at start-up
+	// RefusesReset keeps a node from starting empty in a data directory that it has run in.
+	RefusesReset bool
 
 	Management struct {
 		Listeners    []HTTPListener
@@ -158,6 +160,9 @@ func (d *draft) brokerRows() []setting {
 			meaning: "The most connections, of all protocols together."},
 		{key: "ranch_connection_max", preset: "infinity", form: integer(&d.MostSockets, 1, maxInt32).orZero("infinity"),
 			meaning: "The most sockets of AMQP, logged in or not. Further ones are closed at once."},
+
+		{key: "prevent_startup_if_node_was_reset", preset: "false", form: boolean(&d.RefusesReset),
+			meaning: "Whether a node marks its data directory, and refuses to start in a marked one that has lost its metadata, as by `reset`."},
 
 		{key: "tuning.cores", preset: "auto", form: integer(&d.Cores, 1, maxLoops).orZero("auto"),
 			meaning: "The number of loops."},

@@ -100,10 +100,10 @@ func (s *State) undo(record []byte) error {
 }
 
 // Foreign returns the first thing that a node would lose if it were emptied, apart from
-// users and virtual hosts of those names and their permissions, or nothing.
+// users and virtual hosts of those names, the users of its provisions, and their permissions, or nothing.
 func (s *State) Foreign(user, vhost string) string {
 	for _, u := range s.Users() {
-		if u.Name != user {
+		if u.Name != user && !slices.ContainsFunc(s.Quotas.Provisions, func(p Provision) bool { return p.User != nil && p.User.Name == u.Name }) {
 			return fmt.Sprintf("user '%s'", u.Name)
 		}
 	}

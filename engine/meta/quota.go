@@ -14,6 +14,8 @@ type Quotas struct {
 	// Parameters are by component.
 	Parameters       Limits
 	ClosedQueueTypes []string
+	// DeniedFeatures are deprecated ones.
+	DeniedFeatures []string
 	// Provisions are in order.
 	Provisions []Provision
 }
@@ -25,13 +27,16 @@ const (
 	MaxAllQueues    = "cluster_queue_limit"
 )
 
-// A Provision is what each new virtual host gets whose name matches a pattern. Of those with no policy, only the first counts.
+// A Provision is what each new virtual host gets whose name matches a pattern. Of those with no policy and no user, only the first counts.
 type Provision struct {
 	VHosts string
 	// Policy is an operator policy without its virtual host and definition, or nil.
 	Policy *Policy
 	// Values are that definition, or else the virtual host's limits.
 	Values map[string]int64
+	// User, unless it is nil, is added if it does not exist, and gets the Permission.
+	User       *User
+	Permission Permission
 }
 
 // admit refuses a command that would make one thing too many. The caller holds the lock.
@@ -51,6 +56,8 @@ func (s *State) admit(command Command) error {
 		return nil
 	}
 	switch c := command.(type) {
+	case Policy:
+		return quotas.permitPolicy(&c)
 	case AddVHost:
 		return s.admit(VHostSpec{Name: c.Name})
 	case VHostSpec:
@@ -65,6 +72,9 @@ func (s *State) admit(command Command) error {
 		v := s.VHost(c.VHost)
 		if v == nil || c.Reply || has(v.queues.GetString(c.Name)) {
 			return nil
+		}
+		if err := quotas.permitQueue(&c); err != nil {
+			return err
 		}
 		if c.Durable = c.Durable && c.Owner == 0; len(quotas.ClosedQueueTypes) > 0 {
 			if kind := stringArgument(withQueueType(c.Args, s.defaultType(v, &c)), "x-queue-type"); slices.Contains(quotas.ClosedQueueTypes, kind) {
@@ -95,18 +105,24 @@ func (s *State) Provide(commands []Command) []Command {
 		return commands
 	}
 	var all []Command
-	made := map[string]bool{}
+	made, added := map[string]bool{}, map[string]bool{}
+	isNew := func(user string) (absent bool) {
+		absent, added[user] = !added[user] && s.User(user) == nil, true
+		return absent
+	}
 	for _, command := range commands {
 		spec, is := command.(VHostSpec)
 		if c, adds := command.(AddVHost); adds {
 			spec, is = VHostSpec{Name: c.Name}, true
+		} else if c, puts := command.(PutUser); puts {
+			added[c.Name] = true
 		}
 		if !is || made[spec.Name] || s.VHost(spec.Name) != nil {
 			all = append(all, command)
 			continue
 		}
 		made[spec.Name] = true
-		all = append(all, provide(spec, slices.DeleteFunc(slices.Clone(s.Quotas.Provisions), func(p Provision) bool {
+		all = append(all, provide(spec, isNew, slices.DeleteFunc(slices.Clone(s.Quotas.Provisions), func(p Provision) bool {
 			pattern, _ := compile(p.VHosts) // [Quotas.Check] has seen to it
 			return !pattern.matches(spec.Name)
 		}))...)
@@ -114,9 +130,17 @@ func (s *State) Provide(commands []Command) []Command {
 	return all
 }
 
-func provide(spec VHostSpec, provisions []Provision) []Command {
-	var policies []Command
+func provide(spec VHostSpec, isNew func(user string) bool, provisions []Provision) []Command {
+	var rest []Command
 	for _, p := range provisions {
+		if p.User != nil {
+			if isNew(p.User.Name) {
+				rest = append(rest, PutUser{*p.User})
+			}
+			p.Permission.VHost, p.Permission.User = spec.Name, p.User.Name
+			rest = append(rest, p.Permission)
+			continue
+		}
 		if p.Policy == nil {
 			if len(spec.Limits) == 0 {
 				spec.Limits = p.Values
@@ -128,9 +152,9 @@ func provide(spec VHostSpec, provisions []Provision) []Command {
 		for key, value := range p.Values {
 			policy.Definition[key] = strconv.AppendInt(nil, value, 10)
 		}
-		policies = append(policies, policy)
+		rest = append(rest, policy)
 	}
-	return append([]Command{spec}, policies...)
+	return append([]Command{spec}, rest...)
 }
 
 // Check returns what is wrong with the first provision that would be refused.
@@ -140,7 +164,7 @@ func (q *Quotas) Check() error {
 			return err
 		}
 		stage := New(1).Rehearsal()
-		for _, c := range provide(VHostSpec{Name: "/"}, []Provision{p}) {
+		for _, c := range provide(VHostSpec{Name: "/"}, func(string) bool { return true }, []Provision{p}) {
 			if _, err := stage.Apply(c); err != nil {
 				return err
 			}

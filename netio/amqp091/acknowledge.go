@@ -1,6 +1,8 @@
 package amqp091
 
 import (
+	"slices"
+
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
@@ -100,7 +102,7 @@ func (ch *channel) qos(_ wire091.Method, args *wire091.Reader) error {
 	if size != 0 {
 		return exceptionf(wire091.NotImplemented, "prefetch_size!=0 (%d)", size)
 	}
-	if !global {
+	if !global || slices.Contains(ch.Settings.Quotas.DeniedFeatures, "global_qos") {
 		// As in RabbitMQ, this is for consumers yet to come, and lifts the channel's own limit.
 		ch.prefetch, count = count, 0
 	}

@@ -3,6 +3,7 @@ package amqp10
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/lepusmq/lepus/codec/wire10"
@@ -68,4 +69,13 @@ func parseOldAddress(address string) (a oldAddress, ok bool) {
 
 func badAddress(address string) error {
 	return failf(ofLink, wire10.InvalidField, "Attach refused: bad address '%s'", address)
+}
+
+// refusesOldAddresses reports whether the settings allow only the current forms.
+func (c *connection) refusesOldAddresses() bool {
+	return slices.Contains(c.Settings.Quotas.DeniedFeatures, "amqp_address_v1")
+}
+
+func oldAddressRefused(address string) error {
+	return failf(ofLink, wire10.InvalidField, "Attach refused: '%s' is of version 1, and deprecated_features.permit.amqp_address_v1 is false", address)
 }

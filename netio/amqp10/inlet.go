@@ -96,6 +96,8 @@ func (l *inlet) planTarget(p *plan, t *wire10.Terminus) error {
 		return nil
 	case isCurrentAddress(t.Address.Data):
 		l.route, ok = appendRoute(nil, t.Address.Data)
+	case l.refusesOldAddresses():
+		return oldAddressRefused(l.address)
 	default:
 		old, ok = parseOldAddress(l.address)
 		if l.bySubject = old.key == ""; old.declares {

@@ -113,6 +113,8 @@ func (l *outlet) planSource(p *plan, t *wire10.Terminus) error {
 			return badAddress(l.address)
 		}
 		name = string(route[2:])
+	case l.refusesOldAddresses():
+		return oldAddressRefused(l.address)
 	default:
 		old, ok := parseOldAddress(l.address)
 		switch name = old.key; {

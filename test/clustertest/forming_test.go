@@ -209,3 +209,16 @@ func TestADelayExchangeWorksAfterItsOnlyNodeHasLeft(t *testing.T) {
 	insist(t, ch, "later", "", amqp.Publishing{Body: []byte("due"), Headers: amqp.Table{"x-delay": 1}})
 	second.receive(t, "q", "due")
 }
+
+func TestANodeThatMayNotStartAfterAResetMayJoinWithItsDefaultUsers(t *testing.T) {
+	t.Parallel()
+	settings := map[string]string{"prevent_startup_if_node_was_reset": "true", "default_users.ann.password": "secret"}
+	first, second, third := New(t, 0, settings), New(t, 1, settings), New(t, 2, settings)
+	first.Start()
+	second.Start()
+	must(t, second.StopApp(), second.Reset(true))
+	refused(t, second.StartApp(), "now has no metadata")
+	must(t, second.JoinCluster(first.ClusterNode()), second.StartApp())
+	third.Start()
+	must(t, third.JoinCluster(first.ClusterNode()))
+}
