@@ -64,7 +64,7 @@ func (g *Group) answerOperators() {
 		if q == nil || !g.Serves(q) {
 			return nil, errNotLeader
 		}
-		return g.Peek(q, p.Position, p.Count, p.BodyBytes)
+		return g.peek(q, p.Position, p.Count, p.BodyBytes)
 	})
 }
 
@@ -152,10 +152,10 @@ func (g *Group) Figures(queues []*meta.Queue) ([]Figures, error) {
 	return figures, nil
 }
 
-// PeekAnywhere is [Group.Peek] for a queue on any node.
+// PeekAnywhere is [Group.peek] for a queue on any node.
 func (g *Group) PeekAnywhere(q *meta.Queue, position, count, bodyBytes int) ([]Copy, error) {
 	if g.Serves(q) {
-		return g.Peek(q, position, count, bodyBytes)
+		return g.peek(q, position, count, bodyBytes)
 	}
 	figures, err := g.Figures([]*meta.Queue{q})
 	switch {

@@ -300,8 +300,8 @@ func unavailable(q *meta.Queue) error {
 	return unavailableError{meta.Errorf(meta.NotFound, "home node of %s is down or inaccessible", q)}
 }
 
-// IsGone reports whether an error says that a queue does not exist.
-func IsGone(err error) bool {
+// isGone reports whether an error says that a queue does not exist.
+func isGone(err error) bool {
 	_, exists := errors.AsType[unavailableError](err)
 	return !exists && meta.Refused(err, meta.NotFound)
 }

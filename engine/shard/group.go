@@ -51,7 +51,6 @@ type Group struct {
 	calls      calls
 	// Progress is called on the shard of a queue that this node leads. It is set before any shard is driven.
 	Progress func(*meta.Queue) Progress
-	onLeader []func(*Shard, *meta.Queue)
 }
 
 // NewGroup recovers the store's messages into their queues. The shards are all awake.
@@ -80,7 +79,6 @@ func NewGroup(options Options) (*Group, error) {
 	if g.Network != nil {
 		g.Network.Serve(link.Queues, (*receiver)(g))
 		g.Network.Serve(link.Management, (*switchboard)(g))
-		g.OnLeader((*Shard).followLeader)
 		g.OnPlaced((*Shard).followPlacement)
 		g.answerOperators()
 	}

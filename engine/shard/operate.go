@@ -149,9 +149,9 @@ func (c *copies) add(m message.Ref, redelivered bool, left int) {
 	c.list = append(c.list, Copy{string(m.Exchange()), string(m.Key()), slices.Clone(properties), slices.Clone(shown), len(body), redelivered, left})
 }
 
-// Peek returns up to count waiting messages from a position on, with bodies cut
+// peek returns up to count waiting messages from a position on, with bodies cut
 // at bodyBytes, and changes nothing. A queue that is in use moves under it.
-func (g *Group) Peek(q *meta.Queue, position, count, bodyBytes int) ([]Copy, error) {
+func (g *Group) peek(q *meta.Queue, position, count, bodyBytes int) ([]Copy, error) {
 	c := &copies{bodyBytes: bodyBytes}
 	at := queue.Bookmark{Skip: position}
 	for !at.AtEnd && len(c.list) < count && c.bytes < mostCopiedBytes {

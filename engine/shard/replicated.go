@@ -8,14 +8,10 @@ import (
 // errNotLeader answers a request to a replica that does not lead its queue, or has stopped leading before it could answer.
 var errNotLeader = meta.Errorf(meta.Failed, "the queue's leader has changed")
 
-// OnLeader has changed called on a queue's shard whenever that learns of another leader
-// of the queue, or of none. It is called before any shard is driven.
-func (g *Group) OnLeader(changed func(*Shard, *meta.Queue)) { g.onLeader = append(g.onLeader, changed) }
-
-// LeaderChanged tells of that.
+// LeaderChanged tells a queue's shard that the queue has another leader, or none.
 func (s *Shard) LeaderChanged(q *meta.Queue) {
-	for _, changed := range s.group.onLeader {
-		changed(s, q)
+	if s.group.Network != nil {
+		s.followLeader(q)
 	}
 }
 

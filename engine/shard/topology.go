@@ -83,7 +83,7 @@ func (se *Session) DeclareQueue(spec meta.QueueSpec, serverNamed bool, then func
 			return
 		}
 		se.askQueue(opInspect, spec.Name, &request{}, func(status Status, err error) {
-			if IsGone(err) && se.shard.State().VHost(se.vhost.Name) == se.vhost {
+			if isGone(err) && se.shard.State().VHost(se.vhost.Name) == se.vhost {
 				// Another client deleted it in between.
 				se.DeclareQueue(spec, serverNamed, then)
 			} else {
@@ -106,7 +106,7 @@ func (se *Session) PurgeQueue(name string, then func(Status, error)) {
 // DeleteQueue deletes a queue if it exists, and gives its size before that.
 func (se *Session) DeleteQueue(name string, ifUnused, ifEmpty bool, then func(Status, error)) {
 	se.askQueue(opDelete, name, &request{ifUnused: ifUnused, ifEmpty: ifEmpty}, func(status Status, err error) {
-		if IsGone(err) {
+		if isGone(err) {
 			err = nil
 		}
 		then(status, err)
