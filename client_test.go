@@ -12,6 +12,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
+	testrig "github.com/lepusmq/lepus/test/rig"
 )
 
 const (
@@ -20,12 +21,7 @@ const (
 	clientFrameMax = 128 << 10
 )
 
-func must(t testing.TB, err error) {
-	if err != nil {
-		t.Helper()
-		t.Fatal(err)
-	}
-}
+var must, eventually = testrig.Check, testrig.Eventually
 
 // lacks skips a test that this host cannot run. CI must run them all.
 func lacks(t testing.TB, reason any) {
@@ -34,17 +30,6 @@ func lacks(t testing.TB, reason any) {
 		t.Fatal("CI must be able to run this test: ", reason)
 	}
 	t.Skip(reason)
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	poll := time.NewTicker(time.Millisecond)
-	defer poll.Stop()
-	for start := time.Now(); !holds(); <-poll.C {
-		if time.Since(start) > patience {
-			t.Fatal("gave up waiting until ", what)
-		}
-	}
 }
 
 // overTCP is a silent broker with one loop on a free port, unless the settings differ.

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lepusmq/lepus/test/rig"
 )
 
 // group is the listeners of one loopback address, with a count of the
@@ -28,12 +30,7 @@ func lacks(t testing.TB, reason any) {
 	t.Skip(reason)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = rig.Check
 
 // needsPrograms skips a test where sockets take no program at all, as under qemu-user.
 // A kernel that knows the option objects to the descriptor instead.

@@ -22,6 +22,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/lepusmq/lepus/test/rig"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
@@ -64,12 +66,7 @@ func newName(t *testing.T) string {
 	return name
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = rig.Check
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()

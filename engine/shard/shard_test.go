@@ -15,15 +15,12 @@ import (
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/engine/store/storetest"
+	"github.com/lepusmq/lepus/test/rig"
 )
 
 const epoch = int64(1_800_000_000 * time.Second)
 
-func must(t testing.TB, err error) {
-	if t.Helper(); err != nil {
-		t.Fatal(err)
-	}
-}
+var must = rig.Check
 
 func newGroup(t testing.TB, shards int, changes ...func(*shard.Options)) *shard.Group {
 	log := slog.New(slog.DiscardHandler)

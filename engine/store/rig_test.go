@@ -10,6 +10,7 @@ import (
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/store"
 	"github.com/lepusmq/lepus/engine/store/storetest"
+	testrig "github.com/lepusmq/lepus/test/rig"
 )
 
 var laneA, laneB = store.LaneID{Queue: 1}, store.LaneID{Queue: 1, Lane: 1}
@@ -24,12 +25,7 @@ type rig struct {
 	posts chan func()
 }
 
-func must(t testing.TB, err error) {
-	if err != nil {
-		t.Helper()
-		t.Fatal(err)
-	}
-}
+var must = testrig.Check
 
 func open(t testing.TB, options store.Options) (r *rig, err error) {
 	r = &rig{t: t, heap: message.NewHeap(0), posts: make(chan func(), 1000)}

@@ -17,6 +17,7 @@ import (
 	"github.com/youmark/pkcs8"
 
 	"github.com/lepusmq/lepus/netio/certs/certstest"
+	"github.com/lepusmq/lepus/test/rig"
 	"github.com/lepusmq/lepus/tuning"
 )
 
@@ -36,11 +37,7 @@ func TestBadFilesAreRefusedByName(t *testing.T) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
-		t.Fatal(err)
-	}
-}
+var must = rig.Check
 
 func TestEncryptedKeyOpensWithItsPasswordAlone(t *testing.T) {
 	server, password := certstest.Root(t).Issue("server"), []byte("secret")

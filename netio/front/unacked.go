@@ -43,10 +43,7 @@ func (u *Unacked) Len() int { return u.receipts.Len() - u.holes }
 // Positions returns the number of receipts and holes.
 func (u *Unacked) Positions() int { return u.receipts.Len() }
 
-// Add adds a receipt with the highest tag so far, and leaves its time as it is.
-func (u *Unacked) Add(r Receipt) { u.receipts.Push(r) }
-
-// Next is [Unacked.Add] for an empty receipt, which the caller fills in.
+// Next adds an empty receipt, which the caller fills in with the highest tag so far.
 func (u *Unacked) Next() *Receipt { return u.receipts.Extend() }
 
 // HasUpTo reports whether the receipt at position 0 has at most that tag.

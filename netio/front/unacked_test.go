@@ -26,7 +26,7 @@ func TestUnackedAgreesWithASortedList(t *testing.T) {
 				for _, step := range rapid.SliceOf(rapid.SampledFrom([]uint64{1, 1, 1, 2, 7})).Draw(t, "steps") {
 					last += step
 					want = append(want, Receipt{Tag: last, From: from, Slot: uint32(last * 3)})
-					u.Add(want[len(want)-1])
+					*u.Next() = want[len(want)-1]
 				}
 			},
 			"settle": func(t *rapid.T) {
@@ -67,9 +67,9 @@ func TestUnackedAgreesWithASortedList(t *testing.T) {
 func TestOneForgottenDeliveryDoesNotKeepThePlacesOfLaterOnes(t *testing.T) {
 	var u Unacked
 	from := new(shard.Consumer)
-	u.Add(Receipt{Tag: 1, From: from})
+	*u.Next() = Receipt{Tag: 1, From: from}
 	for tag := uint64(2); tag < 1000; tag++ {
-		u.Add(Receipt{Tag: tag, From: from})
+		*u.Next() = Receipt{Tag: tag, From: from}
 		position, _ := u.Find(tag)
 		u.Take(position)
 	}

@@ -53,11 +53,7 @@ func (c *call) listChannels() (any, error) {
 	return list(c, channelsOf(connections), c.showChannel)
 }
 
-func (c *call) listConnectionChannels() (any, error) {
-	conn, err := c.findConnection(c.arg("name"), c.isMonitor())
-	if err != nil {
-		return nil, err
-	}
+func (c *call) listConnectionChannels(conn connection) (any, error) {
 	return list(c, channelsOf([]connection{conn}), c.showChannel)
 }
 

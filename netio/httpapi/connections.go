@@ -109,21 +109,19 @@ func (c *call) findConnection(name string, privileged bool) (connection, error) 
 	return connection{}, errNotFound
 }
 
-func (c *call) getConnection() (any, error) {
-	conn, err := c.findConnection(c.arg("name"), c.isMonitor())
-	if err != nil {
-		return nil, err
+// onConnection serves a route whose path names a connection.
+func onConnection(isPrivileged func(*call) bool, serve func(*call, connection) (any, error)) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		conn, err := c.findConnection(c.arg("name"), isPrivileged(c))
+		if err != nil {
+			return nil, err
+		}
+		return serve(c, conn)
 	}
-	return c.showConnection(nil, conn), nil
 }
 
-func (c *call) closeConnection() (any, error) {
-	conn, err := c.findConnection(c.arg("name"), c.isAdministrator())
-	if err != nil {
-		return nil, err
-	}
-	return c.dismiss(conn)
-}
+func (c *call) getConnection(conn connection) (any, error)   { return c.showConnection(nil, conn), nil }
+func (c *call) closeConnection(conn connection) (any, error) { return c.dismiss(conn) }
 
 func (c *call) dismiss(connections ...connection) (any, error) {
 	var ids []meta.Owner

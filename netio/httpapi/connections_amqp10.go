@@ -5,11 +5,7 @@ import (
 )
 
 // listSessions shows those of a connection of AMQP 1.0. Any other has none.
-func (c *call) listSessions() (any, error) {
-	conn, err := c.findConnection(c.arg("name"), c.isMonitor())
-	if err != nil {
-		return nil, err
-	}
+func (c *call) listSessions(conn connection) (any, error) {
 	sessions := []object{}
 	for _, ch := range conn.Channels {
 		s, links := ch.Session, map[bool][]shard.LinkInfo{}

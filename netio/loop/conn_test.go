@@ -18,29 +18,14 @@ import (
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/engine/store"
+	"github.com/lepusmq/lepus/test/rig"
 	"github.com/lepusmq/lepus/tuning"
 )
 
 // patience ends a test that would otherwise wait for ever.
 const patience = time.Minute
 
-func must(t testing.TB, err error) {
-	if err != nil {
-		t.Helper()
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	poll := time.NewTicker(time.Millisecond)
-	defer poll.Stop()
-	for start := time.Now(); !holds(); <-poll.C {
-		if time.Since(start) > patience {
-			t.Fatal("gave up waiting until ", what)
-		}
-	}
-}
+var must, eventually = rig.Check, rig.Eventually
 
 // scripted is a handler that has only input to act on.
 type scripted func(b []byte) (used int, pause bool)

@@ -14,26 +14,13 @@ import (
 
 	"github.com/lepusmq/lepus"
 	"github.com/lepusmq/lepus/netio/shm"
+	"github.com/lepusmq/lepus/test/rig"
 )
 
 // patience ends a test that would otherwise wait for ever.
 const patience = time.Minute
 
-func must(t testing.TB, err error) {
-	if err != nil {
-		t.Helper()
-		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for start, pace := time.Now(), time.Tick(time.Millisecond); !holds(); <-pace {
-		if time.Since(start) > patience {
-			t.Fatal("gave up waiting until ", what)
-		}
-	}
-}
+var must, eventually = rig.Check, rig.Eventually
 
 // socketPath is not in the test's own directory, whose name may be too long for a socket.
 func socketPath(t testing.TB) string {

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/lepusmq/lepus/test/rig"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
@@ -182,9 +184,4 @@ func (p page) logIn(user, password string) page {
 	return p
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = rig.Check

@@ -30,6 +30,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/lepusmq/lepus"
+	"github.com/lepusmq/lepus/test/rig"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
@@ -309,12 +310,7 @@ func (s *site) awaitBindings(exchange string, want int) {
 	eventually(s.t, "the bindings of "+exchange, func() int { return len(s.list("exchanges/V/" + exchange + "/bindings/source")) }, want)
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = rig.Check
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()

@@ -1,5 +1,6 @@
 // Package rig runs processes of bin/lepus for the tests that kill, freeze or starve them.
 // Such a test is root in namespaces of its own, so it needs no privilege and no free port.
+// [Check] and [Eventually] serve any test.
 package rig
 
 import (
@@ -32,17 +33,18 @@ func Main(m *testing.M) {
 }
 
 // Check ends the test at an error.
-func Check(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+func Check(t testing.TB, err error) {
+	if err != nil {
+		t.Helper()
 		t.Fatal(err)
 	}
 }
 
 // Eventually waits until something holds.
-func Eventually(t *testing.T, what string, holds func() bool) {
+func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !holds(); time.Sleep(min(time.Millisecond+time.Since(start)/10, 5*time.Millisecond)) {
+		if time.Since(start) > Patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

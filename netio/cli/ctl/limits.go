@@ -16,13 +16,7 @@ var limitVerbs = []verb{{
 	name: "set_vhost_limits", args: "definition", flags: "vhost", needs: needsVhost,
 	help:   `Replace a virtual host's limits, such as {"max-connections": 256, "max-queues": 1024}.`,
 	banner: `Setting vhost limits to "{definition}" for vhost "{vhost}" ...`,
-	run: func(c *call) error {
-		var value any
-		if err := c.json("definition", &value); err != nil {
-			return err
-		}
-		return c.send("PUT "+limitsParameter, cli.Object{"value": value})
-	},
+	run:    setParameter("PUT "+limitsParameter, "definition"),
 }, {
 	name: "clear_vhost_limits", flags: "vhost", needs: needsVhost,
 	help:   "Remove a virtual host's limits.",

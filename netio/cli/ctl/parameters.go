@@ -42,7 +42,7 @@ var parameterVerbs = []verb{{
 	help: "Set a runtime parameter to a JSON value.",
 	// The value is left out, because those of shovels and upstreams hold passwords.
 	banner: `Setting runtime parameter "{name}" for component "{component}" in vhost "{vhost}" ...`,
-	run:    setParameter("PUT /parameters/{component}/{vhost}/{name}"),
+	run:    setParameter("PUT /parameters/{component}/{vhost}/{name}", "value"),
 }, {
 	name: "clear_parameter", args: "component name", flags: "vhost", needs: needsVhost,
 	help:   "Remove a runtime parameter.",
@@ -60,7 +60,7 @@ var parameterVerbs = []verb{{
 	name: "set_global_parameter", args: "name value",
 	help:   "Set a global parameter to a JSON value.",
 	banner: `Setting global runtime parameter "{name}" to "{value}" ...`,
-	run:    setParameter("PUT /global-parameters/{name}"),
+	run:    setParameter("PUT /global-parameters/{name}", "value"),
 }, {
 	name: "clear_global_parameter", args: "name",
 	help:   "Remove a global parameter.",
@@ -92,13 +92,13 @@ func setPolicy(route string) func(*call) error {
 	}
 }
 
-func setParameter(route string) func(*call) error {
+func setParameter(route, argument string) func(*call) error {
 	return func(c *call) error {
 		var value any
-		if err := c.json("value", &value); err != nil {
+		if err := c.json(argument, &value); err != nil {
 			return err
 		}
-		return c.send(route, cli.Object{"name": c.get("name"), "value": value})
+		return c.send(route, cli.Object{"value": value})
 	}
 }
 

@@ -19,7 +19,7 @@ var userVerbs = []verb{{
 	name: "add_user", args: "username [password]", flags: "pre-hashed-password",
 	help:   "Create a user, with no permissions. A password left out is read from standard input.",
 	banner: `Adding user "{username}" ...`,
-	run:    addUser,
+	run:    withPassword(addUser),
 }, {
 	name: "delete_user", args: "username", needs: needsUser,
 	help:   "Delete a user.",
@@ -71,11 +71,7 @@ var userVerbs = []verb{{
 	list:   &listing{route: "GET /users", shown: "user tags", derived: map[string]derived{"user": field("name")}},
 }}
 
-func addUser(c *call) error {
-	password, err := c.password()
-	if err != nil {
-		return err
-	}
+func addUser(c *call, password string) error {
 	user := cli.Object{"password": password, "tags": ""}
 	if c.on("pre-hashed-password") {
 		if _, err := base64.StdEncoding.DecodeString(password); err != nil {
