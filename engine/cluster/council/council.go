@@ -73,6 +73,7 @@ type Group struct {
 	inquiries
 	duties   int // the leader's own proposals that are under way
 	caughtUp chan struct{}
+	fault    error // that a message has shown
 
 	parcels      map[link.NodeID]*parcel
 	senders      sync.WaitGroup // of those
@@ -229,6 +230,9 @@ var errStopped = meta.Errorf(meta.Failed, "the broker is stopping")
 
 // advance does all that Raft has ready.
 func (g *Group) advance() error {
+	if g.fault != nil {
+		return g.fault
+	}
 	for g.sendProposals(); g.node.HasReady(); g.sendProposals() {
 		ready, before := g.node.Ready(), g.Seat.progress.Index
 		if ready.SoftState != nil {

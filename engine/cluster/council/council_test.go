@@ -235,3 +235,19 @@ func TestTheMajorityGoesOnAndTheMinorityRefusesInTime(t *testing.T) {
 		}
 	})
 }
+
+func TestAMemberThatIsRestoredFromAnOldCopyStandsAside(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 0, 3)
+		w.crash(3)
+		old := w.disks[3].AfterPowerCut(w.random, 0)
+		w.must(<-w.start(3))
+		w.retain(0, 1)
+		w.crash(3)
+		w.disks[3] = old
+		if err := <-w.start(3); !strings.Contains(fmt.Sprint(err), "older copy") {
+			t.Errorf("its start gives %v", err)
+		}
+		w.retain(1, 1)
+	})
+}

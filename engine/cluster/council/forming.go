@@ -123,7 +123,11 @@ type Admission map[uint64][]byte
 // Take puts it in a catalog that is empty, before the store is recovered.
 func (a Admission) Take(catalog *store.Catalog) (*Seat, error) {
 	catalog.Import(a)
-	return ReadSeat(catalog)
+	seat, err := ReadSeat(catalog)
+	if seat == nil && err == nil {
+		err = errors.New("the member that was to admit this node has given it no ID")
+	}
+	return seat, err
 }
 
 // Join has the member at an address admit this node.

@@ -2,6 +2,7 @@ package council
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -71,40 +72,64 @@ func (g *Group) sendApplied(to link.NodeID) {
 	g.Network.Send(to, link.Metadata, appendNumbers([]byte{appliedIndex}, g.Seat.progress.Index, greeting))
 }
 
+// A letter is a payload that has been read. Which fields it has depends on its kind.
+type letter struct {
+	kind                byte
+	message             *raftpb.Message
+	index, number, next uint64
+	records             []byte
+}
+
+func readLetter(payload []byte) (l letter, ok bool) {
+	if len(payload) == 0 {
+		return l, false
+	}
+	if l.kind = payload[0]; l.kind == raftMessage {
+		l.message = new(raftpb.Message)
+		return l, proto.Unmarshal(payload[1:], l.message) == nil
+	}
+	rest, whole := readNumbers(payload[1:], &l.index, &l.number)
+	if end := len(rest) - 8; l.kind == snapshotPiece && end >= 0 {
+		l.records, l.next = rest[:end], le.Uint64(rest[end:])
+		return l, true
+	}
+	return l, whole && (l.kind == appliedIndex || l.kind == snapshotWant)
+}
+
 // receiver is the group as the network sees it.
 type receiver Group
 
 func (r *receiver) Receive(from link.NodeID, payload []byte) {
-	if len(payload) == 0 {
-		return
+	if l, ok := readLetter(payload); ok {
+		g := (*Group)(r)
+		_ = g.post(func() { g.take(from, &l) }, true)
 	}
-	g, kind := (*Group)(r), payload[0]
-	var index, number uint64
-	var task func()
-	switch rest, whole := readNumbers(payload[1:], &index, &number); {
-	case kind == raftMessage:
-		m := new(raftpb.Message)
-		if proto.Unmarshal(payload[1:], m) != nil {
-			return
-		}
-		task = func() { g.step(m) }
-	case kind == appliedIndex && whole:
-		task = func() { other := g.peer(from); other.applied, other.greeting = index, number }
-	case kind == snapshotWant && whole:
-		task = func() { g.serveWant(from, index, number) }
-	case kind == snapshotPiece && len(rest) >= 8:
-		end := len(rest) - 8
-		task = func() { g.takePiece(index, number, le.Uint64(rest[end:]), rest[:end]) }
-	default:
-		return
-	}
-	_ = g.post(task, true)
 }
 
+func (g *Group) take(from link.NodeID, l *letter) {
+	switch l.kind {
+	case raftMessage:
+		g.step(l.message)
+	case appliedIndex:
+		other := g.peer(from)
+		other.applied, other.greeting = l.index, l.number
+	case snapshotWant:
+		g.serveWant(from, l.index, l.number)
+	case snapshotPiece:
+		g.takePiece(l.index, l.number, l.next, l.records)
+	}
+}
+
+// errAmnesia ends the part of a node that has lost entries which it has acknowledged, and whose vote could so lose them for all.
+var errAmnesia = errors.New("its data directory is an older copy, or has lost its end; have the cluster forget the node, and join an empty one in its place")
+
 func (g *Group) step(m *raftpb.Message) {
-	if m.GetType() == raftpb.MsgSnap {
+	switch last, _ := g.log.LastIndex(); { // never fails
+	case m.GetType() == raftpb.MsgSnap:
 		g.takeOffer(m)
-	} else {
+	case m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > last: // at which Raft would panic
+		g.fault = errAmnesia
+	default:
 		_ = g.node.Step(m) // it refuses only what is stale
 	}
 }
