@@ -217,6 +217,7 @@ func (b *Broker) openEngine(options store.Options, shards int, now time.Time, ho
 	engine, err = shard.NewGroup(shard.Options{
 		Shards: shards, State: state, Store: files, Dialect: convert.Dialect{}, Log: b.loopLog, Now: now.UnixNano(),
 		BudgetBytes: b.limits.MemoryBudget, WatermarkBytes: b.limits.MemoryWatermark, Handoff: b.settings.Handoff, Network: b.network(),
+		OnFewerCopies: b.clientMemory.Reconsider,
 	})
 	if err == nil {
 		b.log.Info("storage opened", "directory", options.FS.Path(""), "sync", b.settings.StoreSync,

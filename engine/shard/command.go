@@ -61,6 +61,9 @@ type command struct {
 	party    any // a *Publisher, a *Consumer, a *Session, a *request or an amending
 }
 
+// isBulky reports whether a message counts as copied while it is on its way, since its queue's shard may be held up.
+func (c *command) isBulky() bool { return c.slot > 1<<20 && c.op == opEnqueue }
+
 // handleAll carries out another shard's commands. Runs of messages are handled together.
 func (s *Shard) handleAll(commands []command) {
 	for i := 0; i < len(commands); {
@@ -72,7 +75,9 @@ func (s *Shard) handleAll(commands []command) {
 				var e *queue.Entry
 				b, e = s.arrive(c.party.(*Publisher), c.number)
 				e.Message, e.Size, e.BodySize, e.Home, e.Flags = c.message, c.slot, c.bodySize, c.home, c.flags
-				b.Bytes += int(c.slot)
+				if b.Bytes += int(c.slot); c.isBulky() {
+					s.reported.copied += int64(c.slot) // which the next account corrects to what the store has made of it
+				}
 			}
 			b.aim(c.queue)
 			i++

@@ -32,6 +32,8 @@ type Options struct {
 	// BudgetBytes of messages in memory make queues page to disk, and
 	// WatermarkBytes of all memory block publishers.
 	BudgetBytes, WatermarkBytes int64
+	// OnFewerCopies is called, on any shard, when [Shard.CopiedBytes] has fallen.
+	OnFewerCopies func()
 	// Handoff lets a busy session move to the shard of its queues.
 	Handoff bool
 	// Network is nil on a single node. The group serves its topics of queues and of management.

@@ -24,12 +24,16 @@ const (
 	storageFailed = "storage has failed"
 )
 
-type usage struct{ used, mapped int }
+type usage struct {
+	used, mapped int
+	copied       int64
+}
 
 // A gauge sums up the memory of all shards.
 type gauge struct {
 	used, mapped  atomic.Int64
 	overhead      atomic.Int64
+	copied        atomic.Int64 // see [Shard.CopiedBytes]; the overhead includes it
 	heldByBlocked atomic.Int64
 	diskLow       atomic.Bool
 
@@ -51,6 +55,10 @@ func (g *Group) Report(overheadBytes int64, diskLow bool) {
 func (g *Group) Memory() (used, watermark int64) {
 	return g.gauge.mapped.Load() + g.gauge.overhead.Load(), g.watermark.Load()
 }
+
+// CopiedBytes returns the memory, beyond its usual buffers, that the store has or is about to have for
+// what it has yet to write, on all shards.
+func (s *Shard) CopiedBytes() int64 { return s.group.gauge.copied.Load() }
 
 // SetWatermark moves the watermark, from any goroutine.
 func (g *Group) SetWatermark(bytes int64) {
@@ -122,7 +130,13 @@ func (g *Group) assess() {
 
 // account tells the group of the shard's memory, and the queues of the group's.
 func (s *Shard) account() {
-	g, now := s.group, usage{s.heap.Used() + s.queues.EntryBytes(), s.heap.Mapped()}
+	g, now := s.group, usage{s.heap.Used() + s.queues.EntryBytes(), s.heap.Mapped(), s.disk.OversizeBytes()}
+	if more := now.copied - s.reported.copied; more != 0 {
+		s.reported.copied = now.copied
+		if g.gauge.copied.Add(more); more < 0 && g.OnFewerCopies != nil {
+			g.OnFewerCopies()
+		}
+	}
 	if drift := now.used - s.reported.used; drift >= accountingBytes || drift <= -accountingBytes || now.mapped != s.reported.mapped {
 		g.gauge.used.Add(int64(drift))
 		g.gauge.mapped.Add(int64(now.mapped - s.reported.mapped))

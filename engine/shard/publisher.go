@@ -147,6 +147,9 @@ func (p *Publisher) publishAfar(m message.Ref, number int64, q *meta.Queue, firs
 		c.op = opRepeat
 	}
 	se := p.session
+	if c.isBulky() {
+		se.shard.group.gauge.copied.Add(int64(e.Size))
+	}
 	se.tell(q.Shard, &c)
 	se.vote(q.Shard, 1)
 	if box := se.shard.outboxes[q.Shard]; box.overflow.Len() > 0 && se.waits == 0 {

@@ -20,12 +20,8 @@ const (
 	recordReset                // nothing: the lane is empty, and its numbers start again
 )
 
-// What a core may have waiting for its log writer, and for its pager, before it is congested.
-const (
-	backlogBytes = 4 << 20
-	// keptBufferBytes is the largest batch buffer that is used again.
-	keptBufferBytes = 2 * backlogBytes
-)
+// backlogBytes may be waiting for a core's log writer, and for its pager, before it is congested.
+const backlogBytes = 4 << 20
 
 // A Core is one core's end of the store. Only that core's thread may call it.
 //
@@ -96,7 +92,7 @@ func (c *Core) Log(lane LaneID, seq uint64, time int64, m message.Ref, place *Pl
 	}
 	b := appendItemStart(c.record(recordItem, lane), seq, time, true)
 	*place = Place{m, c.generation, c.offset + int64(len(b))}
-	c.batch = m.AppendTo(b)
+	c.batch = appendMessage(b, m)
 }
 
 // LogSettled records that a run of a lane's messages is gone.
@@ -169,6 +165,17 @@ func (c *Core) PagerCongested() bool {
 	return c.spilledBytes.Load() > backlogBytes || c.pager.unsyncedBytes.Load() > 2*c.logBytes
 }
 
+// OversizeBytes returns the memory of those copies on their way to the disk that have outgrown the
+// buffers which a core keeps.
+func (c *Core) OversizeBytes() (bytes int64) {
+	for _, size := range [...]int64{int64(cap(c.batch)), int64(cap(c.spare)), c.spilledBytes.Load()} {
+		if size > keptBufferBytes {
+			bytes += size
+		}
+	}
+	return bytes
+}
+
 // Flush hands on what the turn has recorded and asked.
 func (c *Core) Flush() {
 	if len(c.tasks) > 0 {
@@ -238,6 +245,7 @@ func (c *Core) writeLogs() {
 		// A message is no safer than the queue and the binding that took it.
 		// If that fails, so has the store.
 		_ = s.Catalog.sync()
+		recycle(w.frame)
 		c.post(c.written)
 		if err == nil && w.sync {
 			log.vouch()

@@ -36,6 +36,9 @@ func appendItemStart(b []byte, seq uint64, time int64, durable bool) []byte {
 	return appendNumbers(b, seq, uint64(time), flags)
 }
 
+// appendMessage leaves room for the small records that follow. A message's size in memory is more than its stored size.
+func appendMessage(b []byte, m message.Ref) []byte { return m.AppendTo(grow(b, m.Size()+1024)) }
+
 func (d *decoder) itemStart(item *Item) {
 	item.Seq, item.Time, item.Durable = d.number(), int64(d.number()), d.number() == 1
 	if item.Time == 0 {
@@ -77,8 +80,8 @@ func NewItems() *Items { return itemsPool.Get().(*Items) }
 
 // Free ends the use of the items.
 func (items *Items) Free() {
-	if cap(items.encoded) <= 4<<20 {
-		*items = Items{encoded: items.encoded[:0]}
+	if b := recycle(items.encoded); cap(b) <= backlogBytes {
+		*items = Items{encoded: b}
 		itemsPool.Put(items)
 	}
 }
@@ -88,7 +91,7 @@ func (items *Items) Size() int { return len(items.encoded) }
 
 // Add appends a copy of a message.
 func (items *Items) Add(seq uint64, time int64, durable bool, m message.Ref) {
-	items.encoded = m.AppendTo(appendItemStart(items.encoded, seq, time, durable))
+	items.encoded = appendMessage(appendItemStart(items.encoded, seq, time, durable), m)
 }
 
 // Next points item at the next one, and reports whether there is one.

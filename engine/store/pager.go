@@ -97,9 +97,7 @@ func (p *pager) writeTails() {
 		g.unsynced += int64(len(g.tail))
 		p.unsynced[g] = struct{}{}
 		p.unsyncedBytes.Add(int64(len(g.tail)))
-		if cap(g.tail) <= keptBufferBytes {
-			p.buffer = g.tail[:0]
-		}
+		p.buffer = recycle(g.tail)
 		if g.tail, p.unwritten = nil, p.unwritten[1:]; g.sealed {
 			g.blocks = nil
 		}

@@ -147,7 +147,7 @@ type segmentReader struct {
 func (r *segmentReader) use(g *segment) {
 	if r.segment != g && r.file != nil {
 		_ = r.file.Close()
-		r.file = nil
+		r.file, r.packed = nil, recycle(r.packed)
 	}
 	r.segment = g
 }
@@ -162,10 +162,7 @@ func (r *segmentReader) read(offset int64, size int) (b []byte, err error) {
 			return nil, err
 		}
 	}
-	if cap(r.packed) > keptBufferBytes {
-		r.packed = nil
-	}
-	r.packed = slices.Grow(r.packed[:0], size)[:size]
+	r.packed = slices.Grow(recycle(r.packed), size)[:size]
 	if _, err = r.file.ReadAt(r.packed, offset); errors.Is(err, io.EOF) {
 		err = r.store.damage(g.name, offset, "the file is cut short")
 	}

@@ -61,6 +61,7 @@ type claim struct {
 	// These are under the lock. The client waits while it wants more than it has.
 	bytes, wanted int64
 	granted       func()
+	shard         *shard.Shard // any will do
 
 	// These are the loop's.
 	held, waited bool
@@ -69,7 +70,8 @@ type claim struct {
 }
 
 // Receive lets the client have that many bytes of unfinished messages, or returns [ErrAsking]
-// while it waits its turn. The oldest claim never waits, so some message can always be finished.
+// while it waits its turn. A finished message takes room until the store has written its copies. The oldest
+// claim waits only for that, so some message can always be finished.
 func (c *Client) Receive(bytes int) error {
 	if bytes <= unclaimedBytes {
 		return nil
@@ -79,7 +81,7 @@ func (c *Client) Receive(bytes int) error {
 
 func (c *Client) claimRoom(bytes int64) error {
 	if c.claim == nil {
-		c.claim = new(claim)
+		c.claim = &claim{shard: c.Shard}
 		c.claim.watch.Fire = c.watchClaim
 	}
 	m, claim := c.Memory, c.claim
@@ -112,8 +114,8 @@ func (c *Client) resumeOn(s *shard.Shard) func() {
 }
 
 func (m *Memory) grant(c *claim) bool {
-	more := c.wanted - c.bytes
-	if more > 0 && m.claimedBytes+more > m.mostClaimedBytes && c != m.claims[0] {
+	more, copied := c.wanted-c.bytes, c.shard.CopiedBytes()
+	if more > 0 && m.claimedBytes+copied+more > m.mostClaimedBytes && (c != m.claims[0] || copied > 0) {
 		return false
 	}
 	c.bytes, m.claimedBytes = c.wanted, m.claimedBytes+more
@@ -139,6 +141,17 @@ func (c *Client) shrinkClaim(left int64) {
 	}
 	left = min(left, own.bytes)
 	own.bytes, own.wanted, m.claimedBytes = left, left, m.claimedBytes-own.bytes+left
+	if m.waiting > 0 {
+		// A message that has just been finished is copied in this turn.
+		s := c.Shard
+		s.Post(func() { s.Post(m.Reconsider) })
+	}
+}
+
+// Reconsider lets those that wait have what room there now is.
+func (m *Memory) Reconsider() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	for i := 0; m.waiting > 0 && i < len(m.claims); i++ {
 		if other := m.claims[i]; other.granted != nil && m.grant(other) {
 			m.wake(other)
