@@ -3,11 +3,15 @@ package lepus
 import (
 	"bytes"
 	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
@@ -87,5 +91,40 @@ func TestSlowReaderOfALargeAnswerIsNotTakenForDead(t *testing.T) {
 	}
 	if n := c.depth("q"); n != 0 {
 		t.Errorf("%d messages went back to the queue", n)
+	}
+}
+
+// There is room for one message at a time, so each must wait until the store has given up its copies of the last.
+func TestMessagesThatOutgrowTheStoresBuffersTakeTurnsAndComeBackWhole(t *testing.T) {
+	t.Parallel()
+	const size = 9 << 20
+	queues := []string{"classic", "lazy", "quorum", "stream"}
+	body := func(queue string) []byte { return bytes.Repeat([]byte(queue[:4]), size/4) }
+	config := withCores(2, 0)
+	config.DataDir = t.TempDir()
+	maps.Copy(config.Settings, map[string]string{"total_memory_available_override_value": "128MiB", "vm_memory_high_watermark.absolute": "64GiB"})
+	r := startedOn(t, nil, 0, config)
+	var publishers sync.WaitGroup
+	for _, queue := range queues {
+		_, ch := r.channel(t)
+		must(t, declareDurable(ch, queue))
+		publishers.Go(func() {
+			confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body(queue)})
+			if err != nil || !confirm.Wait() {
+				t.Errorf("%s has not confirmed: %v", queue, err)
+			}
+		})
+	}
+	publishers.Wait()
+	eventually(t, "no copy is counted", func() bool { return r.engine.Shard(0).CopiedBytes() == 0 })
+	must(t, r.Close())
+
+	_, ch := startedOn(t, nil, 0, config).channel(t)
+	must(t, ch.Qos(1, 0, false))
+	for _, queue := range queues {
+		deliveries, err := ch.Consume(queue, "", false, false, false, false, map[string]amqp.Table{"stream": {"x-stream-offset": "first"}}[queue])
+		if must(t, err); !bytes.Equal((<-deliveries).Body, body(queue)) {
+			t.Errorf("the message of %s has changed", queue)
+		}
 	}
 }
