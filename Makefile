@@ -20,7 +20,7 @@ golangci_version = v2.15.0
 golangci_dir = $(LEPUS_CACHE)/golangci-lint-$(golangci_version)
 typescript_version = 7.1.2
 
-.PHONY: build run cluster test race lint browser faults soak compat bench install dist image test-arm64
+.PHONY: build run cluster test race fuzz lint browser faults soak compat bench install dist image test-arm64
 
 build:
 	go build -pgo=auto -trimpath -buildvcs=$(buildvcs) -ldflags='$(GO_LDFLAGS)' -o '$(OUT)' ./cmd/lepus
@@ -36,11 +36,16 @@ test:
 
 # The race detector is the one thing here that needs a C compiler. The property tests,
 # which it makes ten times as slow, have their full number of cases in the plain run.
+# The black-box tests have two cores and TCP there, so here they have what that leaves out.
 race: export CGO_ENABLED = 1
 race: export RAPID_CHECKS = 20
 race:
-	go test -race -count=1 ./...
+	go test -race -count=1 $$(go list ./... | grep -v '/lepus/test$$')
 	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -count=1 ./test
+
+fuzz: export FUZZTIME ?= 1m
+fuzz:
+	test/fuzz $(or $(ARGS),./...)
 
 # Needs qemu-user, and takes long. It prints what failed or was skipped; the log has the rest.
 test-arm64: export RAPID_CHECKS = 20
