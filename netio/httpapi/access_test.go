@@ -169,6 +169,7 @@ var accessTable = map[string]struct {
 	"POST /api/users/{user}/authenticate":   {"", `{"password":"right"}`, private},
 	"GET /api/user-limits":                  {grant: activity},
 	"GET /api/user-limits/{user}":           {grant: ownActivity},
+	"PUT /api/user-limits/{user}":           {"", `{"value":{"max-channels":99}}`, administered},
 	"PUT /api/user-limits/{user}/{name}":    {"max-channels", `{"value":99}`, administered},
 	"DELETE /api/user-limits/{user}/{name}": {"max-channels", "", administered},
 

@@ -123,6 +123,7 @@ var routes = []route{
 	{"POST /api/users/{user}/authenticate", owners, (*call).authenticate},
 	{"GET /api/user-limits", managers, (*call).listUserLimits},
 	{"GET /api/user-limits/{user}", managers, (*call).listUserLimits},
+	{"PUT /api/user-limits/{user}", administrators, (*call).setUserLimits},
 	{"PUT /api/user-limits/{user}/{name}", administrators, (*call).setUserLimit},
 	{"DELETE /api/user-limits/{user}/{name}", administrators, (*call).setUserLimit},
 

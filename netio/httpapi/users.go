@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"encoding/base64"
+	"maps"
 	"slices"
 
 	"github.com/lepusmq/lepus/engine/meta"
@@ -118,6 +119,23 @@ func (c *call) setUserLimit() (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.editUserLimits(change)
+}
+
+// setUserLimits sets several as one change, and keeps the others.
+func (c *call) setUserLimits() (any, error) {
+	var body struct{ Value meta.Limits }
+	if err := c.decode(&body, "value"); err != nil {
+		return nil, err
+	}
+	return c.editUserLimits(func(before meta.Limits) meta.Limits {
+		after := maps.Collect(maps.All(before))
+		maps.Copy(after, body.Value)
+		return after
+	})
+}
+
+func (c *call) editUserLimits(change func(meta.Limits) meta.Limits) (any, error) {
 	c.edits.Lock()
 	defer c.edits.Unlock()
 	before := c.state.User(c.arg("user"))

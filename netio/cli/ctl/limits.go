@@ -1,15 +1,10 @@
 package ctl
 
-import (
-	"maps"
-	"slices"
-
-	"github.com/lepusmq/lepus/netio/cli"
-)
+import "github.com/lepusmq/lepus/netio/cli"
 
 const (
 	limitsParameter = "/parameters/vhost-limits/{vhost}/limits" // all of them, so that they change as one
-	userLimit       = "/user-limits/{username}/{limit_type}"
+	userLimits      = "/user-limits/{username}"
 )
 
 var limitVerbs = []verb{{
@@ -30,17 +25,17 @@ var limitVerbs = []verb{{
 	name: "set_user_limits", args: "username definition", needs: needsUser,
 	help:   `Set some of a user's limits, such as {"max-connections": 10, "max-channels": 100}.`,
 	banner: `Setting user limits to "{definition}" for user "{username}" ...`,
-	run:    setUserLimits,
+	run:    setParameter("PUT "+userLimits, "definition"),
 }, {
 	name: "clear_user_limits", args: "username limit_type", needs: needsUser,
 	help: "Remove a user's limit: max-connections, max-channels or all.",
 	run: func(c *call) error {
 		if c.get("limit_type") == "all" {
 			c.inform(`Clearing all limits for user "{username}" ...`)
-			return clearUserLimits(c)
+			return c.send(putUser, cli.Object{"limits": cli.Object{}})
 		}
 		c.inform(`Clearing "{limit_type}" limit for user "{username}" ...`)
-		return c.clear("DELETE " + userLimit)
+		return c.clear("DELETE " + userLimits + "/{limit_type}")
 	},
 }, {
 	name: "list_user_limits", flags: "user global",
@@ -55,43 +50,6 @@ var limitVerbs = []verb{{
 	},
 }}
 
-// limitsAt returns the limits of the one virtual host or user that a route lists.
-func limitsAt(c *call, route string) (cli.Object, error) {
-	var found []struct{ Value cli.Object }
-	if err := c.fetch(route, &found); err != nil || len(found) == 0 {
-		return cli.Object{}, err
-	}
-	return found[0].Value, nil
-}
-
-func setUserLimits(c *call) error {
-	var limits cli.Object
-	if err := c.json("definition", &limits); err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(limits)) {
-		c.values["limit_type"] = name
-		if err := c.send("PUT "+userLimit, cli.Object{"value": limits[name]}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func clearUserLimits(c *call) error {
-	limits, err := limitsAt(c, "GET /user-limits/{username}")
-	if err != nil {
-		return err
-	}
-	for name := range limits {
-		c.values["limit_type"] = name
-		if err := c.clear("DELETE " + userLimit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // showLimits takes "vhost" or "user", which is also the flag that names one.
 func showLimits(c *call, owner string) error {
 	route := "GET /" + owner + "-limits"
@@ -102,9 +60,14 @@ func showLimits(c *call, owner string) error {
 		return all.run(c)
 	}
 	c.inform("Listing limits for " + owner + ` "{` + owner + `}" ...`)
-	limits, err := limitsAt(c, route+"/{"+owner+"}")
-	if err == nil {
-		c.answerWith(cli.JSON(limits, ""), limits)
+	var found []struct{ Value cli.Object }
+	if err := c.fetch(route+"/{"+owner+"}", &found); err != nil {
+		return err
 	}
-	return err
+	limits := cli.Object{}
+	if len(found) > 0 {
+		limits = found[0].Value
+	}
+	c.answerWith(cli.JSON(limits, ""), limits)
+	return nil
 }
