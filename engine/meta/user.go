@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"crypto/sha512"
 	"crypto/subtle"
+	"encoding/json"
 	"hash"
 	"slices"
 )
@@ -52,6 +53,22 @@ const (
 	MaxChannels    = "max-channels"
 	MaxQueues      = "max-queues"
 )
+
+// UnmarshalJSON refuses a limit that is null, which encoding/json would read as zero: the tightest there is.
+func (l *Limits) UnmarshalJSON(text []byte) error {
+	var given map[string]*int64
+	if err := json.Unmarshal(text, &given); err != nil || given == nil {
+		return err
+	}
+	*l = Limits{}
+	for name, limit := range given {
+		if limit == nil {
+			return Errorf(PreconditionFailed, "the limit '%s' must be an integer, not null", name)
+		}
+		(*l)[name] = *limit
+	}
+	return nil
+}
 
 // Reached reports whether there is no room beyond count, and the limit.
 func (l Limits) Reached(name string, count int64) (limit int64, reached bool) {
