@@ -27,15 +27,14 @@ type walk struct {
 // A sequel reports whether the rest of the pattern matches from a position.
 type sequel func(at int) bool
 
-// backtrack reports whether a tree matches anywhere in a text, as far as that is found within the limits.
-func backtrack(root *syntax.RegexNode, text string) bool {
+// backtrack reports whether a tree matches anywhere in a text, or else whether the limits kept it from finding out.
+func backtrack(root *syntax.RegexNode, text string) (matched, gaveUp bool) {
 	w := walk{text: []rune(text), groups: map[int][]rune{}}
-	for at := 0; at <= len(w.text) && w.steps <= mostSteps; at++ {
-		if w.match(root, at, func(int) bool { return true }) {
-			return w.steps <= mostSteps // or else a negation may have taken giving up for failing
-		}
+	for at := 0; at <= len(w.text) && w.steps <= mostSteps && !matched; at++ {
+		matched = w.match(root, at, func(int) bool { return true })
 	}
-	return false
+	gaveUp = w.steps > mostSteps
+	return matched && !gaveUp, gaveUp // a negation may have taken giving up for failing
 }
 
 // canBacktrack is false for a tree with \X, or one of .NET's balancing groups or subtractions of a class.

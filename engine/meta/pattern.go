@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	extended "github.com/dlclark/regexp2/v2/syntax"
@@ -21,6 +22,8 @@ const (
 	mostFoldedRanges = 16
 	// foreignEscapes mean something in PCRE that they do not to the parsers, which take most for letters.
 	foreignEscapes = "CHKNRVghov"
+	// filterTime bounds the matching of a whole list.
+	filterTime = 2 * time.Second
 )
 
 // A pattern is a user's regular expression: unanchored, and with look-ahead, as in
@@ -129,9 +132,35 @@ func (p pattern) steps(name string) int {
 
 func (p pattern) isPrompt(name string) bool { return p.steps(name) <= promptSteps }
 
+// matches takes giving up for no match.
 func (p pattern) matches(name string) bool {
+	matched, _ := p.match(name)
+	return matched
+}
+
+func (p pattern) match(name string) (matched, gaveUp bool) {
 	if p.backtracking == nil {
-		return p.linear == nil || p.linear.MatchString(name)
+		return p.linear == nil || p.linear.MatchString(name), false
 	}
 	return backtrack(p.backtracking, name)
+}
+
+// A Filter tests the names of one list, and fails once that takes too long.
+type Filter func(name string) (bool, error)
+
+// NewFilter takes a pattern as a permission or a policy has it.
+func NewFilter(source string) (Filter, error) {
+	p, err := compile(source)
+	if err != nil {
+		return nil, err
+	}
+	var spent time.Duration
+	return func(name string) (bool, error) {
+		start := time.Now()
+		matched, gaveUp := p.match(name)
+		if spent += time.Since(start); gaveUp || spent > filterTime {
+			return false, Errorf(PreconditionFailed, "the pattern takes too long to match")
+		}
+		return matched, nil
+	}, nil
 }

@@ -8,16 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/dlclark/regexp2/v2"
+	"github.com/lepusmq/lepus/engine/meta"
 )
 
 const (
 	usualPageSize   = 100
 	largestPageSize = 500
-	// filterTime bounds the matching of a whole list.
-	filterTime = 2 * time.Second
 )
 
 // list answers with items, which it may reorder, as the query wants them: filtered by
@@ -91,27 +88,13 @@ func (c *call) page(length int) (page, size int, err error) {
 	return page, size, err
 }
 
-// nameFilter returns a test that fails once it has taken too long.
-func (c *call) nameFilter() (func(name string) (bool, error), error) {
+func (c *call) nameFilter() (meta.Filter, error) {
 	wanted := c.query.Get("name")
-	if !c.isSet("use_regex") {
-		wanted = strings.ToLower(wanted)
-		return func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), wanted), nil }, nil
+	if c.isSet("use_regex") {
+		return meta.NewFilter("(?i)" + wanted)
 	}
-	pattern, err := regexp2.Compile(wanted, regexp2.RE2|regexp2.IgnoreCase)
-	if err != nil {
-		return nil, badRequest("invalid name pattern: %s", err)
-	}
-	pattern.MatchTimeout = filterTime / 4
-	var spent time.Duration
-	return func(name string) (bool, error) {
-		start := time.Now()
-		matched, err := pattern.MatchString(name)
-		if spent += time.Since(start); err != nil || spent > filterTime {
-			return false, badRequest("the name pattern takes too long to match")
-		}
-		return matched, nil
-	}, nil
+	wanted = strings.ToLower(wanted)
+	return func(name string) (bool, error) { return strings.Contains(strings.ToLower(name), wanted), nil }, nil
 }
 
 // A sortKey counts what is absent as zero.

@@ -1,9 +1,9 @@
 package httpapi
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"time"
 
@@ -44,11 +44,11 @@ func (c *call) readSelection() (s selection, queues []*meta.Queue, err error) {
 	if err := c.decode(&s); err != nil {
 		return s, nil, err
 	}
-	vhosts, err := regexp.Compile(s.VHosts)
+	vhosts, err := meta.NewFilter(s.VHosts)
 	if err != nil {
 		return s, nil, badRequest("vhost_pattern: %s", err)
 	}
-	names, err := regexp.Compile(s.Queues)
+	names, err := meta.NewFilter(s.Queues)
 	switch {
 	case err != nil:
 		return s, nil, badRequest("queue_pattern: %s", err)
@@ -57,10 +57,20 @@ func (c *call) readSelection() (s selection, queues []*meta.Queue, err error) {
 	case !slices.Contains([]string{"", "all", "classic", "quorum", "stream"}, s.Type):
 		return s, nil, badRequest("the type must be all, classic, quorum or stream")
 	}
-	return s, slices.DeleteFunc(c.state.PlacedQueues(), func(q *meta.Queue) bool {
+	for _, q := range c.state.PlacedQueues() {
 		isOfType := s.Type == "" || s.Type == "all" || q.Kind != queue.Delay && q.Type() == s.Type
-		return !q.Placement().Replicated || !isOfType || !vhosts.MatchString(q.VHost().Name) || !names.MatchString(q.Name)
-	}), nil
+		if !q.Placement().Replicated || !isOfType {
+			continue
+		}
+		inVHost, vhostErr := vhosts(q.VHost().Name)
+		named, nameErr := names(q.Name)
+		if err := cmp.Or(vhostErr, nameErr); err != nil {
+			return s, nil, err
+		} else if inVHost && named {
+			queues = append(queues, q)
+		}
+	}
+	return s, queues, nil
 }
 
 func (c *call) nodeNamed(name string) (link.NodeID, error) {

@@ -163,7 +163,11 @@ func TestListsAreFilteredSortedPagedAndCut(t *testing.T) {
 	c.want("GET /api/queues?page=4611686018427387903&page_size=500", 400, `{"error":"page_out_of_range"}`)
 	c.want("GET /api/queues?name=(&use_regex=true", 400, `{"error":"bad_request"}`)
 	c.ok("PUT /api/queues/%2F/" + strings.Repeat("a", 200) + "!")
-	c.want("GET /api/queues?use_regex=true&name="+url.QueryEscape("^(a|aa)+$"), 400, `{"reason":"the name pattern takes too long to match"}`)
+	const filtered = "GET /api/queues?use_regex=true&name="
+	c.want(filtered+url.QueryEscape("^(a|aa)+$"), 200, "[]")
+	c.want(filtered+url.QueryEscape("^(?=(a|aa)+$)"), 400, `{"reason":"the pattern takes too long to match"}`)
+	c.want(filtered+url.QueryEscape(`a\hb`), 400, `{"reason":"invalid pattern: \\h is not supported"}`)
+	c.want(filtered+url.QueryEscape(strings.Repeat("[0-\U0010FFFF]", 17)), 400, `{"reason":"invalid pattern: it ignores case in over 16 ranges beyond ASCII"}`)
 }
 
 func TestVirtualHostsKeepWhatAChangeDoesNotMention(t *testing.T) {

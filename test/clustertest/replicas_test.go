@@ -149,7 +149,7 @@ func TestOperatorsMoveMembersAndLeaders(t *testing.T) {
 	}
 	a.change(t, "POST", "/queues/quorum/replicas/on/"+nodes[1].Name+"/grow", `{"strategy":"all"}`)
 	a.change(t, "POST", "/queues/quorum/%2F/q0/replicas/add", `{"node":"`+nodes[2].Name+`"}`)
-	a.change(t, "POST", "/queues/quorum/replicas/on/"+nodes[2].Name+"/grow", `{"strategy":"even","queue_pattern":"^q"}`)
+	a.change(t, "POST", "/queues/quorum/replicas/on/"+nodes[2].Name+"/grow", `{"strategy":"even","queue_pattern":"^(?=q)"}`)
 	if a.change(t, "POST", "/rebalance/queues", ""); len(leaders()) != 3 {
 		t.Fatalf("after a rebalance, the leaders are %v", leaders())
 	}
