@@ -17,8 +17,6 @@ const (
 	boundFromArgument = "x-bound-from"
 	// checkTime is how often a link looks whether what it has upstream is still there.
 	checkTime = 30 * time.Second
-	// standInSuffix ends the name of a link's second queue. A user who may declare the funnels may declare that.
-	standInSuffix = " A"
 )
 
 // suffixes end the names of a link's funnels.
@@ -72,6 +70,9 @@ func (f *federatedExchange) queueAt(b broker) string {
 	return shortened(name)
 }
 
+// standInFor adds a hash. With a suffix that users could choose too, the name might be that of another link's queue.
+func standInFor(queue string) string { return shortened(queue, "stand-in") }
+
 func (f *federatedExchange) funnel() string { return f.queue + " " + f.suffix }
 
 func (f *federatedExchange) prepare(l *link, source end) (err error) {
@@ -98,7 +99,7 @@ func (f *federatedExchange) prepare(l *link, source end) (err error) {
 
 // declareQueues chooses which queue to fill and which to read.
 func (f *federatedExchange) declareQueues() error {
-	standIn, emptied := f.queue+standInSuffix, f.emptied
+	standIn, emptied := standInFor(f.queue), f.emptied
 	if f.emptied = ""; emptied == f.queue || emptied == standIn {
 		if err := deleteOwnQueue(f.source, emptied, true); err != nil && !errors.Is(err, errInUse) {
 			return err
@@ -274,6 +275,6 @@ func (f *federatedExchange) clear(open func(use func(broker) error) error, repla
 		if err := deleteFunnels(b, f.queueAt(b), ""); err != nil {
 			return err
 		}
-		return errors.Join(deleteOwnQueue(b, f.queueAt(b), replaced), deleteOwnQueue(b, f.queueAt(b)+standInSuffix, replaced))
+		return errors.Join(deleteOwnQueue(b, f.queueAt(b), replaced), deleteOwnQueue(b, standInFor(f.queueAt(b)), replaced))
 	})
 }

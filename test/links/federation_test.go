@@ -241,8 +241,24 @@ func TestNothingIsMissedWhileTheUpstreamQueueIsReplaced(t *testing.T) {
 	queue := "queues/V/" + url.PathEscape(here.queueAt(there))
 	eventually(t, "whether the queue is new, and its stand-in gone", func() bool {
 		_, answer := there.request("GET", queue, nil)
-		return strings.Contains(string(answer), `"x-message-ttl":600000`) && !there.has(queue+"%20A")
+		return strings.Contains(string(answer), `"x-message-ttl":600000`) && len(there.list("queues/V")) == 1
 	}, true)
 	close(stop)
 	expectAll(t, deliveries, receive(t, sent))
+}
+
+func TestALinkLeavesAloneTheQueueOfAnExchangeWithALongerName(t *testing.T) {
+	here, there := fromLepus(t)
+	there.exchange("common", "fanout")
+	here.follow(there, object{"exchange": "common"})
+	var deliveries []<-chan amqp.Delivery
+	for i, name := range []string{"fed A", "fed"} {
+		here.exchange(name, "fanout")
+		deliveries = append(deliveries, here.consume(here.bound("of "+strconv.Itoa(i), name, "")))
+		there.awaitBindings("common", i+1)
+	}
+	there.send("common", "", numbered(1, 10)...)
+	for _, d := range deliveries {
+		expect(t, d, 1, 10)
+	}
 }
