@@ -61,7 +61,7 @@ type claim struct {
 	// These are under the lock. The client waits while it wants more than it has.
 	bytes, wanted int64
 	granted       func()
-	shard         *shard.Shard // any will do
+	engine        interface{ CopiedBytes() int64 } // any shard will do
 
 	// These are the loop's.
 	held, waited bool
@@ -71,7 +71,7 @@ type claim struct {
 
 // Receive lets the client have that many bytes of unfinished messages, or returns [ErrAsking]
 // while it waits its turn. A finished message takes room until the store has written its copies. The oldest
-// claim waits only for that, so some message can always be finished.
+// claim waits only for that, and no other passes it meanwhile, so some message can always be finished.
 func (c *Client) Receive(bytes int) error {
 	if bytes <= unclaimedBytes {
 		return nil
@@ -81,7 +81,7 @@ func (c *Client) Receive(bytes int) error {
 
 func (c *Client) claimRoom(bytes int64) error {
 	if c.claim == nil {
-		c.claim = &claim{shard: c.Shard}
+		c.claim = &claim{engine: c.Shard}
 		c.claim.watch.Fire = c.watchClaim
 	}
 	m, claim := c.Memory, c.claim
@@ -114,8 +114,14 @@ func (c *Client) resumeOn(s *shard.Shard) func() {
 }
 
 func (m *Memory) grant(c *claim) bool {
-	more, copied := c.wanted-c.bytes, c.shard.CopiedBytes()
-	if more > 0 && m.claimedBytes+copied+more > m.mostClaimedBytes && (c != m.claims[0] || copied > 0) {
+	more, copied := c.wanted-c.bytes, c.engine.CopiedBytes()
+	may := m.claimedBytes+copied+more <= m.mostClaimedBytes
+	if oldest := m.claims[0]; c == oldest {
+		may = may || copied == 0
+	} else if oldest.granted != nil { // or new copies could keep it waiting for ever
+		may = false
+	}
+	if more > 0 && !may {
 		return false
 	}
 	c.bytes, m.claimedBytes = c.wanted, m.claimedBytes+more
