@@ -59,21 +59,27 @@ var deprecatedFeatures = []struct {
 	inQueue   func(*meta.Queue) bool
 	inChannel func(*shard.ChannelInfo) bool
 }{
+	{name: "amqp_address_v1"},
+	{name: "classic_queue_mirroring", inQueue: (*meta.Queue).Mirrored},
 	{name: "global_qos", inChannel: func(ch *shard.ChannelInfo) bool { return ch.GlobalPrefetch > 0 }},
 	{name: "queue_master_locator", inQueue: func(q *meta.Queue) bool { _, has := q.Args.Get("x-queue-master-locator"); return has }},
 	{name: "transient_nonexcl_queues", inQueue: func(q *meta.Queue) bool { return !q.Durable && q.Owner == 0 }},
 }
 
-func showDeprecated(name string) object {
+func (c *call) showDeprecated(name string) object {
+	state := "permitted"
+	if slices.Contains(c.Settings.Quotas.DeniedFeatures, name) {
+		state = "denied"
+	}
 	return object{
-		{"name", name}, {"desc", ""}, {"deprecation_phase", "permitted_by_default"}, {"state", "permitted"}, {"doc_url", ""}, {"provided_by", "rabbit"},
+		{"name", name}, {"desc", ""}, {"deprecation_phase", "permitted_by_default"}, {"state", state}, {"doc_url", ""}, {"provided_by", "rabbit"},
 	}
 }
 
 func (c *call) listDeprecatedFeatures() (any, error) {
 	var all []object
 	for _, f := range deprecatedFeatures {
-		all = append(all, showDeprecated(f.name))
+		all = append(all, c.showDeprecated(f.name))
 	}
 	return c.listObjects(all)
 }
@@ -88,7 +94,7 @@ func (c *call) listUsedDeprecatedFeatures() (any, error) {
 	for _, f := range deprecatedFeatures {
 		if f.inQueue != nil && slices.ContainsFunc(now.queues, func(q queueInfo) bool { return f.inQueue(q.Queue) }) ||
 			f.inChannel != nil && slices.ContainsFunc(channels, func(ch channel) bool { return f.inChannel(ch.ChannelInfo) }) {
-			used = append(used, showDeprecated(f.name))
+			used = append(used, c.showDeprecated(f.name))
 		}
 	}
 	return c.listObjects(used)

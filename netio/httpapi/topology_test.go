@@ -272,6 +272,15 @@ func TestLimitsMovedOnTheSocketRaiseAlarms(t *testing.T) {
 	c.want("GET /api/health/checks/below-node-connection-limit", 503, `{"limit":1}`)
 }
 
+func TestDeprecatedFeaturesAreListedAsTheSettingsHaveThem(t *testing.T) {
+	t.Parallel()
+	c := start(t, "deprecated_features.permit.global_qos", "false", "deprecated_features.permit.amqp_address_v1", "false")
+	c.want("GET /api/deprecated-features", 200, `[{"name":"amqp_address_v1","state":"denied"},{"name":"classic_queue_mirroring","state":"permitted"},
+		{"name":"global_qos","deprecation_phase":"permitted_by_default","state":"denied"},{"state":"permitted"},{"state":"permitted"}]`)
+	c.ok(`PUT /api/queues/%2F/q {"durable":true}`, `PUT /api/policies/%2F/p {"pattern":"","definition":{"ha-mode":"all"}}`)
+	c.want("GET /api/deprecated-features/used", 200, `[{"name":"classic_queue_mirroring"}]`)
+}
+
 func BenchmarkListing10000Queues(b *testing.B) {
 	c := start(b)
 	_, ch, _ := c.connect("/")
