@@ -119,7 +119,7 @@ func (c *Core) LogEdit(lane LaneID, seq uint64, e *Edit) {
 	if e.place.offset != 0 && e.place.generation == c.generation {
 		c.batch = appendNumbers(appendItemStart(c.record(recordAgain, lane), seq, e.Item.Time, true), uint64(e.place.offset))
 	} else {
-		c.batch = append(appendItemStart(c.record(recordItem, lane), seq, e.Item.Time, true), e.stored...)
+		c.batch = append(roomForMessage(appendItemStart(c.record(recordItem, lane), seq, e.Item.Time, true), len(e.stored)), e.stored...)
 	}
 }
 

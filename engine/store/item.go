@@ -36,8 +36,11 @@ func appendItemStart(b []byte, seq uint64, time int64, durable bool) []byte {
 	return appendNumbers(b, seq, uint64(time), flags)
 }
 
-// appendMessage leaves room for the small records that follow. A message's size in memory is more than its stored size.
-func appendMessage(b []byte, m message.Ref) []byte { return m.AppendTo(grow(b, m.Size()+1024)) }
+// roomForMessage also leaves room for the small records that follow.
+func roomForMessage(b []byte, size int) []byte { return grow(b, size+1024) }
+
+// appendMessage relies on a message's size in memory being more than its stored size.
+func appendMessage(b []byte, m message.Ref) []byte { return m.AppendTo(roomForMessage(b, m.Size())) }
 
 func (d *decoder) itemStart(item *Item) {
 	item.Seq, item.Time, item.Durable = d.number(), int64(d.number()), d.number() == 1
