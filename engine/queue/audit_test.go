@@ -84,7 +84,19 @@ func (q *Queue) Paged() (n int) {
 }
 
 // Leftover returns the sum of the core's totals, which is zero once it has no messages.
-func (c *Core) Leftover() int { return c.residentBytes + c.heldBytes + c.pool.Lent() + c.loads }
+func (c *Core) Leftover() int {
+	return c.residentBytes + c.heldBytes + c.pool.Lent() + c.loads + c.loadingBytes + c.aheadBytes + c.ahead.Len()
+}
+
+// ReadAhead returns the bytes that a stream's consumers have read from the disk, and keep.
+func (q *Queue) ReadAhead() (bytes int) {
+	for _, c := range q.consumers {
+		if c.Cursor.items != nil {
+			bytes += c.Cursor.items.Size()
+		}
+	}
+	return bytes
+}
 
 // Core returns the core that the queue is on.
 func (q *Queue) Core() *Core { return q.core }

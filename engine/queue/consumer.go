@@ -106,7 +106,9 @@ func (q *Queue) Cancel(c *Consumer) bool {
 	if !c.subscribed {
 		return false
 	}
-	q.park(c)
+	if q.park(c); c.Cursor != nil {
+		q.core.dropItems(c.Cursor)
+	}
 	last := len(q.consumers) - 1
 	q.consumers[last].index = c.index
 	q.consumers[c.index] = q.consumers[last]

@@ -12,6 +12,7 @@
 package queue
 
 import (
+	"container/list"
 	"iter"
 
 	"github.com/lepusmq/lepus/engine/clock"
@@ -67,8 +68,11 @@ type Core struct {
 	residentBytes int
 	holding       ring.Deque[*lane] // those that may have resident bytes
 	loads         int
+	loadingBytes  int
 	reliefWaits   bool // nothing can be paged out until a load ends
-	awaitingLoad  ring.Deque[func()]
+	awaitingLoad  ring.Deque[awaitedLoad]
+	ahead         list.List // of the cursors that have items, in the order of their loads
+	aheadBytes    int
 
 	settling   []*lane // have a run of settled numbers to record
 	generation uint64

@@ -79,7 +79,7 @@ func (l *lane) excerpt(first, end uint64, then func([]byte, bool, error)) {
 	}
 	load := &store.Load{Lane: l.id, Kind: store.LoadCopies, Bytes: excerptBytes, From: first}
 	spilled, purges := first < l.spilledSeq, l.purges
-	c.load(load, func() bool { return true }, func() {
+	l.queue.load(load, func() bool { return true }, func() {
 		l.recordSettled()
 		if load.Err == nil && load.Items.Size() == 0 && spilled && l.purges == purges && l.firstFrom(first, end) == first {
 			load.Err = errMissing

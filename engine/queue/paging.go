@@ -13,7 +13,6 @@ const (
 	pagingTurnBytes = 512 << 10
 	// readAheadBytes is how much a lane that is being consumed loads at a time, if memory allows.
 	readAheadBytes = 512 << 10
-	loadsAtOnce    = 8
 	// strayWindow bounds the held and returned entries that one spill has to sort.
 	strayWindow = 1 << 11
 	// strayCost is the work of looking at one of them, in bytes spilled.
@@ -212,7 +211,7 @@ func (l *lane) load(load *store.Load, take func(*Entry)) {
 	purges := l.purges
 	l.sweptLast = load.Kind == store.LoadDue
 	load.Lane, l.loading, l.evictedDue = l.id, true, store.Never
-	l.queue.core.load(load, func() bool { return l.purges == purges }, func() {
+	l.queue.load(load, func() bool { return l.purges == purges }, func() {
 		l.loading = false
 		if l.queue.schedule(); l.purges != purges {
 			return
@@ -234,40 +233,4 @@ func (l *lane) load(load *store.Load, take func(*Entry)) {
 		l.pagedDue = min(load.Due, l.evictedDue)
 		l.queue.noteDue(l.pagedDue)
 	})
-}
-
-// load asks the store for items when it is the load's turn, if it is still
-// wanted then. Either way it calls then.
-func (c *Core) load(load *store.Load, wanted func() bool, then func()) {
-	c.awaitingLoad.Push(func() {
-		if !wanted() {
-			then()
-			return
-		}
-		c.loads++
-		c.disk.Load(load, func() {
-			c.loads--
-			then()
-			c.startLoads()
-		})
-	})
-	c.startLoads()
-}
-
-func (c *Core) startLoads() {
-	for c.loads < loadsAtOnce && c.awaitingLoad.Len() > 0 {
-		c.awaitingLoad.Pop()()
-	}
-}
-
-func (c *Core) entryOf(item *store.Item) (Entry, error) {
-	m, err := c.host.Load(&item.Message)
-	if err != nil {
-		return Entry{}, err
-	}
-	e := Entry{Message: m, Size: uint32(m.Size()), BodySize: uint32(len(m.Body())), Home: uint8(m.Home())}
-	if e.seq, e.time = item.Seq, item.Time; item.Durable {
-		e.Flags = Persistent
-	}
-	return e, nil
 }

@@ -66,7 +66,7 @@ func (l *lane) peek(b *Bookmark, see Viewer, done func(error)) {
 		}
 		l.peeks++
 		skip := load.Skip
-		l.queue.core.load(load, func() bool { return true }, func() {
+		l.queue.load(load, func() bool { return true }, func() {
 			l.peeks--
 			err := l.showLoaded(b, load, skip, see)
 			load.Items.Free()

@@ -122,6 +122,40 @@ func TestStreamsDropWhatIsBeyondTheirLimits(t *testing.T) {
 	}
 }
 
+func TestManyReadersOfAStreamShareTheirMemory(t *testing.T) {
+	for _, c := range []struct{ readers, messages, size int }{{60, 40, 20_000}, {5, 3, 5 << 20}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, sizes{Shards: 1, BudgetBytes: 1 << 20, WatermarkBytes: ample, LogBytes: ample})
+			defer r.stop()
+			client := r.clients[0]
+			client.declare("stream", true, arguments{"x-queue-type": "stream"})
+			for id := range c.messages {
+				client.publish("", "stream", post{id: id, size: c.size})
+				r.rest()
+			}
+			r.restart(1, 0)
+			readers := make([]*consumer, c.readers)
+			for i := range readers {
+				readers[i] = r.clients[0].consume("stream", 1, arguments{"x-stream-offset": "first"})
+			}
+			for id := range c.messages {
+				r.rest()
+				if bytes := r.find("stream").ReadAhead(); bytes > 6<<20 {
+					t.Fatalf("%d consumers keep %d bytes", c.readers, bytes)
+				}
+				for _, reader := range readers {
+					got := reader.take()
+					if len(got) != 1 || got[0].id != id {
+						t.Fatalf("in place of message %d, a consumer has %v", id, got)
+					}
+					r.settle(got[0], queue.Accepted)
+				}
+			}
+			r.finish("stream")
+		})
+	}
+}
+
 func (b *logbook) publish() {
 	c, size := oneOf(b.t, "client", b.clients...), oneOf(b.t, "size", 8, 500, 3_000)
 	for range oneOf(b.t, "messages", 1, 5, 25) {

@@ -92,6 +92,9 @@ func (items *Items) Free() {
 // Size returns the bytes of all the items.
 func (items *Items) Size() int { return len(items.encoded) }
 
+// Capacity returns the memory that they take.
+func (items *Items) Capacity() int { return cap(items.encoded) }
+
 // Add appends a copy of a message.
 func (items *Items) Add(seq uint64, time int64, durable bool, m message.Ref) {
 	items.encoded = appendMessage(appendItemStart(items.encoded, seq, time, durable), m)

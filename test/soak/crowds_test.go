@@ -88,6 +88,7 @@ var clientHello = func() (records string) {
 }()
 
 func stuckCrowds() []crowd {
+	smallSockets := []string{"tcp_listen_options.sndbuf=8192", "stomp.tcp_listen_options.sndbuf=8192"}
 	all := []crowd{
 		halfOpen("frames of 0-9-1", amqpTCP, wire091.ProtocolHeader+string(wire091.AppendFrameStart(nil, wire091.FrameMethod, 0, frameMax-8)), frameMax-100),
 		halfOpen("frames of 1.0", amqpTCP, "AMQP\x03\x01\x00\x00\x00\x02\x00\x00", frameMax-100),
@@ -99,7 +100,8 @@ func stuckCrowds() []crowd {
 		halfOpen("heads of HTTP", httpTCP, "GET / HTTP/1.1\r\nFiller: ", 65000),
 		{name: "channels", size: 600, client: func(l *line) { openChannels(l, 2047) }},
 		{name: "connections with TLS", size: 9000, client: func(l *line) { l.connect3(mqttTLS, "") }},
-		{name: "readers that do not read", size: 1500, client: readNothing(), settings: []string{"tcp_listen_options.sndbuf=8192", "stomp.tcp_listen_options.sndbuf=8192"}},
+		{name: "readers that do not read", size: 1500, client: readNothing(4000, 1000), settings: smallSockets},
+		{name: "readers of the largest messages", size: 40, client: readNothing(4, messageMax), settings: smallSockets},
 	}
 	for _, m := range largest {
 		all = append(all, crowd{name: "messages of " + m.name, size: crowdBytes / m.bytes, client: stopShort(m.bytes-1000, func(l *line) { m.send(l, m.bytes) })})
@@ -107,14 +109,14 @@ func stuckCrowds() []crowd {
 	return all
 }
 
-// readNothing subscribes to a stream of 4 MB.
-func readNothing() func(*line) {
+// readNothing subscribes to a stream of so many messages.
+func readNothing(messages, size int) func(*line) {
 	var filled sync.Once
 	return func(l *line) {
 		filled.Do(func() {
 			l.ask(http.MethodPut, "queues/%2F/stream", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`)
-			publish := publish091(amqpTCP, "", "stream", func(_ *line, _ *string, m *amqp.Publishing) { m.Body = filler[:1000] })(l)
-			for range 4000 {
+			publish := publish091(amqpTCP, "", "stream", func(_ *line, _ *string, m *amqp.Publishing) { m.Body = filler[:size] })(l)
+			for range messages - 1 {
 				publish(nil)
 			}
 			publish(nil)()
