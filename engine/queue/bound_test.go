@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 
@@ -89,6 +90,41 @@ func TestUnsettledBytesAreBoundedAndOtherQueuesGoOn(t *testing.T) {
 		wantRange(t, c.consume("other", 0, nil).drain(), 7, 8)
 		wantRange(t, k.drain(), 0, messages)
 	})
+}
+
+func TestManyQueuesThatSettleNothingAreBoundedTogether(t *testing.T) {
+	const queues, bound = 12, 2 << 20
+	for _, size := range []int{50 << 10, 900 << 10} {
+		withRig(t, sizes{1, 1 << 20, 4 * bound, ample}, func(t *testing.T, r *rig) {
+			c, messages, held := r.clients[0], (1<<20)/size, 0
+			var names []string
+			var consumers []*consumer
+			for i := range queues {
+				names = append(names, strconv.Itoa(i))
+				c.declare(names[i], false, nil)
+				consumers = append(consumers, c.consume(names[i], 0, nil))
+				for id := range messages {
+					c.publish("", names[i], post{id: id, size: size})
+					r.rest()
+				}
+				held += len(consumers[i].inbox) * size
+			}
+			if held > 5*bound/2 {
+				t.Fatalf("consumers that settle nothing hold %d bytes in messages of %d", held, size)
+			}
+			for id := range 3 {
+				c.publish("", "q", post{id: id})
+			}
+			wantRange(t, c.consume("q", 0, nil).drain(), 0, 3)
+			for _, k := range consumers {
+				wantRange(t, k.drain(), 0, messages)
+			}
+			for _, name := range names {
+				c.DeleteQueue(name, false, false, r.noError)
+				r.rest()
+			}
+		})
+	}
 }
 
 // Each way to lose a backlog at once takes many turns, and leaves nothing behind.

@@ -98,11 +98,7 @@ func (c *Core) Run() {
 		c.afterSync.Pop().then()
 	}
 	if len(c.throttled) > 0 && c.heldBytes <= c.memory.HeldBytes {
-		for _, q := range c.throttled {
-			q.throttled = false
-			q.schedule()
-		}
-		c.throttled = nil
+		c.unthrottle()
 	}
 	budget := coreTurnBytes
 	for n := c.runnable.Len(); n > 0 && budget > 0; n-- {

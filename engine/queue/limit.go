@@ -3,9 +3,10 @@ package queue
 import "slices"
 
 const (
-	// alwaysHeldBytes may be unsettled in any queue, however full memory is, so
-	// that a consumer that settles its messages always goes on.
-	alwaysHeldBytes = 1 << 20
+	// spareHeldBytes may be unsettled in any queue of a core that is past its share, so that a consumer that settles its
+	// messages goes on. Many queues can fill memory that way, and then it is one message, if theirs are below smallBytes.
+	spareHeldBytes = 1 << 20
+	smallBytes     = 64 << 10
 	// mostHeld keeps slots within their bits, with room for the letters that a step can add.
 	mostHeld = 1<<slotBits - 1<<spareBits - 1<<20
 	// A queue's letters may take mostLetterBytes before it stops making more.
@@ -28,13 +29,32 @@ func (q *Queue) lettersFull() bool { return q.letterBytes > mostLetterBytes }
 // settled. Those cannot be paged out, so this is what bounds them.
 func (q *Queue) holdsTooMuch() bool {
 	c := q.core
-	if q.heldBytes <= alwaysHeldBytes || c.heldBytes <= c.memory.HeldBytes && q.heldCount < mostHeld {
+	if c.heldBytes <= c.memory.HeldBytes {
+		return q.heldCount >= mostHeld
+	}
+	if q.hasSpareRoom() {
 		return false
 	}
-	if !q.throttled && c.heldBytes > c.memory.HeldBytes {
+	if !q.throttled {
 		q.throttled, c.throttled = true, append(c.throttled, q)
 	}
 	return true
+}
+
+func (q *Queue) hasSpareRoom() bool {
+	if q.core.memory.Pressure < Crammed {
+		return q.heldBytes <= spareHeldBytes
+	}
+	// An empty queue has none, so that a message is judged once it waits.
+	return q.heldCount == 0 && q.bodyBytes < int64(q.count)*smallBytes
+}
+
+func (c *Core) unthrottle() {
+	for _, q := range c.throttled {
+		q.throttled = false
+		q.schedule()
+	}
+	c.throttled = nil
 }
 
 // DiskIsBehind reports whether a publisher has outrun the disk with its messages

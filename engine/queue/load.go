@@ -4,12 +4,12 @@ import "github.com/lepusmq/lepus/engine/store"
 
 const (
 	loadsAtOnce = 8
-	// leastLoadedBytes keeps reads efficient under a small budget.
+	// leastLoadedBytes keeps reads efficient in little memory.
 	leastLoadedBytes = 4 << 20
 )
 
 // loadedBytes bounds what a core's loads under way bring, and again what its cursors have read ahead.
-func (c *Core) loadedBytes() int { return max(c.memory.ResidentBytes, leastLoadedBytes) }
+func (c *Core) loadedBytes() int { return max(c.memory.HeldBytes/2, leastLoadedBytes) }
 
 type awaitedLoad struct {
 	bytes int // a guess, since a message comes whole

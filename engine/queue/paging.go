@@ -41,10 +41,17 @@ const (
 	OverBudget
 	// Overrun also holds back the publishers that paging cannot keep up with.
 	Overrun
+	// Crammed also takes from queues their spare room for unsettled deliveries.
+	Crammed
 )
 
 // SetPressure tells the core how memory stands.
-func (c *Core) SetPressure(p Pressure) { c.memory.Pressure = p }
+func (c *Core) SetPressure(p Pressure) {
+	if c.memory.Pressure == Crammed && p < Crammed {
+		c.unthrottle()
+	}
+	c.memory.Pressure = p
+}
 
 // SetHeldBytes changes [Memory.HeldBytes].
 func (c *Core) SetHeldBytes(bytes int) { c.memory.HeldBytes = bytes }

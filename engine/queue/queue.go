@@ -287,13 +287,13 @@ func (q *Queue) deliverFrom(l *lane, head *Entry) (more int) {
 	return more + entryBytes*(len(entries)-1)
 }
 
-// ErrHoldsTooMuch refuses a get from a queue whose unsettled messages fill the memory for them.
-var ErrHoldsTooMuch = errors.New("too many of its messages are unacknowledged")
+// ErrHoldsTooMuch refuses a get while unsettled messages fill the memory for them.
+var ErrHoldsTooMuch = errors.New("too many messages are unacknowledged")
 
 // Get takes the next message for a client that has no consumer, and gives it to
 // then: at once, or when it has been loaded. It has no message if the queue is empty.
 func (q *Queue) Get(then func(Delivery, error)) {
-	if q.Renew(); q.holdsTooMuch() {
+	if q.Renew(); q.count > 0 && q.holdsTooMuch() {
 		then(Delivery{}, ErrHoldsTooMuch)
 		return
 	}

@@ -125,7 +125,7 @@ func TestStreamsDropWhatIsBeyondTheirLimits(t *testing.T) {
 func TestManyReadersOfAStreamShareTheirMemory(t *testing.T) {
 	for _, c := range []struct{ readers, messages, size int }{{60, 40, 20_000}, {5, 3, 5 << 20}} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, sizes{Shards: 1, BudgetBytes: 1 << 20, WatermarkBytes: ample, LogBytes: ample})
+			r := newRig(t, sizes{Shards: 1, BudgetBytes: 1 << 20, WatermarkBytes: 32 << 20, LogBytes: ample})
 			defer r.stop()
 			client := r.clients[0]
 			client.declare("stream", true, arguments{"x-queue-type": "stream"})
@@ -138,17 +138,24 @@ func TestManyReadersOfAStreamShareTheirMemory(t *testing.T) {
 			for i := range readers {
 				readers[i] = r.clients[0].consume("stream", 1, arguments{"x-stream-offset": "first"})
 			}
-			for id := range c.messages {
+			next := make([]int, c.readers)
+			for left := c.readers * c.messages; left > 0; {
 				r.rest()
 				if bytes := r.find("stream").ReadAhead(); bytes > 6<<20 {
 					t.Fatalf("%d consumers keep %d bytes", c.readers, bytes)
 				}
-				for _, reader := range readers {
-					got := reader.take()
-					if len(got) != 1 || got[0].id != id {
-						t.Fatalf("in place of message %d, a consumer has %v", id, got)
+				before := left
+				for i, reader := range readers {
+					for _, got := range reader.take() {
+						if got.id != next[i] {
+							t.Fatalf("message %d comes in place of %d", got.id, next[i])
+						}
+						r.settle(got, queue.Accepted)
+						next[i], left = next[i]+1, left-1
 					}
-					r.settle(got[0], queue.Accepted)
+				}
+				if left == before {
+					t.Fatalf("the consumers have stopped at %v", next)
 				}
 			}
 			r.finish("stream")

@@ -56,6 +56,9 @@ func (g *Group) Memory() (used, watermark int64) {
 	return g.gauge.mapped.Load() + g.gauge.overhead.Load(), g.watermark.Load()
 }
 
+// OverheadBytes returns what the process last took beside messages.
+func (g *Group) OverheadBytes() int64 { return g.gauge.overhead.Load() }
+
 // CopiedBytes returns the memory, beyond its usual buffers, that the store has or is about to have for
 // what it has yet to write, on all shards.
 func (s *Shard) CopiedBytes() int64 { return s.group.gauge.copied.Load() }
@@ -69,8 +72,9 @@ func (g *Group) SetWatermark(bytes int64) {
 	g.assess()
 }
 
-// heldBytes is a shard's share of the memory for unsettled deliveries.
-func (g *Group) heldBytes() int { return int(max(g.watermark.Load()/4, g.BudgetBytes)) / g.Shards }
+// allHeldBytes is the memory for unsettled deliveries, and heldBytes a shard's share of it.
+func (g *Group) allHeldBytes() int64 { return max(g.watermark.Load()/4, g.BudgetBytes) }
+func (g *Group) heldBytes() int      { return int(g.allHeldBytes()) / g.Shards }
 
 // Alarm returns why publishers are blocked, or nothing.
 func (g *Group) Alarm() string {
@@ -87,6 +91,8 @@ func (g *Group) measure() (pressure queue.Pressure, alarm string) {
 
 func (g *Group) measureOwn() (pressure queue.Pressure, alarm string) {
 	switch used := g.gauge.used.Load(); {
+	case used > 2*g.allHeldBytes():
+		pressure = queue.Crammed
 	case used > g.BudgetBytes+g.BudgetBytes/4:
 		pressure = queue.Overrun
 	case used > g.BudgetBytes:
