@@ -135,7 +135,7 @@ type Copy struct {
 }
 
 // mostCopiedBytes ends the answer to one peek or get.
-const mostCopiedBytes = 64 << 20
+func (g *Group) mostCopiedBytes() int { return int(min(g.allHeldBytes()/4, 64<<20)) }
 
 type copies struct {
 	list             []Copy
@@ -154,7 +154,7 @@ func (c *copies) add(m message.Ref, redelivered bool, left int) {
 func (g *Group) peek(q *meta.Queue, position, count, bodyBytes int) ([]Copy, error) {
 	c := &copies{bodyBytes: bodyBytes}
 	at := queue.Bookmark{Skip: position}
-	for !at.AtEnd && len(c.list) < count && c.bytes < mostCopiedBytes {
+	for !at.AtEnd && len(c.list) < count && c.bytes <= g.mostCopiedBytes() {
 		before := c.bytes
 		if err := g.await(q.Shard, func(done func(error)) {
 			q.Contents.Open(g.shards[q.Shard].queues)
@@ -206,7 +206,7 @@ func (g *Group) Get(q *meta.Queue, count, bodyBytes int, outcome queue.Outcome) 
 				for _, t := range batch {
 					c.add(t.Message, t.Flags&queue.Redelivered != 0, t.left)
 				}
-				if held = append(held, batch...); err == nil && len(batch) > 0 && len(held) < count && c.bytes < mostCopiedBytes {
+				if held = append(held, batch...); err == nil && len(batch) > 0 && len(held) < count && c.bytes <= g.mostCopiedBytes() {
 					se.shard.Post(next)
 					return
 				}

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"context"
 	"encoding/base64"
 	"fmt"
 	"math"
@@ -112,25 +111,7 @@ func (c *call) explain(x *meta.Exchange) (any, error) {
 	return object{{"bindings", objectsOf(way.Bindings, showBinding)}, {"alternates", alternates}, {"queues", orEmpty(way.Queues)}}, nil
 }
 
-const (
-	mostExplainedKeys = 256
-	// copiesAtOnce bounds the memory of answers with messages in them, which slow readers have yet to take.
-	copiesAtOnce = 4
-)
-
-// copying has an item for each such answer in the process.
-var copying = make(chan struct{}, copiesAtOnce)
-
-// awaitRoomForCopies takes one of the places for such an answer, until the request ends.
-func (c *call) awaitRoomForCopies() error {
-	select {
-	case copying <- struct{}{}:
-		context.AfterFunc(c.r.Context(), func() { <-copying })
-		return nil
-	case <-c.ctx.Done():
-		return c.ctx.Err()
-	}
-}
+const mostExplainedKeys = 256
 
 func checkEncoding(encoding string) error {
 	if encoding != "auto" && encoding != "base64" {
@@ -140,15 +121,13 @@ func checkEncoding(encoding string) error {
 }
 
 func showMessage(m *shard.Copy, encoding string) object {
-	payload := string(m.Body)
-	if encoding == "auto" && utf8.ValidString(payload) {
+	body := payload{m.Body, encoding == "auto" && utf8.Valid(m.Body)}
+	if encoding = "base64"; body.isText {
 		encoding = "string"
-	} else {
-		payload, encoding = base64.StdEncoding.EncodeToString(m.Body), "base64"
 	}
 	return object{
 		{"payload_bytes", m.BodySize}, {"redelivered", m.Redelivered}, {"exchange", m.Exchange}, {"routing_key", m.Key},
-		{"message_count", m.Left}, {"properties", showProperties(m.Properties)}, {"payload", payload}, {"payload_encoding", encoding},
+		{"message_count", m.Left}, {"properties", showProperties(m.Properties)}, {"payload", body}, {"payload_encoding", encoding},
 	}
 }
 
@@ -181,7 +160,7 @@ func (c *call) getMessages(q *meta.Queue) (any, error) {
 	case body.Count == 0:
 		return []object{}, nil
 	}
-	if err := c.awaitRoomForCopies(); err != nil {
+	if err := c.await(c.copies, 1); err != nil {
 		return nil, err
 	}
 	copies, err := c.Engine.Get(q, int(body.Count), bodyBytes, outcome)
@@ -200,7 +179,7 @@ func (c *call) peekMessages(q *meta.Queue) (any, error) {
 	if err := cmp.Or(c.permitOn(q, meta.Read), fromErr, countErr, truncateErr, checkEncoding(encoding)); err != nil {
 		return nil, err
 	}
-	if err := c.awaitRoomForCopies(); err != nil {
+	if err := c.await(c.copies, 1); err != nil {
 		return nil, err
 	}
 	copies, err := c.Engine.PeekAnywhere(q, from, count, bodyBytes)

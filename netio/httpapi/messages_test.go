@@ -76,6 +76,22 @@ func TestGetHasFourAckModes(t *testing.T) {
 	c.await("/api/queues/%2F/dead/peek", `[{"payload":"b"},{"payload":"c","properties":{"headers":{"x-first-death-reason":"rejected"}}}]`)
 }
 
+func TestALargeBodyComesWholeInEitherEncoding(t *testing.T) {
+	t.Parallel()
+	c, text := start(t), strings.Repeat("\"é🐇\n", 3)+strings.Repeat("🐇x", 50_000)
+	c.ok("PUT /api/queues/%2F/q")
+	_, ch, _ := c.connect("/")
+	must(c, ch.Publish("", "q", false, false, amqp.Publishing{Body: []byte(text)}))
+	c.await("/api/queues/%2F/q", `{"messages":1}`)
+	const path = "/api/queues/%2F/q/peek?truncate=1000000&encoding="
+	if got := get[[]struct{ Payload string }](c, path+"auto")[0].Payload; got != text {
+		t.Errorf("as text, %d bytes come as %d others", len(text), len(got))
+	}
+	if got := get[[]struct{ Payload []byte }](c, path+"base64")[0].Payload; string(got) != text {
+		t.Errorf("in base64, %d bytes come as %d others", len(text), len(got))
+	}
+}
+
 // fill publishes messages whose bodies start with their numbers, each in six digits.
 func (c *client) fill(queue string, count, size int) {
 	_, ch, _ := c.connect("/")

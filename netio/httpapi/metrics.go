@@ -71,6 +71,14 @@ func (s *Server) viewHandler(v view) http.HandlerFunc {
 			http.Error(w, "too many scrapes at once", http.StatusServiceUnavailable)
 			return
 		}
+		if v != aggregated {
+			leave, err := s.objectScrapes.enter(r.Context(), s.Engine.OverheadBytes())
+			if err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+			defer leave()
+		}
 		one, vhosts := &scrape{Server: s, view: v}, s.Engine.State.VHosts
 		if query := r.URL.Query(); v == detailed {
 			one.families = query["family"]

@@ -1,10 +1,12 @@
 package httpapi
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"io"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // An object is a JSON object. Unlike a struct it can be sorted by, and cut down
@@ -97,6 +99,8 @@ func (e *encoder) value(value any) {
 		e.object(v.object())
 	case object:
 		e.object(v)
+	case payload:
+		e.payload(v)
 	case stream:
 		e.stream(v)
 	default:
@@ -120,6 +124,32 @@ func (e *encoder) text(s string) {
 		}
 	}
 	e.buffer = append(append(append(e.buffer, '"'), s...), '"')
+}
+
+// A payload is a message's body, as text or in base64. It is written in pieces, since it may be large.
+type payload struct {
+	bytes  []byte
+	isText bool
+}
+
+func (e *encoder) payload(p payload) {
+	e.buffer = append(e.buffer, '"')
+	for rest := p.bytes; len(rest) > 0 && e.err == nil; {
+		n, start := min(len(rest), flushBytes/4*3), len(e.buffer)
+		if p.isText {
+			for n < len(rest) && !utf8.RuneStart(rest[n]) {
+				n--
+			}
+			e.text(string(rest[:n]))
+			e.buffer = append(e.buffer[:start], e.buffer[start+1:len(e.buffer)-1]...) // without its quotes
+		} else {
+			e.buffer = base64.StdEncoding.AppendEncode(e.buffer, rest[:n])
+		}
+		if rest = rest[n:]; len(e.buffer) >= flushBytes {
+			e.flush()
+		}
+	}
+	e.buffer = append(e.buffer, '"')
 }
 
 func (e *encoder) object(o object) {

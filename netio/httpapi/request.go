@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,27 +11,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/definitions"
 )
 
 // smallBodyBytes of a body are read at once. Larger ones take turns.
 const smallBodyBytes = 16 << 10
-
-// mostBodyBytes is how much those may have together. Decoding one takes several times its size.
-func (s *Server) mostBodyBytes() int64 { return s.TotalMemory / 32 }
-
-// awaitRoom holds room for a body until the request is answered. One that is larger than all the room takes all.
-func (c *call) awaitRoom(size int64) error {
-	size = min(size, c.mostBodyBytes())
-	ctx, cancel := context.WithTimeout(c.ctx, transferTime/4*3)
-	defer cancel()
-	if c.bodies.Acquire(ctx, size) != nil {
-		return meta.Errorf(meta.Exhausted, "too many large requests at once")
-	}
-	c.bodyBytes += size
-	return nil
-}
 
 // body returns the request's body, without any byte-order mark.
 func (c *call) body() ([]byte, error) {
@@ -44,7 +27,7 @@ func (c *call) body() ([]byte, error) {
 		if c.r.ContentLength >= 0 {
 			size = min(size, c.r.ContentLength)
 		}
-		if err := c.awaitRoom(size); err != nil {
+		if err := c.await(c.bodies, size); err != nil {
 			return nil, err
 		}
 		body, err = io.ReadAll(io.MultiReader(bytes.NewReader(body), reader))

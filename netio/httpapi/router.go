@@ -37,8 +37,7 @@ type call struct {
 	// vhost is the one in the path, if there is one and it exists.
 	vhost *meta.VHost
 	rates rates
-	// bodyBytes is the room that it holds for its body.
-	bodyBytes int64
+	leave []func() // the rooms that it holds
 }
 
 // Public returns the handler for the network: the API behind logins, and the web UI.
@@ -126,9 +125,12 @@ func (c *call) refuseMethod(allowed []string) {
 }
 
 func (c *call) run(route *route) {
-	defer func() { c.bodies.Release(c.bodyBytes) }()
+	defer c.leaveRooms()
 	var answer any
 	err := c.admit(route)
+	if err == nil && route.mayList() {
+		err = c.await(c.listings, c.Engine.OverheadBytes())
+	}
 	if err == nil {
 		c.rates, err = readRates(c.query, c.latest.Load())
 	}

@@ -18,8 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/lepusmq/lepus/engine/cluster/quorum"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/netio/access"
@@ -84,11 +82,11 @@ type Options struct {
 // A Server is the management API of one broker.
 type Server struct {
 	Options
+	rooms
 	started  time.Time
 	sessions sessions
 	origins  http.CrossOriginProtection
 	scrapes  scrapes
-	bodies   *semaphore.Weighted
 	latest   atomic.Pointer[history]
 	// edits is held to change part of a user or a virtual host, which commands replace whole.
 	edits sync.Mutex
@@ -101,9 +99,8 @@ type Server struct {
 
 // New returns a server that listens nowhere yet. The engine's shards must be running.
 func New(options Options) (*Server, error) {
-	s := &Server{Options: options, started: time.Now()}
+	s := &Server{Options: options, rooms: newRooms(options.TotalMemory), started: time.Now()}
 	s.latest.Store(new(history))
-	s.bodies = semaphore.NewWeighted(s.mostBodyBytes())
 	sampler := &sampler{Server: s}
 	if err := sampler.sample(); err != nil {
 		return nil, err

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net/http"
 	"os"
+	"path/filepath"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -25,6 +26,7 @@ type crowd struct {
 	size     int
 	client   func(*line)
 	settings []string
+	prepare  func(*line) // or nil
 }
 
 // largest has the largest message of each protocol.
@@ -76,7 +78,7 @@ func halfOpen(name string, p port, start string, rest int, settings ...string) c
 		conn := l.dial(p)
 		must(io.WriteString(conn, start))
 		must(conn.Write(filler[:rest]))
-	}, append(settings, "handshake_timeout=60000", "ssl_handshake_timeout=60000")}
+	}, append(settings, "handshake_timeout=60000", "ssl_handshake_timeout=60000"), nil}
 }
 
 // clientHello is the start of one of 65,000 bytes, in records of 16 KiB.
@@ -88,7 +90,6 @@ var clientHello = func() (records string) {
 }()
 
 func stuckCrowds() []crowd {
-	smallSockets := []string{"tcp_listen_options.sndbuf=8192", "stomp.tcp_listen_options.sndbuf=8192"}
 	all := []crowd{
 		halfOpen("frames of 0-9-1", amqpTCP, wire091.ProtocolHeader+string(wire091.AppendFrameStart(nil, wire091.FrameMethod, 0, frameMax-8)), frameMax-100),
 		halfOpen("frames of 1.0", amqpTCP, "AMQP\x03\x01\x00\x00\x00\x02\x00\x00", frameMax-100),
@@ -100,8 +101,22 @@ func stuckCrowds() []crowd {
 		halfOpen("heads of HTTP", httpTCP, "GET / HTTP/1.1\r\nFiller: ", 65000),
 		{name: "channels", size: 600, client: func(l *line) { openChannels(l, 2047) }},
 		{name: "connections with TLS", size: 9000, client: func(l *line) { l.connect3(mqttTLS, "") }},
-		{name: "readers that do not read", size: 1500, client: readNothing(4000, 1000), settings: smallSockets},
-		{name: "readers of the largest messages", size: 40, client: readNothing(4, messageMax), settings: smallSockets},
+		replays("readers of small messages", 1500, 4000, 1000),
+		replays("readers of the largest messages", 40, 4, messageMax),
+		backlogs("holders of small messages", 400, 64, 16<<10, settleNothing),
+		backlogs("holders of the largest messages", 24, 1, messageMax, settleNothing),
+		backlogs("readers of the largest messages over HTTP", 6, 4, messageMax, func(l *line, queue string) {
+			const body = `{"count":4,"ackmode":"ack_requeue_true","encoding":"base64"}`
+			must(fmt.Fprintf(l.dial(httpTCP), httpHead, "POST /api/queues/%2F/"+queue+"/get", "", len(body), body))
+		}),
+		{name: "subscribers to retained messages", size: 1000, prepare: retainMany, settings: []string{"mqtt.tcp_listen_options.sndbuf=8192"}, client: func(l *line) {
+			must(io.WriteString(l.dial(mqttTCP), "\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"+"\x82\x06\x00\x01\x00\x01#\x00"))
+		}},
+	}
+	for _, path := range []string{"api/queues", "api/bindings", "api/definitions", "metrics/per-object"} {
+		all = append(all, crowd{name: "readers of " + filepath.Base(path), size: 500, prepare: declareMany, client: func(l *line) {
+			must(fmt.Fprintf(l.dial(httpTCP), httpHead, "GET /"+path, "", 0, ""))
+		}})
 	}
 	for _, m := range largest {
 		all = append(all, crowd{name: "messages of " + m.name, size: crowdBytes / m.bytes, client: stopShort(m.bytes-1000, func(l *line) { m.send(l, m.bytes) })})
@@ -109,20 +124,60 @@ func stuckCrowds() []crowd {
 	return all
 }
 
-// readNothing subscribes to a stream of so many messages.
-func readNothing(messages, size int) func(*line) {
-	var filled sync.Once
-	return func(l *line) {
-		filled.Do(func() {
-			l.ask(http.MethodPut, "queues/%2F/stream", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`)
-			publish := publish091(amqpTCP, "", "stream", func(_ *line, _ *string, m *amqp.Publishing) { m.Body = filler[:size] })(l)
-			for range messages - 1 {
-				publish(nil)
-			}
-			publish(nil)()
-		})
-		check(l.connectSTOMP(stompTCP).send("SUBSCRIBE", nil, "id:0", "destination:/amq/queue/stream", "ack:client", "prefetch-count:5000", "x-stream-offset:first"))
+func (l *line) fillQueue(name, kind string, messages, size int) {
+	ch := l.channel(amqpTCP)
+	must(ch.QueueDeclare(name, true, false, false, false, amqp.Table{"x-queue-type": kind}))
+	check(ch.Confirm(false))
+	var last *amqp.DeferredConfirmation
+	for range messages {
+		last = must(ch.PublishWithDeferredConfirm("", name, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: filler[:size]}))
 	}
+	must(last.WaitContext(l))
+}
+
+// replays is clients that subscribe to one stream, and read nothing.
+func replays(name string, clients, messages, size int) crowd {
+	return crowd{
+		name: name, size: clients, settings: []string{"stomp.tcp_listen_options.sndbuf=8192"},
+		prepare: func(l *line) { l.fillQueue("stream", "stream", messages, size) },
+		client: func(l *line) {
+			check(l.connectSTOMP(stompTCP).send("SUBSCRIBE", nil, "id:0", "destination:/amq/queue/stream", "ack:client", "prefetch-count:5000", "x-stream-offset:first"))
+		},
+	}
+}
+
+// backlogs is clients that each find a queue of their own with messages in it.
+func backlogs(name string, clients, messages, size int, client func(l *line, queue string)) crowd {
+	queues := make(chan string, clients)
+	return crowd{
+		name: name, size: clients,
+		prepare: func(l *line) {
+			for i := range clients {
+				l.fillQueue(strconv.Itoa(i), "classic", messages, size)
+				queues <- strconv.Itoa(i)
+			}
+		},
+		client: func(l *line) { client(l, <-queues) },
+	}
+}
+
+func retainMany(l *line) {
+	client, _ := l.connect3(mqttTCP, "")
+	for i := range 5000 {
+		l.await3(client.Publish(strconv.Itoa(i), 0, true, filler[:1000]))
+	}
+	l.await3(client.Publish("last", 1, true, "x"))
+}
+
+func declareMany(l *line) {
+	ch := l.channel(amqpTCP)
+	for i := range 5000 {
+		must(ch.QueueDeclare(strconv.Itoa(i), false, false, false, false, nil))
+	}
+}
+
+func settleNothing(l *line, queue string) {
+	must(l.channel(amqpTCP).Consume(queue, "", false, false, false, false, nil))
 }
 
 func TestCrowdThatIsStuckHoldsUpNobodyElse(t *testing.T) {
@@ -143,6 +198,9 @@ func TestCrowdThatIsStuckHoldsUpNobodyElse(t *testing.T) {
 
 // gather returns once the broker reads next to nothing more of a crowd, any of whom it may have sent away.
 func (s *site) gather(c crowd) (disperse func()) {
+	if c.prepare != nil {
+		s.succeed(c.prepare)
+	}
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var all sync.WaitGroup
 	for range c.size {
