@@ -42,11 +42,16 @@ func (q *Queue) holdsTooMuch() bool {
 }
 
 func (q *Queue) hasSpareRoom() bool {
-	if q.core.memory.Pressure < Crammed {
+	if !q.core.isCrammed() {
 		return q.heldBytes <= spareHeldBytes
 	}
-	// An empty queue has none, so that a message is judged once it waits.
-	return q.heldCount == 0 && q.bodyBytes < int64(q.count)*smallBytes
+	// [Queue.offer] judges what arrives in an empty queue.
+	return q.heldCount == 0 && (q.count == 0 || q.bodyBytes < int64(q.count)*smallBytes)
+}
+
+// isCrammed reports whether the core's queues may each have only one small message unsettled.
+func (c *Core) isCrammed() bool {
+	return c.memory.Pressure == Crammed && c.heldBytes > c.memory.HeldBytes
 }
 
 func (c *Core) unthrottle() {

@@ -1,0 +1,39 @@
+package queue_test
+
+import (
+	"testing"
+)
+
+// whileCrammed runs a test while one unsettled message takes more than half the watermark.
+func whileCrammed(t *testing.T, test func(*testing.T, *rig, *client)) {
+	const watermark = 16 << 20
+	withRig(t, sizes{1, 1 << 20, watermark, ample}, func(t *testing.T, r *rig) {
+		c := r.clients[0]
+		holder := c.consume("q", 0, nil)
+		c.publish("", "q", post{size: watermark/2 + 1<<20})
+		r.rest()
+		test(t, r, c)
+		wantRange(t, holder.drain(), 0, 1)
+	})
+}
+
+func (c *client) remove(name string) {
+	c.DeleteQueue(name, false, false, c.rig.noError)
+	c.rig.rest()
+}
+
+func TestAMessageThatCannotWaitReachesAnIdleConsumerInFullMemory(t *testing.T) {
+	for _, limit := range []string{"x-message-ttl", "x-max-length"} {
+		t.Run(limit, func(t *testing.T) {
+			whileCrammed(t, func(t *testing.T, _ *rig, c *client) {
+				c.declare("now", false, arguments{limit: 0})
+				k := c.consume("now", 0, nil)
+				for id := range 3 {
+					c.publish("", "now", post{id: id})
+					wantRange(t, k.drain(), id, id+1)
+				}
+				c.remove("now")
+			})
+		})
+	}
+}
