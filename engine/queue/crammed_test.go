@@ -37,3 +37,28 @@ func TestAMessageThatCannotWaitReachesAnIdleConsumerInFullMemory(t *testing.T) {
 		})
 	}
 }
+
+func TestQueuesDeliverOneAtATimeInFullMemory(t *testing.T) {
+	const messages = 20
+	for _, waiting := range []bool{true, false} {
+		whileCrammed(t, func(t *testing.T, r *rig, c *client) {
+			c.declare("other", false, nil)
+			var k *consumer
+			if !waiting {
+				k = c.consume("other", 0, nil)
+				r.rest()
+			}
+			for id := range messages {
+				c.publish("", "other", post{id: id, size: 1 << 10})
+			}
+			if r.rest(); waiting {
+				k = c.consume("other", 0, nil)
+			}
+			if r.rest(); len(k.inbox) != 1 {
+				t.Errorf("%d messages come at once", len(k.inbox))
+			}
+			wantRange(t, k.drain(), 0, messages)
+			c.remove("other")
+		})
+	}
+}
