@@ -1,7 +1,11 @@
 package queue_test
 
 import (
+	"runtime"
 	"testing"
+	"weak"
+
+	"github.com/lepusmq/lepus/engine/queue"
 )
 
 // whileCrammed runs a test while one unsettled message takes more than half the watermark.
@@ -61,4 +65,28 @@ func TestQueuesDeliverOneAtATimeInFullMemory(t *testing.T) {
 			c.remove("other")
 		})
 	}
+}
+
+func TestQueuesThatAreDeletedInFullMemoryAreForgotten(t *testing.T) {
+	whileCrammed(t, func(t *testing.T, r *rig, c *client) {
+		var deleted []weak.Pointer[queue.Queue]
+		for range 50 {
+			c.declare("brief", false, nil)
+			c.consume("brief", 0, nil)
+			c.publish("", "brief", post{size: 100 << 10})
+			r.rest()
+			deleted = append(deleted, weak.Make(r.find("brief")))
+			c.remove("brief")
+		}
+		runtime.GC()
+		kept := 0
+		for _, q := range deleted {
+			if q.Value() != nil {
+				kept++
+			}
+		}
+		if kept > len(deleted)/2 {
+			t.Errorf("%d of %d deleted queues are still in memory", kept, len(deleted))
+		}
+	})
 }

@@ -332,6 +332,10 @@ func (q *Queue) Close() []*Consumer {
 	if q.Purge(); q.Kind == Delay {
 		q.dropImminent()
 	}
+	if c := q.core; q.throttled {
+		i := slices.Index(c.throttled, q)
+		q.throttled, c.throttled = false, slices.Delete(c.throttled, i, i+1)
+	}
 	if r := q.replica; r != nil {
 		r.Follow()
 		r.Abandon()
