@@ -38,7 +38,7 @@ type scrapes struct {
 func (s *Server) Metrics() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		rest, within := strings.CutPrefix(r.URL.Path+"/", strings.TrimSuffix(s.Settings.Prometheus.Path, "/")+"/")
-		switch serve := s.viewHandler(view(strings.TrimRight(rest, "/"))); {
+		switch serve := s.viewHandler(view(strings.TrimRight(rest, "/")), s.publicRooms); {
 		case !within || serve == nil:
 			http.NotFound(w, r)
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
@@ -51,14 +51,14 @@ func (s *Server) Metrics() http.Handler {
 }
 
 func (c *call) metrics() (any, error) {
-	if serve := c.viewHandler(view(c.arg("view"))); serve != nil {
+	if serve := c.viewHandler(view(c.arg("view")), c.rooms); serve != nil {
 		return serve, nil
 	}
 	return nil, errNotFound
 }
 
 // viewHandler returns nil if there is no such view. The empty one is that of the settings.
-func (s *Server) viewHandler(v view) http.HandlerFunc {
+func (s *Server) viewHandler(v view, rooms *rooms) http.HandlerFunc {
 	if v == "" && s.Settings.Prometheus.PerObject {
 		v = perObject
 	}
@@ -72,7 +72,7 @@ func (s *Server) viewHandler(v view) http.HandlerFunc {
 			return
 		}
 		if v != aggregated {
-			leave, err := s.objectScrapes.enter(r.Context(), s.Engine.OverheadBytes())
+			leave, err := rooms.objectScrapes.enter(r.Context(), s.Engine.OverheadBytes())
 			if err != nil {
 				http.Error(w, err.Error(), http.StatusServiceUnavailable)
 				return

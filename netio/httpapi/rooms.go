@@ -39,8 +39,8 @@ type rooms struct {
 	objectScrapes room
 }
 
-func newRooms(totalMemory int64) rooms {
-	return rooms{newRoom(totalMemory / 32), newRoom(min(max(totalMemory/(256<<20), 1), 4)), newRoom(totalMemory), newRoom(totalMemory / 16)}
+func newRooms(totalMemory int64) *rooms {
+	return &rooms{newRoom(totalMemory / 32), newRoom(min(max(totalMemory/(256<<20), 1), 4)), newRoom(totalMemory), newRoom(totalMemory / 16)}
 }
 
 // await holds part of a room until [call.leaveRooms].

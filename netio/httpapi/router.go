@@ -25,6 +25,7 @@ type route struct {
 // A call is one request.
 type call struct {
 	*Server
+	*rooms
 	w     http.ResponseWriter
 	r     *http.Request
 	ctx   context.Context
@@ -50,8 +51,12 @@ func (s *Server) Private() http.Handler { return s.handler("", true) }
 // slash, redirects the names "." and "..", and refuses RabbitMQ's overlapping paths.
 func (s *Server) handler(prefix string, private bool) http.Handler {
 	console := http.StripPrefix(prefix, webui.Handler())
+	rooms := s.publicRooms
+	if private {
+		rooms = s.privateRooms
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Server: s, w: w, r: r, ctx: r.Context(), state: s.Engine.State, query: r.URL.Query(), private: private}
+		c := &call{Server: s, rooms: rooms, w: w, r: r, ctx: r.Context(), state: s.Engine.State, query: r.URL.Query(), private: private}
 		// EscapedPath would encode anew a path that has a stray character, and so lose its %2F.
 		path, within := strings.CutPrefix(cmp.Or(r.URL.RawPath, r.URL.EscapedPath()), prefix+"/")
 		switch found, allowed := findRoute(r, path); {

@@ -82,7 +82,9 @@ type Options struct {
 // A Server is the management API of one broker.
 type Server struct {
 	Options
-	rooms
+	// The socket in the data directory has rooms of its own, so that the network cannot keep an operator out.
+	publicRooms, privateRooms *rooms
+
 	started  time.Time
 	sessions sessions
 	origins  http.CrossOriginProtection
@@ -99,7 +101,8 @@ type Server struct {
 
 // New returns a server that listens nowhere yet. The engine's shards must be running.
 func New(options Options) (*Server, error) {
-	s := &Server{Options: options, rooms: newRooms(options.TotalMemory), started: time.Now()}
+	s := &Server{Options: options, started: time.Now()}
+	s.publicRooms, s.privateRooms = newRooms(s.TotalMemory), newRooms(s.TotalMemory)
 	s.latest.Store(new(history))
 	sampler := &sampler{Server: s}
 	if err := sampler.sample(); err != nil {
