@@ -157,8 +157,11 @@ func (r *segmentReader) read(offset int64, size int) (b []byte, err error) {
 	if offset >= g.written.size {
 		return g.tail[offset-g.written.size:][:size], nil
 	}
-	for r.file == nil {
-		if r.file, err = r.store.open(g.name); err != nil && (!passes(err) || !r.store.pause()) {
+	if r.file == nil {
+		if err = r.store.retry(func() (err error) {
+			r.file, err = r.store.open(g.name)
+			return err
+		}); err != nil {
 			return nil, err
 		}
 	}

@@ -21,8 +21,11 @@ import (
 	"time"
 )
 
-// retryInterval is how often a write that found the disk full is tried again.
-const retryInterval = 100 * time.Millisecond
+const (
+	// retryInterval is how often a write that found the disk full is tried again.
+	retryInterval = 100 * time.Millisecond
+	closingTries  = 3
+)
 
 // Options say how to open a store.
 type Options struct {
@@ -63,13 +66,13 @@ type Store struct {
 	waitingForSpace atomic.Int32
 	reserving       atomic.Bool // those that wait for space must leave it to the checkpoint
 	failure         atomic.Pointer[error]
-	closing         chan struct{}
+	closing         atomic.Bool
 }
 
 // Open reads the catalog and the checkpoint, and changes nothing unless an [Erase] was cut short. [Store.Recover]
 // follows, and until then what is written to the catalog only collects.
 func Open(options Options) (*Store, error) {
-	s := &Store{Options: options, closing: make(chan struct{})}
+	s := &Store{Options: options}
 	names, err := finishErasing(s.FS)
 	if err != nil {
 		return nil, err
@@ -85,7 +88,7 @@ func Open(options Options) (*Store, error) {
 
 // Close finishes what the cores have flushed. They must have stopped.
 func (s *Store) Close() error {
-	close(s.closing)
+	s.closing.Store(true)
 	for _, c := range s.cores {
 		c.close()
 	}
@@ -166,28 +169,31 @@ func (s *Store) noteFull(waiting *bool, full bool) {
 func (s *Store) persist(write func() error) error {
 	waiting := false
 	defer s.noteFull(&waiting, false)
-	for s.Failure() == nil {
-		err := write()
-		if err == nil {
+	if err := s.retry(func() error {
+		if s.Failure() != nil {
 			return nil
 		}
-		if s.noteFull(&waiting, isFull(err)); !passes(err) || !s.pause() {
-			return s.fail(err)
-		}
+		err := write()
+		s.noteFull(&waiting, isFull(err))
+		return err
+	}); err != nil {
+		return s.fail(err)
 	}
 	return s.Failure()
 }
 
-// pause waits before a retry, and reports whether there is still time for one.
-func (s *Store) pause() bool {
-	for {
-		select {
-		case <-s.closing:
-			return false
-		case <-time.After(retryInterval):
+// retry tries again while there is a shortage. Once the store closes it has closingTries more, since
+// space may have returned meanwhile, or another writer may be about to free some.
+func (s *Store) retry(try func() error) error {
+	for late := 0; ; {
+		if s.closing.Load() {
+			late++
 		}
-		if !s.reserving.Load() {
-			return true
+		if err := try(); !passes(err) || late == closingTries {
+			return err
+		}
+		for time.Sleep(retryInterval); s.reserving.Load(); {
+			time.Sleep(retryInterval)
 		}
 	}
 }

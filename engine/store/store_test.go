@@ -188,3 +188,23 @@ func TestSalvageThatFailsLeavesTheCatalogsDamageToBeSeen(t *testing.T) {
 		t.Errorf("then got %v", err)
 	}
 }
+
+func TestAStopWritesWhatHasWaitedIfThereIsSpaceAgain(t *testing.T) {
+	for _, hasSpace := range []bool{true, false} {
+		disk, large := new(storetest.Disk), strings.Repeat("x", 1<<20)
+		r := opened(t, disk, 64<<20)
+		disk.Resize(disk.UsedBytes())
+		r.log(laneA, 0, large)
+		r.Barrier()
+		r.until(func() bool { return errors.Is(r.store.Trouble(), store.ErrFull) })
+		if !hasSpace {
+			if err := r.close(); !errors.Is(err, syscall.ENOSPC) {
+				t.Errorf("a stop on a full disk ends with %v", err)
+			}
+			continue
+		}
+		disk.Resize(0)
+		must(t, r.close())
+		wantRecovered(t, synced(disk), large)
+	}
+}
