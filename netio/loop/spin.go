@@ -12,10 +12,12 @@ const (
 	yieldPeriod = int64(30 * time.Microsecond)
 	// A poll that comes lostTime after the last may have lost its CPU to another thread.
 	lostTime = int64(500 * time.Microsecond)
-	// A loop that has lost its CPU does not spin for restFactor times as long, so
-	// that beside a busy neighbour it loses no more than that share of its time.
-	restFactor  = 200
-	longestRest = int64(2 * time.Second)
+	// A loop that has lost its CPU does not spin for some times as long. The factor grows until the loop has
+	// spun for calmTime undisturbed. So a busy neighbour soon takes no more than that share of its time,
+	// while Go's collector, which is gone in milliseconds, costs it only a short rest.
+	leastRestFactor, mostRestFactor = 3, 200
+	calmTime                        = int64(10 * time.Millisecond)
+	longestRest                     = int64(2 * time.Second)
 )
 
 // A spinner decides how long a loop that has run out of work keeps polling. It
@@ -26,13 +28,15 @@ const (
 type spinner struct {
 	always, adaptive bool
 
-	window    int64
-	idleSince int64 // zero while there is work
-	polledAt  int64 // zero unless it is spinning
-	idled     int64 // in all, up to the last work
-	yieldedAt int64
-	lostAt    int64
-	restUntil int64
+	window     int64
+	idleSince  int64 // zero while there is work
+	polledAt   int64 // zero unless it is spinning
+	idled      int64 // in all, up to the last work
+	yieldedAt  int64
+	lostAt     int64
+	restUntil  int64
+	restFactor int64
+	calm       int64 // how long it has spun since its last rest
 }
 
 // idle reports whether there has been no work since the last turn that found none.
@@ -78,10 +82,20 @@ func (s *spinner) mustYield(now int64) bool {
 // noteLoss tells a neighbour, which takes the CPU again and again, from a lone
 // pause such as a virtual machine has, which sleeping would not help.
 func (s *spinner) noteLoss(now int64) {
-	if lost := now - s.polledAt; s.polledAt != 0 && lost > lostTime {
-		if s.polledAt-s.lostAt < 2*lost {
-			s.restUntil = now + min(lost*restFactor, longestRest)
-		}
-		s.lostAt = now
+	if s.polledAt == 0 {
+		return
 	}
+	lost := now - s.polledAt
+	if lost <= lostTime {
+		s.calm += lost
+		return
+	}
+	if s.polledAt-s.lostAt < 2*lost {
+		if s.calm >= calmTime {
+			s.restFactor = 0
+		}
+		s.restFactor, s.calm = min(max(4*s.restFactor, leastRestFactor), mostRestFactor), 0
+		s.restUntil = now + min(lost*s.restFactor, longestRest)
+	}
+	s.lostAt = now
 }

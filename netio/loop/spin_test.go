@@ -65,6 +65,27 @@ func TestSpinningStopsForAWhileBesideABusyNeighbour(t *testing.T) {
 	}
 }
 
+func TestRestsGrowOnlyWhileTheNeighbourStays(t *testing.T) {
+	const gap = 20 * time.Microsecond
+	s, now := &spinner{adaptive: true}, int64(time.Hour)
+	for _, step := range []struct{ calm, rest time.Duration }{
+		{gap, 3}, {gap, 12}, {time.Millisecond, 48}, {gap, 192}, {gap, 200}, {20 * time.Millisecond, 3},
+	} {
+		for range step.calm / gap {
+			now, _ = awaitWork(s, now, gap)
+		}
+		for range 2 {
+			s.keepPolling(now)
+			now += int64(time.Millisecond)
+			s.worked(now)
+		}
+		if rest := time.Duration(s.restUntil - now); rest != step.rest*time.Millisecond {
+			t.Fatalf("after %v of calm it rests for %v, want %d ms", step.calm, rest, step.rest)
+		}
+		now = s.restUntil
+	}
+}
+
 func TestSpinningCanBeAlwaysOrNever(t *testing.T) {
 	for _, always := range []bool{true, false} {
 		s := &spinner{always: always}
