@@ -102,7 +102,7 @@ func (h *Heap) New(route, properties []byte, bodySize int) (Ref, error) {
 	// would wait for the cache line.
 	fields := m.header()
 	*(*int32)(unsafe.Pointer(&fields.references)) = 1
-	fields.span, fields.home = s.index, h.home
+	fields.heap, fields.home = s.index<<releasedBits, h.home
 	m.SetTraits(Traits{})
 	m.SetPast(0)
 	fields.routeSize, fields.propertiesSize, fields.bodySize = uint16(len(route)), uint32(len(properties)), uint32(bodySize)
@@ -113,14 +113,25 @@ func (h *Heap) New(route, properties []byte, bodySize int) (Ref, error) {
 	return m, nil
 }
 
+// A header has, below the index of its span, a count of releases that its references still include.
+// All releases come to one core, so that saves a fan-out an atomic write for each delivery.
+const (
+	releasedBits = 8
+	mostReleased = 1<<releasedBits - 1
+)
+
 // Release drops one reference to a message of this heap.
 func (h *Heap) Release(m Ref) {
-	// Only a holder adds references, so the last holder needs no atomic write.
+	// Only a holder adds references, so none can come once the last holder is here.
 	fields := m.header()
-	if fields.references.Load() != 1 && fields.references.Add(-1) != 0 {
+	if released := int32(fields.heap&mostReleased) + 1; released != fields.references.Load() {
+		if fields.heap++; released == mostReleased {
+			fields.heap -= mostReleased
+			fields.references.Add(-mostReleased)
+		}
 		return
 	}
-	s := h.spans[fields.span]
+	s := h.spans[fields.heap>>releasedBits]
 	fields.ttl, s.free = int64(s.free), m
 	if s.used == s.capacity {
 		h.link(s)

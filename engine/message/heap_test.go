@@ -121,3 +121,24 @@ func TestMessageBeyondTheLargestClassIsRefused(t *testing.T) {
 		t.Errorf("got %v, with %d messages in %d bytes", err, h.Live(), h.Mapped())
 	}
 }
+
+func TestAMessageComesBackWithItsLastReference(t *testing.T) {
+	h := NewHeap(0)
+	defer h.Close()
+	for more := range 3 * mostReleased {
+		m, err := h.New([]byte{0, 0}, nil, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 2 {
+			m.Retain(more)
+			for range more {
+				h.Release(m)
+			}
+		}
+		before := h.Live()
+		if h.Release(m); before != 1 || h.Live() != 0 {
+			t.Fatalf("with %d more references, %d messages are live before the last release and %d after", more, before, h.Live())
+		}
+	}
+}

@@ -37,7 +37,7 @@ type Traits struct {
 type header struct {
 	ttl            int64 // in a free block, the next free block
 	references     atomic.Int32
-	span           uint32
+	heap           uint32 // see [releasedBits]; only its home touches it
 	propertiesSize uint32
 	bodySize       uint32
 	routeSize      uint16 // with the blind keys
@@ -162,7 +162,7 @@ func (m Ref) Past() Past { return m.header().past }
 // SetPast sets it, before the message is shared.
 func (m Ref) SetPast(past Past) { m.header().past = past }
 
-// IsShared reports whether anyone has a reference beside the caller's. That may change at any time.
+// IsShared reports whether anyone has a reference beside the caller's, or has had one. It is only a hint.
 func (m Ref) IsShared() bool { return m.header().references.Load() > 1 }
 
 // Retain adds n references to the one that the caller has.
