@@ -4,6 +4,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/lepusmq/lepus/engine/buffer"
 	"github.com/lepusmq/lepus/engine/message"
 )
 
@@ -37,7 +38,7 @@ func appendItemStart(b []byte, seq uint64, time int64, durable bool) []byte {
 }
 
 // roomForMessage also leaves room for the small records that follow.
-func roomForMessage(b []byte, size int) []byte { return grow(b, size+1024) }
+func roomForMessage(b []byte, size int) []byte { return buffer.Grow(b, size+1024) }
 
 // appendMessage relies on a message's size in memory being more than its stored size.
 func appendMessage(b []byte, m message.Ref) []byte { return m.AppendTo(roomForMessage(b, m.Size())) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/codec/wire10"
+	"github.com/lepusmq/lepus/engine/buffer"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/ring"
 	"github.com/lepusmq/lepus/engine/shard"
@@ -220,16 +221,13 @@ func (l *inlet) transfer(t *wire10.Transfer, payload []byte) error {
 			l.unfinished++
 			l.parts, t.Tag = spareParts.Get().(*[]byte), append(l.first.Tag[:0], t.Tag...)
 		}
-		if size := len(*l.parts); size+len(payload) > cap(*l.parts) { // append would grow a large one in many small steps
-			*l.parts = append(make([]byte, 0, min(2*(size+len(payload)), l.Settings.MaxMessageSize)), *l.parts...)
-		}
-		l.first, *l.parts = *t, append(*l.parts, payload...)
+		l.first, *l.parts = *t, buffer.Gather(*l.parts, payload, l.Settings.MaxMessageSize)
 		l.unfinishedBytes += len(payload)
 		return nil
 	}
 	if l.first.More {
 		// The frame may come again, so it is not yet one of the parts.
-		payload = append(*l.parts, payload...)
+		payload = buffer.Gather(*l.parts, payload, 0)
 		*l.parts = payload[:len(*l.parts)]
 	}
 	if !t.Aborted {
@@ -290,6 +288,8 @@ func (l *inlet) forgetParts() {
 		l.unfinishedBytes -= len(*l.parts)
 		if *l.parts = (*l.parts)[:0]; cap(*l.parts) <= mostSpareBytes {
 			spareParts.Put(l.parts)
+		} else {
+			buffer.Drop(*l.parts)
 		}
 		l.first.More, l.parts = false, nil
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/stomp"
 	"github.com/lepusmq/lepus/codec/wire091"
+	"github.com/lepusmq/lepus/engine/buffer"
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/front"
@@ -211,11 +212,12 @@ func (c *connection) gather(b []byte) int {
 		return 0
 	}
 	if in.gathered != nil || !ends {
-		in.gathered = append(in.gathered, part...)
+		in.gathered = buffer.Gather(in.gathered, part, c.Settings.MaxMessageSize)
 		body = in.gathered
 	}
 	err := c.checkSize(len(body))
 	if err == nil && ends {
+		defer buffer.Drop(in.gathered)
 		in.gathered, err = nil, c.newMessage(len(body))
 	}
 	if err != nil {
