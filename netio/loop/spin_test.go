@@ -68,7 +68,10 @@ func TestSpinningStopsForAWhileBesideABusyNeighbour(t *testing.T) {
 func TestRestsGrowOnlyWhileTheNeighbourStays(t *testing.T) {
 	const gap = 20 * time.Microsecond
 	s, now := &spinner{adaptive: true}, int64(time.Hour)
-	for _, step := range []struct{ calm, rest time.Duration }{
+	for _, step := range []struct {
+		calm             time.Duration
+		restMilliseconds int64
+	}{
 		{gap, 3}, {gap, 12}, {time.Millisecond, 48}, {gap, 192}, {gap, 200}, {20 * time.Millisecond, 3},
 	} {
 		for range step.calm / gap {
@@ -79,8 +82,8 @@ func TestRestsGrowOnlyWhileTheNeighbourStays(t *testing.T) {
 			now += int64(time.Millisecond)
 			s.worked(now)
 		}
-		if rest := time.Duration(s.restUntil - now); rest != step.rest*time.Millisecond {
-			t.Fatalf("after %v of calm it rests for %v, want %d ms", step.calm, rest, step.rest)
+		if rest := time.Duration(s.restUntil - now); rest.Milliseconds() != step.restMilliseconds {
+			t.Fatalf("after %v of calm it rests for %v, want %d ms", step.calm, rest, step.restMilliseconds)
 		}
 		now = s.restUntil
 	}
