@@ -91,7 +91,7 @@ func Gap(b []byte) (n int) {
 // Parse reads the head that b starts with, and returns its size, or zero if its end has yet to come.
 func (h *Head) Parse(b []byte, v Version) (size int, err error) {
 	b = b[:min(len(b), MaxHeadBytes)]
-	h.Headers, h.places = h.Headers[:0], [nameCount]uint16{}
+	h.Command, h.Headers, h.places = nil, h.Headers[:0], [nameCount]uint16{}
 	for lines := 0; ; lines++ {
 		end := 0
 		if size == len(b) || b[size] != '\n' {

@@ -67,6 +67,16 @@ func TestOnlyLaterVersionsHaveEscapesAndNotInConnect(t *testing.T) {
 	}
 }
 
+// The earlier input may be another core's by then.
+func TestAHeadKeepsNothingOfEarlierInput(t *testing.T) {
+	var h Head
+	for _, text := range []string{"SEND\na:b\n\n", "SE"} {
+		if size, err := h.Parse([]byte(text), V12); err != nil || (size == 0) != (len(h.Command)+len(h.Headers) == 0) {
+			t.Errorf("%q gives %d bytes, %v and %q", text, size, err, h.Command)
+		}
+	}
+}
+
 func TestAHeadIsBounded(t *testing.T) {
 	many := func(n int) string { return "SEND\n" + strings.Repeat("a:\n", n) + "\n" }
 	large := func(n int) string { return "SEND\na:" + strings.Repeat("x", n-len("SEND\na:\n\n")) + "\n\n" }
