@@ -2,8 +2,10 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
+	"runtime"
 	"runtime/pprof"
 	"runtime/trace"
 	"time"
@@ -33,13 +35,18 @@ func (c *call) profile() (any, error) {
 	case c.query.Has("seconds"):
 		err = badRequest("only profile and trace take seconds")
 	default:
-		var debug int
-		if debug, err = c.count("debug", 0); debug > 0 {
+		debug, badDebug := c.count("debug", 0)
+		gc, badGC := c.count("gc", 0)
+		if err := cmp.Or(badDebug, badGC); err != nil {
+			return nil, err
+		}
+		if gc > 0 {
+			runtime.GC()
+		}
+		if debug > 0 {
 			contentType = "text/plain; charset=utf-8"
 		}
-		if err == nil {
-			err = pprof.Lookup(name).WriteTo(&out, debug)
-		}
+		err = pprof.Lookup(name).WriteTo(&out, debug)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", contentType)
