@@ -13,14 +13,15 @@ type Pad [128]byte
 // which ever waits. Both work in batches, so the cores trade the cache lines
 // of the two positions once for a batch rather than once for an item.
 //
-// A slot keeps its item until it is overwritten: clearing it would take its
-// line away from the producer.
+// A slot keeps its item until the producer overwrites or wipes it: if the consumer
+// cleared it, that would take its line away from the producer.
 type OneToOne[T any] struct {
 	slots []T
 	_     Pad
 
 	written  uint64 // the producer's: items pushed, published or not
 	headSeen uint64 // the producer's: head, when the ring last looked full
+	wiped    uint64 // the producer's: head, at the last wipe
 	_        Pad
 
 	tail atomic.Uint64 // items published; its store releases their slots to the consumer
@@ -55,6 +56,20 @@ func (r *OneToOne[T]) Push(item *T) {
 
 // Publish shows the consumer all that was pushed.
 func (r *OneToOne[T]) Publish() { r.tail.Store(r.written) }
+
+// Wipe has the producer clear the slots of consumed items, so that what they point
+// to can be collected. It reports whether that left no item in the ring.
+func (r *OneToOne[T]) Wipe() (empty bool) {
+	size, head := uint64(len(r.slots)), r.head.Load()
+	// The slots of items before that have been used again.
+	from := max(r.wiped+size, r.written) - size
+	start, count := from&(size-1), head-from
+	beforeWrap := min(count, size-start)
+	clear(r.slots[start:][:beforeWrap])
+	clear(r.slots[:count-beforeWrap])
+	r.wiped = head
+	return head == r.written
+}
 
 // Peek returns to the consumer the oldest published items: all of them, or
 // those before the ring wraps. They stay valid until [OneToOne.Consume].

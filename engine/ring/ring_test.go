@@ -2,6 +2,7 @@ package ring
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -151,6 +152,15 @@ func TestOneToOneShowsOnlyWhatWasPublished(t *testing.T) {
 				n := rapid.IntRange(0, len(r.Peek())).Draw(t, "n")
 				r.Consume(n)
 				consumed += n
+			},
+			"wipe": func(t *rapid.T) {
+				empty, want := r.Wipe(), make([]int, capacity)
+				for item := consumed; item < pushed; item++ {
+					want[item%capacity] = item
+				}
+				if empty != (consumed == pushed) || !slices.Equal(r.slots, want) {
+					t.Fatalf("empty is %t, with %v in place of %v", empty, r.slots, want)
+				}
 			},
 			"": func(t *rapid.T) {
 				items := r.Peek()

@@ -97,7 +97,7 @@ func (g *Group) newShard(id int) *Shard {
 		outboxes: make([]*outbox, g.Shards),
 	}
 	s.SetTime(g.Now)
-	s.trim.Fire, s.router.Dialect = s.trimHeap, g.Dialect
+	s.trim.Fire, s.wipe.Fire, s.router.Dialect = s.trimHeap, s.wipeRings, g.Dialect
 	s.disk = g.Store.Start(id, s.Post)
 	s.queues = queue.NewCore((*host)(s), &s.Clock, s.disk, g.Dialect, queue.Memory{
 		ResidentBytes: int(g.BudgetBytes) / (4 * g.Shards),

@@ -76,6 +76,9 @@ func (s *Shard) openOutbox(to int) *outbox {
 
 // publish shows other shards the commands sent to them, and wakes those that sleep.
 func (s *Shard) publish() {
+	if len(s.unsent) > 0 {
+		s.wipeSoon()
+	}
 	var released []*Session
 	unsent := s.unsent[:0]
 	for _, box := range s.unsent {
@@ -98,6 +101,17 @@ func (s *Shard) publish() {
 	// After the loop, since a session that stops waiting may send commands.
 	for _, session := range released {
 		session.stopWaiting()
+	}
+}
+
+func (s *Shard) wipeSoon() { s.By(&s.wipe, s.Now()+int64(trimInterval)) }
+
+// wipeRings keeps old commands from holding closed connections and deleted queues in memory.
+func (s *Shard) wipeRings() {
+	for _, box := range s.outboxes {
+		if box != nil && !box.ring.Wipe() {
+			s.wipeSoon()
+		}
 	}
 }
 

@@ -46,6 +46,7 @@ type Shard struct {
 	clock.Clock
 	outboxes []*outbox // by receiver
 	unsent   []*outbox // those with commands that their receivers cannot see yet
+	wipe     clock.Timer
 	dueTasks ring.Deque[func()]
 
 	arrivals   arrivals

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/engine/clock"
@@ -185,6 +186,20 @@ func TestSessionStaysWhileItIsKept(t *testing.T) {
 	release()
 	if w.live(busy); w.publisher.shard.ID() != 1 {
 		t.Fatal("it stayed after its release")
+	}
+}
+
+func TestClosedSessionIsForgottenThoughItWroteToAnotherShard(t *testing.T) {
+	w := newWorld(t)
+	closed := func() weak.Pointer[client] {
+		c := connect(t, w.group, 0)
+		c.publish(w.routes[1], 1)
+		c.Close(func() {})
+		return weak.Make(c)
+	}()
+	w.live(period{lasts: 3 * time.Second})
+	if runtime.GC(); closed.Value() != nil || w.consumers[1].received != 1 {
+		t.Errorf("%d messages came, and its connection is at %p", w.consumers[1].received, closed.Value())
 	}
 }
 
