@@ -74,12 +74,13 @@ type Core struct {
 	ahead         list.List // of the cursors that have items, in the order of their loads
 	aheadBytes    int
 
-	settling   []*lane // have a run of settled numbers to record
-	generation uint64
-	logging    []*lane // have messages in this generation of the log
-	retiring   []retirement
-	retireSent bool
-	afterSync  ring.Deque[syncWaiter]
+	settling    []*lane // have a run of settled numbers to record
+	generation  uint64
+	logging     []*lane // have messages in this generation of the log
+	retiring    []retirement
+	closedLanes int // since those two lists last dropped them
+	retireSent  bool
+	afterSync   ring.Deque[syncWaiter]
 }
 
 type syncWaiter struct {

@@ -2,9 +2,11 @@ package queue_test
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 	"weak"
 
+	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/queue"
 )
 
@@ -67,26 +69,29 @@ func TestQueuesDeliverOneAtATimeInFullMemory(t *testing.T) {
 	}
 }
 
-func TestQueuesThatAreDeletedInFullMemoryAreForgotten(t *testing.T) {
-	whileCrammed(t, func(t *testing.T, r *rig, c *client) {
+func TestDeletedQueuesAreForgotten(t *testing.T) {
+	churn := func(t *testing.T, r *rig, c *client, p post) {
 		var deleted []weak.Pointer[queue.Queue]
 		for range 50 {
-			c.declare("brief", false, nil)
-			c.consume("brief", 0, nil)
-			c.publish("", "brief", post{size: 100 << 10})
+			c.declare("brief", p.Persistent, nil)
+			k := c.consume("brief", 0, nil)
+			c.publish("", "brief", p)
 			r.rest()
+			k.drain()
 			deleted = append(deleted, weak.Make(r.find("brief")))
 			c.remove("brief")
 		}
 		runtime.GC()
-		kept := 0
-		for _, q := range deleted {
-			if q.Value() != nil {
-				kept++
-			}
+		if kept := slices.DeleteFunc(deleted, func(q weak.Pointer[queue.Queue]) bool { return q.Value() == nil }); len(kept) > 25 {
+			t.Errorf("%d of 50 deleted queues are still in memory", len(kept))
 		}
-		if kept > len(deleted)/2 {
-			t.Errorf("%d of %d deleted queues are still in memory", kept, len(deleted))
-		}
+	}
+	t.Run("in full memory", func(t *testing.T) {
+		whileCrammed(t, func(t *testing.T, r *rig, c *client) { churn(t, r, c, post{size: 100 << 10}) })
+	})
+	t.Run("before the log rolls", func(t *testing.T) {
+		withRig(t, roomy, func(t *testing.T, r *rig) {
+			churn(t, r, r.clients[0], post{Traits: message.Traits{Persistent: true}})
+		})
 	})
 }

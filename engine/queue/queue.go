@@ -344,5 +344,6 @@ func (q *Queue) Close() []*Consumer {
 	q.core.clock.Stop(&q.timer)
 	q.core.clock.Stop(&q.lease)
 	q.core.clock.Stop(&q.retry)
+	q.core.noteClosed(q)
 	return consumers
 }

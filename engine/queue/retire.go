@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/lepusmq/lepus/engine/store"
+import (
+	"slices"
+
+	"github.com/lepusmq/lepus/engine/store"
+)
 
 // A retirement is a lane whose messages below a number may be in the log before the current one.
 type retirement struct {
@@ -15,6 +19,15 @@ func (c *Core) noteRoll() {
 	}
 	clear(c.logging)
 	c.logging = c.logging[:0]
+}
+
+// noteClosed has the lists of logged lanes let go of closed queues, once those may be a fair share of them.
+func (c *Core) noteClosed(q *Queue) {
+	if c.closedLanes += len(q.lanes); 4*c.closedLanes > len(c.logging)+len(c.retiring) {
+		c.closedLanes = 0
+		c.logging = slices.DeleteFunc(c.logging, func(l *lane) bool { return l.queue.closed })
+		c.retiring = slices.DeleteFunc(c.retiring, func(r retirement) bool { return r.lane.queue.closed })
+	}
 }
 
 func (c *Core) mustRetire() bool {
