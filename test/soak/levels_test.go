@@ -65,6 +65,8 @@ func (s *soak) isDrained() error {
 	return err
 }
 
+const heapProfile = "../../bin/soak-heap.pprof"
+
 // awaitLevels first removes what the broker is meant to keep.
 func (s *soak) awaitLevels(before []int) {
 	for _, link := range links {
@@ -75,6 +77,12 @@ func (s *soak) awaitLevels(before []int) {
 		rig.Check(s.t, s.Ask(http.MethodDelete, path, "", nil))
 	}
 	rig.Check(s.t, s.Ask(http.MethodPut, "queues/%2F/stream", `{"durable":true,"arguments":{"x-queue-type":"stream"}}`, nil))
+	defer func() {
+		if s.t.Failed() {
+			rig.Check(s.t, os.WriteFile(heapProfile, s.page("/debug/pprof/heap?gc=1"), 0o666))
+			s.t.Log("what the heap holds is in", filepath.Base(heapProfile), "beside the binary")
+		}
+	}()
 	for i, l := range levels {
 		s.await(func() error {
 			now := l.read(s.site)
