@@ -91,7 +91,9 @@ func (f *federatedExchange) prepare(l *link, source end) (err error) {
 		err = f.declareQueues()
 	}
 	if err == nil {
-		l.queue = f.read
+		if l.queue, l.filled = f.read, ""; f.filled != f.read {
+			l.filled = f.filled
+		}
 		err = f.replaceFunnel()
 	}
 	return err

@@ -66,6 +66,7 @@ type link struct {
 	lostAt  int64 // the number of the oldest message that it held when it last lost its source
 
 	queue    string // that it reads, which its task tells it
+	filled   string // another, where messages wait meanwhile
 	obstacle obstacle
 
 	forwarded, pending, remaining atomic.Int64

@@ -52,10 +52,13 @@ func (l *link) bide(stop context.Context) {
 	<-waiting.Done()
 }
 
-// watchQueue returns nil once the queue is worth a try. Each look also renews its lease, as a consumer would.
+// watchQueue returns nil once the queue is worth a try. Each look also keeps the link's queues from expiring, as a consumer would.
 func (l *link) watchQueue(source broker) error {
 	for before := 0; ; {
 		status, err := source.inspectQueue(l.queue)
+		if err == nil && l.filled != "" {
+			_, err = source.inspectQueue(l.filled)
+		}
 		switch {
 		case meta.Refused(err, meta.NotFound) || err == nil && status.Messages < before && !l.obstacle.hasShrunk:
 			return nil

@@ -1,6 +1,7 @@
 package links
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -114,4 +115,25 @@ func TestAChangeOfAnUpstreamSparesWhatABrokenConnectionStillHolds(t *testing.T) 
 	here.awaitRunning("federation-links/V")
 	check(t, broken.Close())
 	expectAll(t, here.consume("q"), 3)
+}
+
+func TestAStandInDoesNotExpireWhileItsLinkIsStuck(t *testing.T) {
+	t.Parallel()
+	const expires = 4000
+	here, there := newLepus(t, settings{"max_message_size": "2000"}), newOther(t)
+	here.exchange("fed", "fanout")
+	here.bound("q", "fed", "")
+	queue := there.queue(here.queueAt(there), nil)
+	there.send("", queue, amqp.Publishing{Body: make([]byte, 3000)})
+	here.follow(there, object{"expires": expires, "reconnect-delay": 600})
+	here.awaitError("federation-links/V", "max_message_size")
+	there.send("fed", "", numbered(1, 3)...)
+	there.queue("witness", amqp.Table{"x-expires": expires + 100})
+	eventually(t, "whether an unused queue has expired", func() bool {
+		status, _ := there.request("GET", "queues/V/witness", nil)
+		return status == http.StatusNotFound
+	}, true)
+	_, err := there.QueuePurge(queue, false)
+	check(t, err)
+	expect(t, here.consume("q"), 1, 3)
 }
