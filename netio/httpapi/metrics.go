@@ -6,16 +6,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lepusmq/lepus/engine/meta"
 )
-
-// mostScrapes bounds the memory of answers that slow readers have yet to take.
-const mostScrapes = 8
 
 // A view is one of RabbitMQ's endpoints for metrics, by its name there.
 type view string
@@ -29,7 +25,6 @@ const (
 
 // scrapes is what outlasts one of them.
 type scrapes struct {
-	running atomic.Int64
 	mu      sync.Mutex // held from a survey until it is in the ledgers, which need them in order
 	ledgers map[any]*ledger
 }
@@ -66,19 +61,12 @@ func (s *Server) viewHandler(v view, rooms *rooms) http.HandlerFunc {
 		return nil
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		defer s.scrapes.running.Add(-1)
-		if s.scrapes.running.Add(1) > mostScrapes {
-			http.Error(w, "too many scrapes at once", http.StatusServiceUnavailable)
+		leave, err := rooms.enterScrape(r.Context(), v, s.Engine.OverheadBytes())
+		if renewDeadline(w, r); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
-		if v != aggregated {
-			leave, err := rooms.objectScrapes.enter(r.Context(), s.Engine.OverheadBytes())
-			if err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-				return
-			}
-			defer leave()
-		}
+		defer leave()
 		one, vhosts := &scrape{Server: s, view: v}, s.Engine.State.VHosts
 		if query := r.URL.Query(); v == detailed {
 			one.families = query["family"]

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -87,11 +88,17 @@ func (c *call) fail(err error) {
 	c.reply(withStatus{p.status, object{{"error", p.kind}, {"reason", p.reason}}})
 }
 
+// renewDeadline gives an answer its whole time, since the waiting and the work before it are not the client's fault.
+func renewDeadline(w http.ResponseWriter, r *http.Request) {
+	if server, ok := r.Context().Value(http.ServerContextKey).(*http.Server); ok {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(cmp.Or(server.WriteTimeout, transferTime)))
+	}
+}
+
 // reply sends a [status], a [withStatus], an [http.Handler] that writes for
 // itself, or whatever else there is as JSON.
 func (c *call) reply(answer any) {
-	// The time that the work took is not the client's fault.
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(transferTime))
+	renewDeadline(c.w, c.r)
 	header, code := c.w.Header(), http.StatusOK
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")

@@ -35,12 +35,27 @@ type rooms struct {
 	copies room
 	// listings has, for each request that reads, all the bytes of the broker's objects. A list takes a small part of those.
 	listings room
+	// scrapes has a place for each aggregated one.
+	scrapes room
 	// objectScrapes is like listings. It is apart since they need no login, and take twice as much as the objects.
 	objectScrapes room
 }
 
 func newRooms(totalMemory int64) *rooms {
-	return &rooms{newRoom(totalMemory / 32), newRoom(min(max(totalMemory/(256<<20), 1), 4)), newRoom(totalMemory), newRoom(totalMemory / 16)}
+	return &rooms{
+		bodies: newRoom(totalMemory / 32), copies: newRoom(min(max(totalMemory/(256<<20), 1), 4)), listings: newRoom(totalMemory),
+		scrapes: newRoom(mostScrapes), objectScrapes: newRoom(totalMemory / 16),
+	}
+}
+
+// mostScrapes of either kind are under way at once.
+const mostScrapes = 8
+
+func (r *rooms) enterScrape(ctx context.Context, v view, objectBytes int64) (leave func(), err error) {
+	if v == aggregated {
+		return r.scrapes.enter(ctx, 1)
+	}
+	return r.objectScrapes.enter(ctx, max(objectBytes, r.objectScrapes.size/mostScrapes))
 }
 
 // await holds part of a room until [call.leaveRooms].
@@ -58,8 +73,9 @@ func (c *call) leaveRooms() {
 	}
 }
 
-// mayList leaves out what needs no login and the health checks, which must not wait for slow readers.
+// mayList leaves out what needs no login and the health checks, which must not wait for slow
+// readers, and peeks, which would hold their part while they wait for a room of their own.
 func (r *route) mayList() bool {
 	path, reads := strings.CutPrefix(r.pattern, "GET /api/")
-	return reads && r.rule != nil && !strings.HasPrefix(path, "health") && !strings.HasPrefix(path, "aliveness")
+	return reads && r.rule != nil && !strings.HasPrefix(path, "health") && !strings.HasPrefix(path, "aliveness") && !strings.HasSuffix(path, "/peek")
 }
