@@ -129,6 +129,9 @@ func (q *Queue) readFromDisk(consumer *Consumer, end uint64) {
 // keepItems makes room for a cursor's items by dropping the oldest of other cursors, which can read them again.
 // Any number of consumers may stop in the midst of theirs.
 func (c *Core) keepItems(cursor *Cursor, items *store.Items) {
+	if c.aheadBytes+items.Capacity() > c.loadedBytes() {
+		items.Shrink()
+	}
 	for c.aheadBytes += items.Capacity(); c.aheadBytes > c.loadedBytes() && c.ahead.Len() > 0; {
 		oldest := c.ahead.Front().Value.(*Cursor)
 		c.dropItems(oldest)

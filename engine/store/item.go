@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"math"
 	"sync"
 
@@ -95,6 +96,13 @@ func (items *Items) Size() int { return len(items.encoded) }
 
 // Capacity returns the memory that they take.
 func (items *Items) Capacity() int { return cap(items.encoded) }
+
+// Shrink lets go of a buffer that earlier items have left much too large for these.
+func (items *Items) Shrink() {
+	if items.Capacity() > 4*items.Size() {
+		items.encoded = bytes.Clone(items.encoded)
+	}
+}
 
 // Add appends a copy of a message.
 func (items *Items) Add(seq uint64, time int64, durable bool, m message.Ref) {
