@@ -92,6 +92,36 @@ func TestUnsettledBytesAreBoundedAndOtherQueuesGoOn(t *testing.T) {
 	})
 }
 
+func TestGetsThatWaitForTheDiskTogetherAreBounded(t *testing.T) {
+	const getters, size, bound = 20, 1 << 20, 2 << 20
+	withRig(t, sizes{1, 1 << 20, 4 * bound, ample}, func(t *testing.T, r *rig) {
+		c := r.clients[0]
+		for id := range getters {
+			c.publish("", "q", post{id: id, size: size})
+			r.rest()
+		}
+		var refused int
+		var requeues []func()
+		for range getters {
+			r.connect(0).Get("q", func(k *shard.Consumer, d queue.Delivery, _ shard.Status, err error) {
+				if meta.Refused(err, meta.Exhausted) {
+					refused++
+				} else {
+					requeues = append(requeues, func() { k.Settle(d.Slot, queue.Requeued) })
+				}
+			})
+		}
+		if r.rest(); len(requeues) != bound/size || refused != getters-bound/size {
+			t.Errorf("%d gets are served and %d refused", len(requeues), refused)
+		}
+		for _, requeue := range requeues {
+			requeue()
+		}
+		r.rest()
+		wantRange(t, c.consume("q", 0, nil).drain(), 0, getters)
+	})
+}
+
 func TestManyQueuesThatSettleNothingAreBoundedTogether(t *testing.T) {
 	const queues, bound = 12, 2 << 20
 	for _, size := range []int{50 << 10, 900 << 10} {

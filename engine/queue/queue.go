@@ -250,6 +250,8 @@ func (q *Queue) dispatch() (spent int) {
 		case expired:
 			e := l.pop(head)
 			q.kill(l, &e, Expired)
+		case len(q.getters) > 0 && q.holdsTooMuch(): // by now, since they waited for the disk
+			q.answerGetters(ErrHoldsTooMuch)
 		case len(q.getters) > 0:
 			var d [1]Delivery
 			q.lend(l, []Entry{l.pop(head)}, d[:], 0, false)
