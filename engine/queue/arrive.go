@@ -171,7 +171,7 @@ func (q *Queue) add(b *Batch, entries []Entry) int {
 // for them. The rest wait themselves.
 func (q *Queue) offer(l *lane, rest []Entry, bytes int) {
 	for q.count == 0 && q.first != nil && q.pauses == 0 && !q.holdsTooMuch() {
-		if q.core.isCrammed() && rest[0].BodySize >= smallBytes {
+		if q.isCrammed() && rest[0].BodySize >= smallBytes {
 			break
 		}
 		c, most, counted := q.claimConsumer()

@@ -165,7 +165,7 @@ func (q *Queue) claimConsumer() (c *Consumer, most int, counted Flags) {
 			if q.park(c); c.Refused != nil {
 				c.Refused()
 			}
-		case c.next != nil && c.next.Priority == c.Priority, q.core.isCrammed():
+		case c.next != nil && c.next.Priority == c.Priority, q.isCrammed():
 			return c, 1, 0
 		default:
 			return c, c.room(), 0

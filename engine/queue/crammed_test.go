@@ -31,13 +31,14 @@ func (c *client) remove(name string) {
 func TestAMessageThatCannotWaitReachesAnIdleConsumerInFullMemory(t *testing.T) {
 	for _, limit := range []string{"x-message-ttl", "x-max-length"} {
 		t.Run(limit, func(t *testing.T) {
-			whileCrammed(t, func(t *testing.T, _ *rig, c *client) {
+			whileCrammed(t, func(t *testing.T, r *rig, c *client) {
 				c.declare("now", false, arguments{limit: 0})
 				k := c.consume("now", 0, nil)
-				for id := range 3 {
-					c.publish("", "now", post{id: id})
-					wantRange(t, k.drain(), id, id+1)
+				r.rest()
+				for id := range 10 {
+					c.publish("", "now", post{id: id, size: id * 10 << 10})
 				}
+				wantRange(t, k.drain(), 0, 10)
 				c.remove("now")
 			})
 		})

@@ -42,16 +42,18 @@ func (q *Queue) holdsTooMuch() bool {
 }
 
 func (q *Queue) hasSpareRoom() bool {
-	if !q.core.isCrammed() {
+	if !q.isCrammed() {
 		return q.heldBytes <= spareHeldBytes
 	}
 	// [Queue.offer] judges what arrives in an empty queue.
 	return q.heldCount == 0 && (q.count == 0 || q.bodyBytes < int64(q.count)*smallBytes)
 }
 
-// isCrammed reports whether the core's queues may each have only one small message unsettled.
-func (c *Core) isCrammed() bool {
-	return c.memory.Pressure == Crammed && c.heldBytes > c.memory.HeldBytes
+// isCrammed reports whether the queue may have only one small message unsettled. One in which no message can wait would
+// drop the others, so it keeps its spare room. All that it delivers comes straight from publishers, whom an alarm stops.
+func (q *Queue) isCrammed() bool {
+	c := q.core
+	return c.memory.Pressure == Crammed && c.heldBytes > c.memory.HeldBytes && q.TTL != 0 && q.MaxLength != 0
 }
 
 func (c *Core) unthrottle() {
