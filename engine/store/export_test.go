@@ -29,3 +29,6 @@ func WithPayload(file, payload []byte) []byte {
 	marker(le.Uint64(file[12:])).seal(file[fileHeaderSize:], notes[0])
 	return file
 }
+
+// UsedItems returns no items, in the buffer that earlier ones of that size have left.
+func UsedItems(size int) *Items { return &Items{encoded: make([]byte, 0, size)} }

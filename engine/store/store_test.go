@@ -208,3 +208,17 @@ func TestAStopWritesWhatHasWaitedIfThereIsSpaceAgain(t *testing.T) {
 		wantRecovered(t, synced(disk), large)
 	}
 }
+
+func TestItemsShrinkToTheirSizeAndReadOn(t *testing.T) {
+	r, items, item := opened(t, storetest.NewDisk(nil), 0), store.UsedItems(1<<20), new(store.Item)
+	items.Add(0, store.Never, true, r.message("first"))
+	items.Add(1, store.Never, true, r.message("second"))
+	items.Next(item)
+	if items.Shrink(); items.Capacity() > 4*items.Size() {
+		t.Errorf("%d bytes take %d", items.Size(), items.Capacity())
+	}
+	if !items.Next(item) || string(item.Message.Body) != "second" {
+		t.Errorf("the next is %q", item.Message.Body)
+	}
+	must(t, r.close())
+}
