@@ -143,7 +143,7 @@ func (q *Queue) setExpiry(e *Entry) {
 		ttl = own.TTL
 	}
 	if ttl != None {
-		e.time = after(q.core.clock.Now(), ttl)
+		e.time, q.timed = after(q.core.clock.Now(), ttl), true
 	}
 }
 

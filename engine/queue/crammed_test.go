@@ -3,6 +3,7 @@ package queue_test
 import (
 	"runtime"
 	"slices"
+	"strconv"
 	"testing"
 	"weak"
 
@@ -29,20 +30,51 @@ func (c *client) remove(name string) {
 }
 
 func TestAMessageThatCannotWaitReachesAnIdleConsumerInFullMemory(t *testing.T) {
-	for _, limit := range []string{"x-message-ttl", "x-max-length"} {
-		t.Run(limit, func(t *testing.T) {
+	for name, limit := range map[string]arguments{
+		"TTL": {"x-message-ttl": 0}, "length": {"x-max-length": 1}, "bytes": {"x-max-length-bytes": 0}, "expiration": nil,
+	} {
+		t.Run(name, func(t *testing.T) {
 			whileCrammed(t, func(t *testing.T, r *rig, c *client) {
-				c.declare("now", false, arguments{limit: 0})
+				c.declare("now", false, limit)
 				k := c.consume("now", 0, nil)
 				r.rest()
 				for id := range 10 {
-					c.publish("", "now", post{id: id, size: id * 10 << 10})
+					c.publish("", "now", post{id: id, size: id * 10 << 10, Traits: message.Traits{HasTTL: limit == nil}})
 				}
 				wantRange(t, k.drain(), 0, 10)
 				c.remove("now")
 			})
 		})
 	}
+}
+
+// No alarm stops dead letters, which come from the disk.
+func TestQueuesWhereNothingCanWaitHoldLessThanTheWatermark(t *testing.T) {
+	const queues, size, watermark = 40, 900 << 10, 16 << 20
+	withRig(t, sizes{1, 1 << 20, watermark, ample}, func(t *testing.T, r *rig) {
+		c, holders := r.clients[0], map[string]*consumer{}
+		for i := range queues {
+			name := strconv.Itoa(i)
+			c.declare(name, false, arguments{"x-message-ttl": 0})
+			holders[name] = c.consume(name, 0, nil)
+			c.declare("to "+name, false, arguments{"x-message-ttl": 1000 * (i + 1), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": name})
+			c.publish("", "to "+name, post{size: size})
+			r.rest()
+		}
+		for range queues {
+			r.setTime(r.now + 1000)
+			r.rest()
+		}
+		held := 0
+		for name, holder := range holders {
+			held += len(holder.drain()) * size
+			c.remove(name)
+			c.remove("to " + name)
+		}
+		if held < watermark/2 || held > watermark {
+			t.Errorf("%d bytes were unsettled", held)
+		}
+	})
 }
 
 func TestQueuesDeliverOneAtATimeInFullMemory(t *testing.T) {

@@ -49,11 +49,15 @@ func (q *Queue) hasSpareRoom() bool {
 	return q.heldCount == 0 && (q.count == 0 || q.bodyBytes < int64(q.count)*smallBytes)
 }
 
-// isCrammed reports whether the queue may have only one small message unsettled. One in which no message can wait would
-// drop the others, so it keeps its spare room. All that it delivers comes straight from publishers, whom an alarm stops.
+// isCrammed reports whether the queue may have only one small message unsettled. One that
+// could drop the others while they wait keeps its spare room for longer.
 func (q *Queue) isCrammed() bool {
 	c := q.core
-	return c.memory.Pressure == Crammed && c.heldBytes > c.memory.HeldBytes && q.TTL != 0 && q.MaxLength != 0
+	if c.memory.Pressure != Crammed || c.heldBytes <= c.memory.HeldBytes {
+		return false
+	}
+	limited := (q.MaxLength != None || q.MaxBytes != None) && q.Overflow == DropHead && q.Kind.expires()
+	return !limited && !q.timed || c.heldBytes > 3*c.memory.HeldBytes
 }
 
 func (c *Core) unthrottle() {

@@ -96,6 +96,7 @@ type Queue struct {
 	resets              uint32 // tells a count of its bytes that has been overtaken
 
 	scheduled, throttled, closed bool
+	timed                        bool // it has had a message that expires
 	usage                        usage
 }
 
