@@ -91,7 +91,7 @@ func (f *federatedExchange) prepare(l *link, source end) (err error) {
 		err = f.declareQueues()
 	}
 	if err == nil {
-		if l.queue, l.filled = f.read, ""; f.filled != f.read {
+		if l.queue, l.filled, l.owns = f.read, "", true; f.filled != f.read {
 			l.filled = f.filled
 		}
 		err = f.replaceFunnel()

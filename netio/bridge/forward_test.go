@@ -134,6 +134,7 @@ func TestNothingIsAcknowledgedBeforeItIsConfirmedAndAllArrives(t *testing.T) {
 				}
 			}
 			nowhere := side{endpoints: []*endpoint{{}}}
+			nowhere.Protocol = amqp10Protocol // whose queues cannot be inspected either
 			l := &link{course: course{from: nowhere, to: nowhere, acks: onConfirm, delay: time.Second, task: &sieve{}}, left: count, log: slog.New(slog.DiscardHandler)}
 			l.open = func(line *line, _ *side) (end, error) { return &fakeEnd{line: line, world: w}, nil }
 			stop, cancel := context.WithTimeout(t.Context(), time.Hour)

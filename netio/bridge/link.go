@@ -67,6 +67,7 @@ type link struct {
 
 	queue    string // that it reads, which its task tells it
 	filled   string // another, where messages wait meanwhile
+	owns     bool   // it has declared them for itself, and they may expire
 	obstacle obstacle
 
 	forwarded, pending, remaining atomic.Int64
@@ -177,8 +178,16 @@ func (l *link) serveSource(stop, life context.Context) error {
 	} else if l.left == endless {
 		f.wanted = math.MaxInt64
 	}
+	// The destination may be away for any time.
+	endWatch := background(from, func(ctx context.Context) {
+		if l.owns && sleep(ctx, idleTime) {
+			_ = l.watchQueues(ctx, source.(broker), false) // subscribing meets any fault again
+		}
+	})
+	defer endWatch()
 	var unstarted error // the line may have failed first, by the refusal that this explains
 	start := sync.OnceFunc(func() {
+		endWatch()
 		if unstarted = l.task.start(); unstarted != nil {
 			from.fail(unstarted)
 		} else {
@@ -226,6 +235,7 @@ func (l *link) serveSource(stop, life context.Context) error {
 // insist sends a message, which the source has taken back twice, until the destination has it. To subscribe
 // before that would bring one consumer_timeout after another, and in the end the source's delivery limit.
 func (l *link) insist(stop, life context.Context, m *Message) {
+	defer background(stop, func(ctx context.Context) { l.watch(ctx, false) })()
 	_ = l.retry(stop, stop, func() error { // only success or a stop ends it
 		destination, err := l.connect(stop, life, &l.to, l.task.aim)
 		if err != nil {

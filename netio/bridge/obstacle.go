@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/lepusmq/lepus/engine/meta"
@@ -39,34 +40,51 @@ func (l *link) bide(stop context.Context) {
 	o.tries, o.wait = o.tries+1, min(max(2*o.wait, firstWait*min(delay, longestWait)), longestWait)
 	waiting, cancel := context.WithTimeout(stop, o.wait)
 	defer cancel()
-	for l.from.Protocol != amqp10Protocol {
-		source, err := l.connect(waiting, waiting, &l.from, func(e end) error { return l.watchQueue(e.(broker)) })
-		if err == nil {
-			source.close()
-			o.hasShrunk = true
-			return
-		} else if !sleep(waiting, delay) {
-			return
-		}
-	}
-	<-waiting.Done()
+	o.hasShrunk = l.watch(waiting, !o.hasShrunk) || o.hasShrunk
 }
 
-// watchQueue returns nil once the queue is worth a try. Each look also keeps the link's queues from expiring, as a consumer would.
-func (l *link) watchQueue(source broker) error {
+// watch looks at the link's queues over a connection of its own. It returns true once
+// the source has gone or, if that counts, become shorter, and false when ctx ends.
+func (l *link) watch(ctx context.Context, shrinking bool) bool {
+	for l.from.Protocol != amqp10Protocol {
+		source, err := l.connect(ctx, ctx, &l.from, func(e end) error { return l.watchQueues(e.state(), e.(broker), shrinking) })
+		if err == nil {
+			source.close()
+			return true
+		} else if !sleep(ctx, max(l.delay, promptDelay)) {
+			return false
+		}
+	}
+	<-ctx.Done()
+	return false
+}
+
+// watchQueues is [link.watch] on one connection. Each look keeps the queues from expiring, as a consumer would.
+func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) error {
 	for before := 0; ; {
 		status, err := source.inspectQueue(l.queue)
 		if err == nil && l.filled != "" {
 			_, err = source.inspectQueue(l.filled)
 		}
 		switch {
-		case meta.Refused(err, meta.NotFound) || err == nil && status.Messages < before && !l.obstacle.hasShrunk:
+		case meta.Refused(err, meta.NotFound) || err == nil && status.Messages < before && shrinking:
 			return nil
 		case err != nil:
 			return err
-		case !sleep(source.state(), idleTime):
-			return source.state().cause()
+		case !sleep(ctx, idleTime):
+			return context.Cause(ctx)
 		}
 		before = max(status.Messages, 1) // an empty queue has no obstacle
+	}
+}
+
+// background runs a job until ctx ends or end is called, which waits for it.
+func background(ctx context.Context, job func(context.Context)) (end func()) {
+	var running sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	running.Go(func() { job(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
 	}
 }

@@ -117,9 +117,53 @@ func TestAChangeOfAnUpstreamSparesWhatABrokenConnectionStillHolds(t *testing.T) 
 	expectAll(t, here.consume("q"), 3)
 }
 
+const expires = 4000
+
+// outlast returns once a queue that is unused from now on would have expired.
+func outlast(t *testing.T, s *site, ms int) {
+	s.queue("witness", amqp.Table{"x-expires": ms + 100})
+	eventually(t, "whether an unused queue has expired", func() bool {
+		status, _ := s.request("GET", "queues/V/witness", nil)
+		return status == http.StatusNotFound
+	}, true)
+}
+
+func TestAnUpstreamsQueueDoesNotExpireWhileTheDestinationRefuses(t *testing.T) {
+	onlyLepus(t)
+	here, there := newLepus(t), newOther(t)
+	here.exchange("fed", "fanout")
+	here.bound("q", "fed", "")
+	there.must("PUT", "policies/V/hasty", object{"pattern": "^federation", "apply-to": "queues", "definition": object{"consumer-timeout": 20}})
+	here.must("PUT", "policies/V/full", object{"pattern": "^q$", "definition": object{"max-length": 0, "overflow": "reject-publish"}})
+	here.follow(there, object{"expires": expires})
+	here.awaitRunning("federation-links/V")
+	there.send("fed", "", numbered(1, 10)...)
+	eventually(t, "whether it has failed often", func() bool {
+		failures, _ := here.link("federation-links/V")["failures"].(float64)
+		return failures > 6
+	}, true)
+	outlast(t, there, expires)
+	there.must("DELETE", "policies/V/hasty", nil)
+	here.must("DELETE", "policies/V/full", nil)
+	expectAll(t, here.consume("q"), 10)
+}
+
+func TestAShovelsQueueDoesNotExpireWhileTheDestinationIsDown(t *testing.T) {
+	t.Parallel()
+	here, absent := newOther(t), start(t, configOf(t, nil))
+	runner, there := newLepus(t), siteOf(t, absent)
+	check(t, absent.Close())
+	here.exchange("from", "fanout")
+	runner.shovel(joined(object{"src-uri": here.uri(), "src-exchange": "from", "src-queue-args": object{"x-expires": expires}}, there.at("dest", "amqp091", "to")))
+	runner.awaitError("shovels/V", "refused")
+	here.send("from", "", numbered(1, 3)...)
+	outlast(t, here, expires)
+	there = newLepus(t, settings{"listeners.tcp.default": there.address})
+	expect(t, there.consume(there.queue("to", nil)), 1, 3)
+}
+
 func TestAStandInDoesNotExpireWhileItsLinkIsStuck(t *testing.T) {
 	t.Parallel()
-	const expires = 4000
 	here, there := newLepus(t, settings{"max_message_size": "2000"}), newOther(t)
 	here.exchange("fed", "fanout")
 	here.bound("q", "fed", "")
@@ -128,11 +172,7 @@ func TestAStandInDoesNotExpireWhileItsLinkIsStuck(t *testing.T) {
 	here.follow(there, object{"expires": expires, "reconnect-delay": 600})
 	here.awaitError("federation-links/V", "max_message_size")
 	there.send("fed", "", numbered(1, 3)...)
-	there.queue("witness", amqp.Table{"x-expires": expires + 100})
-	eventually(t, "whether an unused queue has expired", func() bool {
-		status, _ := there.request("GET", "queues/V/witness", nil)
-		return status == http.StatusNotFound
-	}, true)
+	outlast(t, there, expires)
 	_, err := there.QueuePurge(queue, false)
 	check(t, err)
 	expect(t, here.consume("q"), 1, 3)
