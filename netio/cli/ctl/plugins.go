@@ -160,6 +160,14 @@ func (p *plugins) enabled() []string {
 func (p *plugins) change(listed, doomed []string) error {
 	listed = slices.Compact(slices.Sorted(slices.Values(listed)))
 	before, after := tuning.WithDependencies(p.listed), tuning.WithDependencies(listed)
+	differing := slices.Concat(without(listed, p.listed), without(p.listed, listed))
+	saves := len(without(differing, switchable())) < len(differing)
+	if saves && p.Running != nil && p.File != "" {
+		// A file that cannot be written must show before the broker has changed.
+		if err := p.save(p.listed); err != nil {
+			return err
+		}
+	}
 	var changes []string
 	for _, name := range switchable() {
 		was, wanted, runs := slices.Contains(before, name), slices.Contains(after, name), slices.Contains(p.Running, name)
@@ -182,28 +190,31 @@ func (p *plugins) change(listed, doomed []string) error {
 			changes = append(changes, news)
 		}
 	}
-	if err := p.save(listed); err != nil {
-		return err
-	} else if len(changes) == 0 {
+	if saves {
+		if err := p.save(listed); err != nil {
+			return err
+		}
+	}
+	if len(changes) == 0 {
 		return p.say("Plugin configuration unchanged.")
 	}
 	return p.say(strings.Join(changes, "\n"))
 }
 
 func (p *plugins) save(listed []string) error {
-	differing := slices.Concat(without(listed, p.listed), without(p.listed, listed))
-	switch {
-	case len(without(differing, switchable())) == len(differing):
-		return nil
-	case p.File == "":
+	if p.File == "" {
 		p.warn("this broker reads no enabled_plugins file, so the change ends when it stops")
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(p.File), 0o755); err != nil {
-		return err
+	err := os.MkdirAll(filepath.Dir(p.File), 0o755)
+	if err == nil {
+		// It is written in place, since it is often a mount of its own.
+		err = os.WriteFile(p.File, []byte("["+strings.Join(listed, ",")+"].\n"), 0o644)
 	}
-	// It is written in place, since it is often a mount of its own.
-	return os.WriteFile(p.File, []byte("["+strings.Join(listed, ",")+"].\n"), 0o644)
+	if err != nil {
+		return fmt.Errorf("cannot save the plugins: %w; start the broker with RABBITMQ_ENABLED_PLUGINS_FILE naming a file that you may write", err)
+	}
+	return nil
 }
 
 func listPlugins(c *call) error {
