@@ -59,6 +59,9 @@ func (c *call) record(out io.Writer, usualSeconds int, start func(io.Writer) err
 	if err != nil || seconds > longestProfileSeconds {
 		return badRequest("seconds must be from 0 to %d", longestProfileSeconds)
 	}
+	if c.query.Has("debug") || c.query.Has("gc") {
+		return badRequest("profile and trace take only seconds")
+	}
 	if err := start(out); err != nil {
 		return &problem{http.StatusConflict, "conflict", err.Error()}
 	}

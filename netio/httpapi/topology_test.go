@@ -72,7 +72,7 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		`PUT /api/policies/%2F/p {"pattern":"","definition":{"other":1}}`, `PUT /api/parameters/other/%2F/p {"value":{}}`,
 		`PUT /api/parameters/shovel/%2F/p {"value":{"src-uri":"amqp://"}}`, `PUT /api/cluster-name {"name":""}`,
 		"PUT /api/feature-flags/other/enable", "GET /api/overview?lengths_age=6000&lengths_incr=1", "GET /debug/pprof/profile?seconds=9999",
-		"GET /debug/pprof/heap?gc=yes",
+		"GET /debug/pprof/heap?gc=yes", "GET /debug/pprof/profile?seconds=0&debug=1",
 	} {
 		c.want(line, 400, `{"error":"bad_request"}`)
 	}
