@@ -94,13 +94,16 @@ func detach(args []string) error {
 }
 
 type linkCommand struct {
-	Dir string `arg:"" type:"existingdir" help:"Where to make them, such as /usr/local/bin."`
+	Dir string `arg:"" type:"path" help:"Where to make them, such as /usr/local/bin."`
 }
 
 // Run replaces nothing, since RabbitMQ itself may be installed there.
 func (c *linkCommand) Run() error {
 	self, err := os.Executable()
 	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
 		return err
 	}
 	for _, name := range linkNames() {
