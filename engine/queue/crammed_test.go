@@ -31,7 +31,8 @@ func (c *client) remove(name string) {
 
 func TestAMessageThatCannotWaitReachesAnIdleConsumerInFullMemory(t *testing.T) {
 	for name, limit := range map[string]arguments{
-		"TTL": {"x-message-ttl": 0}, "length": {"x-max-length": 1}, "bytes": {"x-max-length-bytes": 0}, "expiration": nil,
+		"TTL": {"x-message-ttl": 0}, "expiration": nil,
+		"length 0": {"x-max-length": 0}, "length 1": {"x-max-length": 1}, "bytes": {"x-max-length-bytes": 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			whileCrammed(t, func(t *testing.T, r *rig, c *client) {
