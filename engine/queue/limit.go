@@ -21,7 +21,9 @@ func (q *Queue) over(messages, bodyBytes int64) bool {
 	return q.MaxLength != None && int64(q.count)+messages > q.MaxLength || q.MaxBytes != None && q.bodyBytes+bodyBytes > q.MaxBytes
 }
 
-func (q *Queue) mustTrim() bool { return q.over(0, 0) && q.Overflow == DropHead && q.Kind.expires() }
+func (q *Queue) dropsHead() bool { return q.Overflow == DropHead && q.Kind.expires() }
+
+func (q *Queue) mustTrim() bool { return q.over(0, 0) && q.dropsHead() }
 
 func (q *Queue) lettersFull() bool { return q.letterBytes > mostLetterBytes }
 
@@ -56,7 +58,7 @@ func (q *Queue) isCrammed() bool {
 	if c.memory.Pressure != Crammed || c.heldBytes <= c.memory.HeldBytes {
 		return false
 	}
-	limited := (q.MaxLength != None || q.MaxBytes != None) && q.Overflow == DropHead && q.Kind.expires()
+	limited := (q.MaxLength != None || q.MaxBytes != None) && q.dropsHead()
 	return !limited && !q.timed || c.heldBytes > 3*c.memory.HeldBytes
 }
 

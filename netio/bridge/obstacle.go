@@ -40,7 +40,9 @@ func (l *link) bide(stop context.Context) {
 	o.tries, o.wait = o.tries+1, min(max(2*o.wait, firstWait*min(delay, longestWait)), longestWait)
 	waiting, cancel := context.WithTimeout(stop, o.wait)
 	defer cancel()
-	o.hasShrunk = l.watch(waiting, !o.hasShrunk) || o.hasShrunk
+	if l.watch(waiting, !o.hasShrunk) {
+		o.hasShrunk = true
+	}
 }
 
 // watch looks at the link's queues over a connection of its own. It returns true once

@@ -120,8 +120,8 @@ func TestAChangeOfAnUpstreamSparesWhatABrokenConnectionStillHolds(t *testing.T) 
 const expires = 4000
 
 // outlast returns once a queue that is unused from now on would have expired.
-func outlast(t *testing.T, s *site, ms int) {
-	s.queue("witness", amqp.Table{"x-expires": ms + 100})
+func outlast(t *testing.T, s *site) {
+	s.queue("witness", amqp.Table{"x-expires": expires + 100})
 	eventually(t, "whether an unused queue has expired", func() bool {
 		status, _ := s.request("GET", "queues/V/witness", nil)
 		return status == http.StatusNotFound
@@ -142,7 +142,7 @@ func TestAnUpstreamsQueueDoesNotExpireWhileTheDestinationRefuses(t *testing.T) {
 		failures, _ := here.link("federation-links/V")["failures"].(float64)
 		return failures > 6
 	}, true)
-	outlast(t, there, expires)
+	outlast(t, there)
 	there.must("DELETE", "policies/V/hasty", nil)
 	here.must("DELETE", "policies/V/full", nil)
 	expectAll(t, here.consume("q"), 10)
@@ -157,7 +157,7 @@ func TestAShovelsQueueDoesNotExpireWhileTheDestinationIsDown(t *testing.T) {
 	runner.shovel(joined(object{"src-uri": here.uri(), "src-exchange": "from", "src-queue-args": object{"x-expires": expires}}, there.at("dest", "amqp091", "to")))
 	runner.awaitError("shovels/V", "refused")
 	here.send("from", "", numbered(1, 3)...)
-	outlast(t, here, expires)
+	outlast(t, here)
 	there = newLepus(t, settings{"listeners.tcp.default": there.address})
 	expect(t, there.consume(there.queue("to", nil)), 1, 3)
 }
@@ -172,7 +172,7 @@ func TestAStandInDoesNotExpireWhileItsLinkIsStuck(t *testing.T) {
 	here.follow(there, object{"expires": expires, "reconnect-delay": 600})
 	here.awaitError("federation-links/V", "max_message_size")
 	there.send("fed", "", numbered(1, 3)...)
-	outlast(t, there, expires)
+	outlast(t, there)
 	_, err := there.QueuePurge(queue, false)
 	check(t, err)
 	expect(t, here.consume("q"), 1, 3)
