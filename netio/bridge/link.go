@@ -185,6 +185,9 @@ func (l *link) serveSource(stop, life context.Context) error {
 		}
 	})
 	defer endWatch()
+	if l.owns {
+		defer background(from, l.watchStalls)()
+	}
 	var unstarted error // the line may have failed first, by the refusal that this explains
 	start := sync.OnceFunc(func() {
 		endWatch()

@@ -80,6 +80,24 @@ func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) e
 	}
 }
 
+// watchStalls watches the queues whenever the link's messages do not move. It then reads nothing
+// from the source, and so would not learn that a timeout has cancelled its consumer.
+func (l *link) watchStalls(ctx context.Context) {
+	stalls := func() bool {
+		before := l.forwarded.Load()
+		return sleep(ctx, 2*idleTime) && l.pending.Load() > 0 && l.forwarded.Load() == before
+	}
+	for ctx.Err() == nil {
+		if stalls() {
+			end := background(ctx, func(ctx context.Context) { l.watch(ctx, false) })
+			for stalled := true; stalled; {
+				stalled = stalls()
+			}
+			end()
+		}
+	}
+}
+
 // background runs a job until ctx ends or end is called, which waits for it.
 func background(ctx context.Context, job func(context.Context)) (end func()) {
 	var running sync.WaitGroup

@@ -129,23 +129,39 @@ func outlast(t *testing.T, s *site) {
 }
 
 func TestAnUpstreamsQueueDoesNotExpireWhileTheDestinationRefuses(t *testing.T) {
+	// One delivery leaves the link reading, so it hears of each timeout.
+	outlastRefusals(t, 20, 1, func(here, _ *site) {
+		eventually(t, "whether it has failed often", func() bool {
+			failures, _ := here.link("federation-links/V")["failures"].(float64)
+			return failures > 6
+		}, true)
+	})
+}
+
+func TestAnUpstreamsQueueDoesNotExpireBehindUnreadDeliveries(t *testing.T) {
+	outlastRefusals(t, 500, 10, func(here, there *site) {
+		eventually(t, "its consumers", func() int { return there.inspect(here.queueAt(there)).Consumers }, 0)
+	})
+}
+
+// outlastRefusals has a federated exchange refuse some messages, from before timedOut returns until a queue would have expired.
+func outlastRefusals(t *testing.T, timeout, count int, timedOut func(here, there *site)) {
 	onlyLepus(t)
 	here, there := newLepus(t), newOther(t)
 	here.exchange("fed", "fanout")
 	here.bound("q", "fed", "")
-	there.must("PUT", "policies/V/hasty", object{"pattern": "^federation", "apply-to": "queues", "definition": object{"consumer-timeout": 20}})
+	there.must("PUT", "policies/V/hasty", object{"pattern": "^federation", "apply-to": "queues", "definition": object{"consumer-timeout": timeout}})
 	here.must("PUT", "policies/V/full", object{"pattern": "^q$", "definition": object{"max-length": 0, "overflow": "reject-publish"}})
 	here.follow(there, object{"expires": expires})
 	here.awaitRunning("federation-links/V")
-	there.send("fed", "", numbered(1, 10)...)
-	eventually(t, "whether it has failed often", func() bool {
-		failures, _ := here.link("federation-links/V")["failures"].(float64)
-		return failures > 6
-	}, true)
+	for _, m := range numbered(1, count) {
+		there.send("fed", "", m)
+	}
+	timedOut(here, there)
 	outlast(t, there)
 	there.must("DELETE", "policies/V/hasty", nil)
 	here.must("DELETE", "policies/V/full", nil)
-	expectAll(t, here.consume("q"), 10)
+	expectAll(t, here.consume("q"), count)
 }
 
 func TestAShovelsQueueDoesNotExpireWhileTheDestinationIsDown(t *testing.T) {
