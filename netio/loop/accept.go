@@ -96,14 +96,9 @@ func (a *acceptor) resume() {
 	}
 }
 
-// forget closes a descriptor. It leaves the poller first, since a child process
-// that is being started may share it for a moment and keep it there.
-func (l *loop) forget(fd int) {
-	l.unwatch(fd)
-	_ = unix.Close(fd)
-}
-
-func (l *loop) unwatch(fd int) {
-	delete(l.sources, fd)
-	_ = l.poller.Delete(fd)
+// close leaves the poller first, for the reason that [Conn.leave] gives.
+func (a *acceptor) close() {
+	delete(a.loop.sources, a.fd)
+	_ = a.loop.poller.Delete(a.fd)
+	_ = unix.Close(a.fd)
 }

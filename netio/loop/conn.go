@@ -33,17 +33,6 @@ type Handler interface {
 	Closed(cause error)
 }
 
-// interest is what the poller watches a connection for.
-type interest uint8
-
-const (
-	watchNothing interest = iota
-	watchInput
-	watchBoth
-	// watchPaused is edge-triggered, or a hang-up would be reported without end.
-	watchPaused
-)
-
 // A Conn is a client's socket.
 type Conn struct {
 	loop     *loop
@@ -112,39 +101,6 @@ func (c *Conn) Shard() *shard.Shard { return c.loop.shard }
 
 // Read returns how many bytes have been received in all, less those of TLS and a PROXY header.
 func (c *Conn) Read() int { return c.readBytes }
-
-func (c *Conn) watch(want interest) {
-	if want == c.watched || c.closed {
-		return
-	}
-	poller, fd := c.loop.poller, &netpoll.PollAttachment{FD: c.fd}
-	var err error
-	switch {
-	case want == watchPaused:
-		_ = poller.Delete(c.fd) // gnet cannot modify a registration to writes alone
-		err = poller.AddWrite(fd, true)
-	case c.watched == watchNothing:
-		err = poller.AddRead(fd, false)
-	case want == watchBoth:
-		err = poller.ModReadWrite(fd, false)
-	default:
-		err = poller.ModRead(fd, false)
-	}
-	if c.watched = want; err != nil {
-		c.finish(err)
-	}
-}
-
-func (c *Conn) watchActive() {
-	if c.shared != nil {
-		c.watch(watchInput)
-		c.shared.watch()
-	} else if c.blocked {
-		c.watch(watchBoth)
-	} else {
-		c.watch(watchInput)
-	}
-}
 
 func (c *Conn) ready(events netpoll.IOEvent) {
 	if c.blocked && events&(netpoll.WriteEvents|netpoll.ErrEvents) != 0 {
@@ -286,7 +242,8 @@ func (c *Conn) finish(cause error) {
 	}
 	c.closed, c.mute, c.kept, c.taken = true, true, nil, 0
 	c.loop.shard.Stop(&c.deadline)
-	if c.loop.forget(c.fd); c.shared != nil {
+	c.leave()
+	if _ = unix.Close(c.fd); c.shared != nil {
 		c.shared.close()
 	}
 	c.handler.Closed(cause)

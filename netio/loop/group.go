@@ -49,7 +49,7 @@ func Start(engine *shard.Group, epoch time.Time, plan tuning.Plan, totalMemory i
 	g.computing = make(chan struct{}, len(plan.CPUs))
 	var err error
 	for i := range plan.CPUs {
-		l := &loop{group: g, shard: engine.Shard(i), bell: -1, alarm: -1, sources: map[int]source{}}
+		l := &loop{group: g, shard: engine.Shard(i), edges: edges{epoll: -1}, bell: -1, alarm: -1, sources: map[int]source{}}
 		l.mostHeldBytes = max(int(totalMemory)/8/len(plan.CPUs), pooledBytes)
 		if g.loops = append(g.loops, l); err == nil {
 			err = l.open()

@@ -235,7 +235,7 @@ func (ln *Listener) close() {
 	ln.mu.Unlock()
 	ln.onAcceptors(func(_ int, a *acceptor) {
 		a.loop.shard.Stop(&a.retry)
-		a.loop.forget(a.fd)
+		a.close()
 	})
 	if path, ok := ln.Addr.(*net.UnixAddr); ok {
 		_ = os.Remove(path.Name)

@@ -44,6 +44,7 @@ type loop struct {
 	shard  *shard.Shard
 	poller *netpoll.Poller
 	epoll  int // the poller's
+	edges  edges
 	bell   int
 	alarm  int   // a timerfd
 	alarms int64 // when the alarm will ring, or zero
@@ -81,7 +82,7 @@ func (l *loop) open() (err error) {
 	l.trimming.Fire = l.buffers.trim
 	l.shard.OnWake(func() { ringBell(l.bell) })
 	ringBell(l.bell) // the shard starts awake
-	return errors.Join(l.watch(l.bell), l.watch(l.alarm))
+	return errors.Join(l.watch(l.bell), l.watch(l.alarm), l.edges.open(l))
 }
 
 func (l *loop) watch(fd int) error { return l.poller.AddRead(&netpoll.PollAttachment{FD: fd}, false) }
@@ -94,6 +95,7 @@ func (l *loop) close() {
 	l.endWarnings()
 	_ = unix.Close(l.bell)
 	_ = unix.Close(l.alarm)
+	_ = unix.Close(l.edges.epoll)
 }
 
 // run reports on started whether the loop runs, and returns when it has halted.
@@ -123,10 +125,8 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 		if fd == l.alarm {
 			drainCounter(l.alarm)
 			l.alarms = 0
-		} else if s := l.sources[fd]; s != nil {
-			l.rings.eventAt = l.shard.Now()
-			s.ready(events)
-			l.tendBuffers()
+		} else {
+			l.serve(fd, events)
 		}
 		// The event that ends an idle time is likely to be alone, so its answer does
 		// not wait for the rest of a batch.
@@ -141,6 +141,15 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 		return gneterrors.ErrEngineShutdown
 	}
 	return nil
+}
+
+// serve passes events to their source, unless an earlier one of the batch has closed it.
+func (l *loop) serve(fd int, events netpoll.IOEvent) {
+	if s := l.sources[fd]; s != nil {
+		l.rings.eventAt = l.shard.Now()
+		s.ready(events)
+		l.tendBuffers()
+	}
 }
 
 func (l *loop) noteWork() {
@@ -206,6 +215,7 @@ func (l *loop) takeTurns() {
 
 // awaitEvent sleeps until the poller has something to report. Left to find nothing, the
 // poller would call runtime.Gosched, which on a locked thread takes two context switches.
+// The events of this batch that are yet to come end the sleep at once, since all are level-triggered: see [edges].
 func (l *loop) awaitEvent() {
 	if !l.halted {
 		// If a signal ends it early, the poller sleeps.

@@ -15,14 +15,13 @@ func (c *Conn) Depart() bool {
 	l, same := c.loop, func(other *Conn) bool { return other == c }
 	c.handler.Flushing()
 	l.dirty, l.resumed = slices.DeleteFunc(l.dirty, same), slices.DeleteFunc(l.resumed, same)
-	if l.unwatch(c.fd); c.shared != nil {
-		l.unwatch(c.shared.Bell)
+	if c.leave(); c.shared != nil {
 		l.rings.active = slices.DeleteFunc(l.rings.active, func(s *shared) bool { return s == c.shared })
 		c.shared.polled = false
 	}
 	l.connections.Add(-1)
 	l.heldBytes, c.heldBytes = l.heldBytes-c.heldBytes, 0
-	c.watched, c.dirty, c.resuming = watchNothing, false, false
+	c.dirty, c.resuming = false, false
 	return true
 }
 

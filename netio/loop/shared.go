@@ -79,15 +79,14 @@ func (s *shared) start() {
 	l := s.conn.loop
 	l.sources[s.Bell] = s
 	// Edge-triggered, since it is never read: see [rings.Offer].
-	s.fault = l.poller.AddRead(&netpoll.PollAttachment{FD: s.Bell}, true)
+	s.fault = l.edges.watch(s.Bell, unix.EPOLLIN)
 	s.attend()
 }
 
 func (s *shared) close() {
-	l := s.conn.loop
-	l.forget(s.Bell)
+	_ = unix.Close(s.Bell)
 	s.Unmap()
-	l.group.mappings.Add(-1)
+	s.conn.loop.group.mappings.Add(-1)
 }
 
 // ready is the client's ringing of the bell.
