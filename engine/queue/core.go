@@ -65,6 +65,7 @@ type Core struct {
 	outgoingTo    *Consumer
 
 	heldBytes     int
+	throttledAll  bool // even the queues that could drop what waits
 	residentBytes int
 	holding       ring.Deque[*lane] // those that may have resident bytes
 	loads         int
@@ -98,7 +99,7 @@ func (c *Core) Run() {
 	for done, _ := c.disk.Done(); c.afterSync.Len() > 0 && c.afterSync.At(0).batch <= done; {
 		c.afterSync.Pop().then()
 	}
-	if len(c.throttled) > 0 && c.heldBytes <= c.memory.HeldBytes {
+	if c.mayUnthrottle() {
 		c.unthrottle()
 	}
 	budget := coreTurnBytes
@@ -115,7 +116,7 @@ func (c *Core) Run() {
 // Busy reports whether [Core.Run] or [Core.Flush] has work.
 func (c *Core) Busy() bool {
 	return c.runnable.Len() > 0 || c.garbage.Len() > 0 || len(c.settling) > 0 || c.mustRetire() ||
-		c.mustRelieve() && !c.reliefWaits || len(c.throttled) > 0 && c.heldBytes <= c.memory.HeldBytes
+		c.mustRelieve() && !c.reliefWaits || c.mayUnthrottle()
 }
 
 // Flush hands the store what the turn has done.

@@ -49,6 +49,46 @@ func TestAMessageThatCannotWaitReachesAnIdleConsumerInFullMemory(t *testing.T) {
 	}
 }
 
+func TestAMessageThatCannotWaitGoesOnceMemoryIsLessFull(t *testing.T) {
+	whileCrammed(t, func(t *testing.T, r *rig, c *client) {
+		c.declare("large", false, arguments{"x-message-ttl": 1000})
+		c.declare("late", false, arguments{"x-message-ttl": 1000})
+		large, late := c.consume("large", 0, nil), c.consume("late", 0, nil)
+		r.rest()
+		c.publish("", "large", post{size: 4 << 20})
+		r.rest()
+		c.publish("", "late", post{size: 100 << 10})
+		r.rest()
+		wantRange(t, late.drain(), 0, 0)
+		wantRange(t, large.drain(), 0, 1)
+		r.setTime(r.now + 2000)
+		wantRange(t, late.drain(), 0, 1)
+		c.remove("large")
+		c.remove("late")
+	})
+}
+
+func TestRecoveredMessagesThatCannotWaitReachAnIdleConsumerInFullMemory(t *testing.T) {
+	withRig(t, sizes{1, 1 << 20, 16 << 20, ample}, func(t *testing.T, r *rig) {
+		c := r.clients[0]
+		c.declare("expiring", true, nil)
+		for id := range 3 {
+			c.publish("", "expiring", post{id: id, size: 100 << 10, Traits: message.Traits{Persistent: true, HasTTL: true, TTL: 1000}})
+		}
+		r.rest()
+		r.restart(1, 0)
+		c = r.clients[0]
+		c.declare("large", false, nil)
+		holder := c.consume("large", 0, nil)
+		c.publish("", "large", post{size: 9 << 20})
+		r.rest()
+		wantRange(t, c.consume("expiring", 0, nil).drain(), 0, 3)
+		wantRange(t, holder.drain(), 0, 1)
+		c.remove("large")
+		c.remove("expiring")
+	})
+}
+
 // No alarm stops dead letters, which come from the disk.
 func TestQueuesWhereNothingCanWaitHoldLessThanTheWatermark(t *testing.T) {
 	const queues, size, watermark = 40, 900 << 10, 16 << 20

@@ -32,6 +32,7 @@ func (q *Queue) wakeBy(due int64) {
 // noteDue is told the time of each message that starts to wait.
 func (q *Queue) noteDue(due int64) {
 	if due != store.Never && q.Kind.expires() {
+		q.timed = true
 		q.wakeBy(max(due, q.core.clock.Now()+int64(sweepInterval)))
 	}
 }

@@ -40,6 +40,7 @@ func (q *Queue) holdsTooMuch() bool {
 	if !q.throttled {
 		q.throttled, c.throttled = true, append(c.throttled, q)
 	}
+	c.throttledAll = c.throttledAll || c.holdsTheMost()
 	return true
 }
 
@@ -59,7 +60,14 @@ func (q *Queue) isCrammed() bool {
 		return false
 	}
 	limited := (q.MaxLength != None || q.MaxBytes != None) && q.dropsHead()
-	return !limited && !q.timed || c.heldBytes > 3*c.memory.HeldBytes
+	return !limited && !q.timed || c.holdsTheMost()
+}
+
+func (c *Core) holdsTheMost() bool { return c.heldBytes > 3*c.memory.HeldBytes }
+
+// mayUnthrottle reports whether the held bytes have fallen below a mark that a queue was throttled at.
+func (c *Core) mayUnthrottle() bool {
+	return len(c.throttled) > 0 && (c.heldBytes <= c.memory.HeldBytes || c.throttledAll && !c.holdsTheMost())
 }
 
 func (c *Core) unthrottle() {
@@ -67,7 +75,7 @@ func (c *Core) unthrottle() {
 		q.throttled = false
 		q.schedule()
 	}
-	c.throttled = nil
+	c.throttled, c.throttledAll = nil, false
 }
 
 // DiskIsBehind reports whether a publisher has outrun the disk with its messages
