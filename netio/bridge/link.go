@@ -178,19 +178,11 @@ func (l *link) serveSource(stop, life context.Context) error {
 	} else if l.left == endless {
 		f.wanted = math.MaxInt64
 	}
-	// The destination may be away for any time.
-	endWatch := background(from, func(ctx context.Context) {
-		if l.owns && sleep(ctx, idleTime) {
-			_ = l.watchQueues(ctx, source.(broker), false) // subscribing meets any fault again
-		}
-	})
-	defer endWatch()
 	if l.owns {
 		defer background(from, l.watchStalls)()
 	}
 	var unstarted error // the line may have failed first, by the refusal that this explains
 	start := sync.OnceFunc(func() {
-		endWatch()
 		if unstarted = l.task.start(); unstarted != nil {
 			from.fail(unstarted)
 		} else {

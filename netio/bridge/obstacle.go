@@ -80,12 +80,16 @@ func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) e
 	}
 }
 
-// watchStalls watches the queues whenever the link's messages do not move. It then reads nothing
-// from the source, and so would not learn that a timeout has cancelled its consumer.
+// watchStalls watches the queues whenever the link has no destination, or messages that do not move. It then
+// has no consumer yet, or reads nothing from the source and would not learn that a timeout has cancelled it.
 func (l *link) watchStalls(ctx context.Context) {
 	stalls := func() bool {
 		before := l.forwarded.Load()
-		return sleep(ctx, 2*idleTime) && l.pending.Load() > 0 && l.forwarded.Load() == before
+		if !sleep(ctx, 2*idleTime) || l.forwarded.Load() != before {
+			return false
+		}
+		destination := l.target.Load()
+		return destination == nil || destination.Err() != nil || l.pending.Load() > 0
 	}
 	for ctx.Err() == nil {
 		if stalls() {

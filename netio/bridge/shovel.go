@@ -77,7 +77,7 @@ func (s *shovel) prepare(l *link, source end) (err error) {
 		last, err = declareAll(s.broker, s.sourceNeeds)
 		s.queue = cmp.Or(s.queue, last)
 	}
-	if l.queue, l.owns = s.queue, s.hasTap(); err != nil || s.counted {
+	if l.queue, l.owns = s.queue, s.queue == s.tap(); err != nil || s.counted {
 		return err
 	}
 	if l.left = s.deleteAfter; l.left == queueLength {

@@ -178,6 +178,28 @@ func TestAShovelsQueueDoesNotExpireWhileTheDestinationIsDown(t *testing.T) {
 	expect(t, there.consume(there.queue("to", nil)), 1, 3)
 }
 
+func TestAShovelsQueueDoesNotExpireOnceTheDestinationHasGone(t *testing.T) {
+	onlyLepus(t)
+	here, leaving := newOther(t), start(t, configOf(t, nil))
+	runner, there := newLepus(t), siteOf(t, leaving)
+	here.exchange("from", "fanout")
+	here.must("PUT", "policies/V/hasty", object{"pattern": "^shovel", "apply-to": "queues", "definition": object{"consumer-timeout": 500}})
+	runner.shovel(joined(object{"src-uri": here.uri(), "src-exchange": "from", "src-queue-args": object{"x-expires": expires}}, there.at("dest", "amqp091", "to")))
+	runner.awaitRunning("shovels/V")
+	check(t, leaving.Close())
+	runner.awaitError("shovels/V", "refused")
+	for _, m := range numbered(1, 10) {
+		here.send("from", "", m)
+	}
+	tap, _ := here.list("queues/V")[0]["name"].(string)
+	eventually(t, "its consumers", func() int { return here.inspect(tap).Consumers }, 0)
+	here.send("from", "", numbered(11, 20)...)
+	outlast(t, here)
+	here.must("DELETE", "policies/V/hasty", nil)
+	there = newLepus(t, settings{"listeners.tcp.default": there.address})
+	expectAll(t, there.consume(there.queue("to", nil)), 20)
+}
+
 func TestAStandInDoesNotExpireWhileItsLinkIsStuck(t *testing.T) {
 	t.Parallel()
 	here, there := newLepus(t, settings{"max_message_size": "2000"}), newOther(t)
