@@ -164,7 +164,7 @@ func (p *plugins) change(listed, doomed []string) error {
 	saves := len(without(differing, switchable())) < len(differing)
 	if saves && p.Running != nil && p.File != "" {
 		// A file that cannot be written must show before the broker has changed.
-		if err := p.save(p.listed); err != nil {
+		if err := p.checkWritable(); err != nil {
 			return err
 		}
 	}
@@ -211,8 +211,23 @@ func (p *plugins) save(listed []string) error {
 		// It is written in place, since it is often a mount of its own.
 		err = os.WriteFile(p.File, []byte("["+strings.Join(listed, ",")+"].\n"), 0o644)
 	}
-	if err != nil {
-		return fmt.Errorf("cannot save the plugins: %w; start the broker with RABBITMQ_ENABLED_PLUGINS_FILE naming a file that you may write", err)
+	return unsaved(err)
+}
+
+// checkWritable leaves a file that exists as it is, with its comments.
+func (p *plugins) checkWritable() error {
+	file, err := os.OpenFile(p.File, os.O_WRONLY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return p.save(p.listed)
+	} else if err != nil {
+		return unsaved(err)
+	}
+	return file.Close()
+}
+
+func unsaved(cause error) error {
+	if cause != nil {
+		return fmt.Errorf("cannot save the plugins: %w; start the broker with RABBITMQ_ENABLED_PLUGINS_FILE naming a file that you may write", cause)
 	}
 	return nil
 }
