@@ -38,39 +38,52 @@ func check(b []byte, container Kind, depth int) error {
 	if depth > MaxDepth {
 		return ErrTooDeep
 	}
-	for at := 0; at < len(b); {
+	at := 0
+	for at < len(b) {
 		if container == KindTable {
 			if at += 1 + int(b[at]); at >= len(b) {
 				return errTruncated
 			}
 		}
 		kind := Kind(b[at])
+		if kind == KindString && at+5 <= len(b) { // most are, and need no look at their layout
+			at += 5 + countBefore(b, at+5)
+			continue
+		}
 		layout := &kinds[kind]
-		if !layout.counted && layout.name == "" {
-			return ErrUnknownKind
+		if at += 1 + int(layout.size); !layout.counted {
+			if layout.name == "" {
+				return ErrUnknownKind
+			}
+			continue
 		}
-		if at+int(layout.size) >= len(b) {
-			return errTruncated
+		if at > len(b) {
+			break
 		}
-		start, end := dataAt(b, at)
-		if at = end; end > len(b) {
-			return errTruncated
-		}
-		if kind == KindTable || kind == KindArray {
-			if err := check(b[start:end], kind, depth+1); err != nil {
+		start := at
+		if at += countBefore(b, start); (kind == KindTable || kind == KindArray) && at <= len(b) {
+			if err := check(b[start:at], kind, depth+1); err != nil {
 				return err
 			}
 		}
+	}
+	if at > len(b) {
+		return errTruncated
 	}
 	return nil
 }
 
 // dataAt returns where the data is of the value whose kind is b[at].
 func dataAt(b []byte, at int) (start, end int) {
-	if layout := &kinds[b[at]]; !layout.counted {
-		return at + 1, at + 1 + int(layout.size)
+	if kind := Kind(b[at]); kind != KindString && !kinds[kind].counted {
+		return at + 1, at + 1 + int(kinds[kind].size)
 	}
-	return at + 5, at + 5 + int(binary.BigEndian.Uint32(b[at+1:]))
+	return at + 5, at + 5 + countBefore(b, at+5)
+}
+
+// countBefore returns the size of the data that starts at a position.
+func countBefore(b []byte, start int) int {
+	return int(binary.BigEndian.Uint32(b[start-4 : start : start]))
 }
 
 // cut splits the first value off b.

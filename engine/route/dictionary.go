@@ -20,8 +20,11 @@ const (
 // above that choose a group. An entry never moves within a segment. One that is
 // too full or too empty is replaced, and stays as it was for those reading it.
 type dictionary[V any] struct {
-	root atomic.Pointer[segment[V]] // nil when it is empty
+	sole atomic.Pointer[entry[V]]   // its first entry, until a second comes
+	root atomic.Pointer[segment[V]] // nil when it is empty, or has only that
 }
+
+func (d *dictionary[V]) isEmpty() bool { return d.sole.Load() == nil && d.root.Load() == nil }
 
 // An entry's hash and text never change.
 type entry[V any] struct {
@@ -31,16 +34,18 @@ type entry[V any] struct {
 }
 
 // A segment has groups of entries or, at the root of a large dictionary, parts.
-//
-// Each slot has a byte in its group's tags, which is zero if it is free. The top
-// byte counts the entries that found the group full and went on. The tags lie
-// apart, so that looking for what is not there touches two bytes for each entry.
 type segment[V any] struct {
-	parts []atomic.Pointer[segment[V]]
-	tags  []atomic.Uint64               // a power of two
-	slots [][8]atomic.Pointer[entry[V]] // a cache line for each group
-	count int32
-	depth uint8 // how many bits its hashes share, or choose a part
+	parts  []atomic.Pointer[segment[V]]
+	groups []group[V] // a power of two
+	count  int32
+	depth  uint8 // how many bits its hashes share, or choose a part
+}
+
+// A group has the size of a cache line. Each slot has a byte in the tags, which is zero
+// if it is free. The top byte counts the entries that found the group full and went on.
+type group[V any] struct {
+	tags  atomic.Uint64
+	slots [groupSlots]atomic.Pointer[entry[V]]
 }
 
 const (
@@ -59,24 +64,32 @@ func (s *segment[V]) partFor(hash uint64) *segment[V] {
 }
 
 // group returns the i-th group that a hash tries.
-func (s *segment[V]) group(hash uint64, i int) int { return (int(hash>>8) + i) & (len(s.tags) - 1) }
+func (s *segment[V]) group(hash uint64, i int) *group[V] {
+	return &s.groups[(int(hash>>8)+i)&(len(s.groups)-1)]
+}
 
-// find returns the entry of a text, or nil.
-func (d *dictionary[V]) find(hash uint64, text []byte) *entry[V] {
+// find returns the entry of a label, or nil.
+func (d *dictionary[V]) find(l *label) *entry[V] {
+	if e := d.sole.Load(); e != nil {
+		if e.is(l) {
+			return e
+		}
+		return nil
+	}
 	s := d.root.Load()
 	if s == nil {
 		return nil
 	}
-	s = s.partFor(hash)
+	s = s.partFor(l.hash)
 	for i := 0; ; i++ {
-		group := s.group(hash, i)
-		tags := s.tags[group].Load()
-		for found := findByte(tags, tagOf(hash)) % onePassed; found != 0; found &= found - 1 {
-			if e := s.slots[group][uint(bits.TrailingZeros64(found))/8%8].Load(); e != nil && e.hash == hash && sameText(e.text, text) {
+		g := s.group(l.hash, i)
+		tags := g.tags.Load()
+		for found := findByte(tags, tagOf(l.hash)) % onePassed; found != 0; found &= found - 1 {
+			if e := g.slots[uint(bits.TrailingZeros64(found))/8].Load(); e != nil && e.is(l) {
 				return e
 			}
 		}
-		if tags < onePassed || i == len(s.tags) {
+		if tags < onePassed || i == len(s.groups) {
 			return nil
 		}
 	}
@@ -85,15 +98,19 @@ func (d *dictionary[V]) find(hash uint64, text []byte) *entry[V] {
 // add adds an entry whose text is new.
 func (d *dictionary[V]) add(e *entry[V]) {
 	root := d.root.Load()
-	if root == nil {
-		d.root.Store(newSegment(0, []*entry[V]{e}))
+	if sole := d.sole.Load(); sole != nil {
+		d.root.Store(newSegment(0, []*entry[V]{sole, e}))
+		d.sole.Store(nil)
+		return
+	} else if root == nil {
+		d.sole.Store(e)
 		return
 	}
 	s := root.partFor(e.hash)
 	if s != root {
 		root.count++
 	}
-	if s.add(e); int(s.count) > groupLoad*len(s.tags) {
+	if s.add(e); int(s.count) > groupLoad*len(s.groups) {
 		d.rebuild(s, e.hash)
 	}
 }
@@ -101,32 +118,35 @@ func (d *dictionary[V]) add(e *entry[V]) {
 func (s *segment[V]) add(e *entry[V]) {
 	s.count++
 	for i := 0; ; i++ {
-		group := s.group(e.hash, i)
-		tags := s.tags[group].Load()
+		g := s.group(e.hash, i)
+		tags := g.tags.Load()
 		if free := findByte(tags, 0) % onePassed; free != 0 {
 			slot := bits.TrailingZeros64(free) / 8
-			s.slots[group][slot].Store(e)
-			s.tags[group].Store(tags | uint64(tagOf(e.hash))<<(8*slot))
+			g.slots[slot].Store(e)
+			g.tags.Store(tags | uint64(tagOf(e.hash))<<(8*slot))
 			return
 		}
 		if tags < mostPassed {
-			s.tags[group].Store(tags + onePassed)
+			g.tags.Store(tags + onePassed)
 		}
 	}
 }
 
 // replace puts an entry of the same text in the place of old, or removes old if given nil.
 func (d *dictionary[V]) replace(old, with *entry[V]) {
+	if d.sole.CompareAndSwap(old, with) {
+		return
+	}
 	root := d.root.Load()
 	s := root.partFor(old.hash)
 	passed, slot := s.locate(old)
-	group := s.group(old.hash, passed)
-	if s.slots[group][slot].Store(with); with != nil {
+	g := s.group(old.hash, passed)
+	if g.slots[slot].Store(with); with != nil {
 		return
 	}
-	s.tags[group].And(^(0xFF << (8 * slot)))
+	g.tags.And(^(0xFF << (8 * slot)))
 	for i := range passed {
-		if tags := &s.tags[s.group(old.hash, i)]; tags.Load() < mostPassed {
+		if tags := &s.group(old.hash, i).tags; tags.Load() < mostPassed {
 			tags.Store(tags.Load() - onePassed)
 		}
 	}
@@ -135,7 +155,7 @@ func (d *dictionary[V]) replace(old, with *entry[V]) {
 	}
 	if root.count == 0 {
 		d.root.Store(nil)
-	} else if int(s.count) < len(s.tags)/2 {
+	} else if int(s.count) < len(s.groups)/2 {
 		d.rebuild(s, old.hash)
 	}
 }
@@ -144,7 +164,7 @@ func (d *dictionary[V]) replace(old, with *entry[V]) {
 func (s *segment[V]) locate(e *entry[V]) (passed, slot int) {
 	for ; ; passed++ {
 		for slot := range groupSlots {
-			if s.slots[s.group(e.hash, passed)][slot].Load() == e {
+			if s.group(e.hash, passed).slots[slot].Load() == e {
 				return passed, slot
 			}
 		}
@@ -152,9 +172,9 @@ func (s *segment[V]) locate(e *entry[V]) (passed, slot int) {
 }
 
 func (s *segment[V]) appendEntries(entries []*entry[V]) []*entry[V] {
-	for group := range s.slots {
+	for i := range s.groups {
 		for slot := range groupSlots {
-			if e := s.slots[group][slot].Load(); e != nil {
+			if e := s.groups[i].slots[slot].Load(); e != nil {
 				entries = append(entries, e)
 			}
 		}
@@ -163,8 +183,7 @@ func (s *segment[V]) appendEntries(entries []*entry[V]) []*entry[V] {
 }
 
 func newSegment[V any](depth uint8, entries []*entry[V]) *segment[V] {
-	groups := 1 << bits.Len(uint(len(entries)/groupLoad))
-	s := &segment[V]{depth: depth, tags: make([]atomic.Uint64, groups), slots: make([][8]atomic.Pointer[entry[V]], groups)}
+	s := &segment[V]{depth: depth, groups: make([]group[V], 1<<bits.Len(uint(len(entries)/groupLoad)))}
 	for _, e := range entries {
 		s.add(e)
 	}

@@ -3,6 +3,7 @@ package route
 import (
 	"bytes"
 	"cmp"
+	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -60,7 +61,7 @@ func (h *headers[T]) put(b Binding[T], target *T) {
 		if i == 0 {
 			n = term
 		} else {
-			n = e.step(n, labelOf(term), "", 0)
+			n = e.step(n, label{hash: stepOf(term)}, "", 0)
 		}
 	}
 	e.arrive(n)
@@ -68,8 +69,8 @@ func (h *headers[T]) put(b Binding[T], target *T) {
 
 func (h *headers[T]) noteNames(conditions []condition) {
 	for _, c := range conditions {
-		hash := hashOf(c.name)
-		h.names[sievePosition(hash)].Store(h.top.value.child(hash, []byte(c.name)))
+		name := labelOfString(c.name)
+		h.names[sievePosition(name.hash)].Store(h.top.value.children.find(&name))
 	}
 }
 
@@ -84,56 +85,59 @@ func (e edit[T]) stepToCondition(c condition, v variant) *entry[place[T]] {
 	}
 }
 
-// labelOf returns the hash that stands for a term on a path. No other term has it.
-func labelOf[T any](term *entry[place[T]]) uint64 { return hashShort(term.value.id, shortText) }
+// stepOf returns the hash that stands for a term on a path. No other term has it.
+func stepOf[T any](term *entry[place[T]]) uint64 { return bits.ReverseBytes64(term.value.id * golden) }
 
 func (h *headers[T]) Match(dst []T, _ []byte, table field.Table, s *Scratch[T]) []T {
-	return h.whole(dst, func(dst []T) []T {
-		if always := h.top.value.targets.Load(); always != nil {
-			dst = always.appendTo(dst)
-		}
+	return h.whole(dst, s, func() {
 		if mayRepeat := h.findMet(s, table); mayRepeat && s.repeatsAName(table) {
 			clear(s.met)
 			h.findMet(s, s.lastValues(table))
 		}
-		var walk headersWalk[T]
-		walk.Scratch, walk.found = s, dst
-		walk.run()
+		if always := h.top.value.targets.Load(); always != nil {
+			s.found = always.appendTo(s.found)
+		}
+		s.followMet()
 		clear(s.met)
-		return walk.found
 	})
 }
 
 // findMet lists the nodes of the conditions that the headers meet. It reports
 // whether a name that counts may have come twice.
-func (h *headers[T]) findMet(s *Scratch[T], table []byte) (mayRepeat bool) {
+//
+// A profile-guided build inlines only one level deep, and the lookups gain more from that.
+//
+//go:noinline
+func (h *headers[T]) findMet(s *Scratch[T], table field.Table) (mayRepeat bool) {
 	s.met = s.met[:0]
 	var ranks, repeated uint64
 	for at := 0; at < len(table); {
-		tag, start, end := field.Table(table).Locate(at)
-		name, hash := table[at+1:tag], hashIn(table, at+1, tag)
-		n := h.names[sievePosition(hash)].Load()
-		if n == nil || n.hash != hash || !sameText(n.text, name) {
-			n = h.top.value.child(hash, name)
-		}
-		if at = end; n == nil {
-			continue
-		}
-		rank, kind := uint64(1)<<(n.value.rank%64), field.Kind(table[tag])
-		ranks, repeated = ranks|rank, repeated|ranks&rank
-		for isString := kind == field.KindString || kind == field.KindBytes; n != nil; n = n.value.next.Load() {
-			var value *entry[place[T]]
-			switch v := n.value.variant; {
-			case v == ofStrings && isString:
-				value = n.value.child(hashIn(table, start, end), table[start:end])
-			case v == ofOthers && !isString:
-				s.value = appendHeaderValue(s.value[:0], field.Value{Kind: kind, Data: table[start:end]})
-				value = n.value.child(hashIn(s.value, 0, len(s.value)), s.value)
-			case v <= forAny:
-				s.met = append(s.met, n)
+		tag, start, end := table.Locate(at)
+		l := labelIn(table, at+1, tag)
+		n := h.names[sievePosition(l.hash)].Load()
+		if at = end; n == nil || !n.is(&l) {
+			if !sifts(h.top.value.sieve.Load(), l.hash) {
+				continue
 			}
-			for ; value != nil; value = value.value.next.Load() {
-				s.met = append(s.met, value)
+			if n = h.top.value.children.find(&l); n == nil {
+				continue
+			}
+		}
+		rank, kind, parent := uint64(1)<<(n.value.rank%64), field.Kind(table[tag]), ofStrings
+		ranks, repeated = ranks|rank, repeated|ranks&rank
+		if kind == field.KindString || kind == field.KindBytes {
+			l = labelIn(table, start, end)
+		} else {
+			s.value = appendHeaderValue(s.value[:0], field.Value{Kind: kind, Data: table[start:end]})
+			l, parent = labelOfBytes(s.value), ofOthers
+		}
+		for ; n != nil; n = n.value.next.Load() {
+			if n.value.variant == parent {
+				for value := n.value.children.find(&l); value != nil; value = value.value.next.Load() {
+					s.met = append(s.met, value)
+				}
+			} else if n.value.variant <= forAny {
+				s.met = append(s.met, n)
 			}
 		}
 	}
@@ -144,7 +148,7 @@ func (h *headers[T]) findMet(s *Scratch[T], table []byte) (mayRepeat bool) {
 func (s *Scratch[T]) repeatsAName(table field.Table) bool {
 	s.seen.Reset()
 	for name := range table.All() {
-		if !s.seen.Add(hashIn(name, 0, len(name))) {
+		if !s.seen.Add(labelOfBytes(name).hash) {
 			return true
 		}
 	}
@@ -166,66 +170,63 @@ func (s *Scratch[T]) lastValues(table field.Table) field.Table {
 	return s.table
 }
 
-type headersWalk[T any] struct {
-	*Scratch[T]
-	sieve uint64 // of the labels
-	found []T
-}
+// fewSteps are searched faster than they are sorted.
+const fewSteps = 32
 
-// fewLabels are searched faster than they are sorted.
-const fewLabels = 32
-
-func (w *headersWalk[T]) run() {
-	w.labels = w.labels[:0]
-	w.seen.Reset()
-	for _, n := range w.met {
-		if n.value.variant == forAll {
-			label := labelOf(n)
-			w.labels, w.sieve = append(w.labels, label), w.sieve|sieveBit(label)
-		}
+// followMet finds the bindings whose conditions are among those met.
+//
+//go:noinline
+func (s *Scratch[T]) followMet() {
+	s.seen.Reset()
+	met := s.met
+	steps, sieve := slices.Grow(s.steps[:0], len(met))[:len(met)], uint64(0)
+	for i, n := range met {
+		steps[i] = stepOf(n)
+		sieve |= sieveBit(steps[i])
 	}
-	if len(w.labels) > fewLabels {
-		slices.Sort(w.labels)
+	if s.steps, s.sieve = steps, sieve; len(steps) > fewSteps {
+		slices.Sort(steps)
 	}
-	for _, n := range w.met {
-		switch targets := n.value.targets.Load(); {
-		case n.value.variant == forAny && targets != nil:
-			w.found = targets.appendUnseen(w.found, &w.seen)
-		case targets != nil || n.value.sieve.Load()&w.sieve != 0:
-			w.visit(n)
+	for _, n := range met {
+		if targets := n.value.targets.Load(); targets != nil && n.value.variant == forAny {
+			s.found = targets.appendUnseen(s.found, &s.seen)
+		} else if targets != nil || n.value.sieve.Load()&sieve != 0 {
+			s.follow(n)
 		}
 	}
 }
 
-func (w *headersWalk[T]) meets(label uint64) bool {
-	if len(w.labels) <= fewLabels {
-		return slices.Contains(w.labels, label)
+func (s *Scratch[T]) meets(step uint64) bool {
+	if len(s.steps) <= fewSteps {
+		return slices.Contains(s.steps, step)
 	}
-	_, found := slices.BinarySearch(w.labels, label)
+	_, found := slices.BinarySearch(s.steps, step)
 	return found
 }
 
-// visit finds the targets at and below n, whose path the message meets.
-func (w *headersWalk[T]) visit(n *entry[place[T]]) {
+// follow finds the targets at and below n, whose path the message meets.
+func (s *Scratch[T]) follow(n *entry[place[T]]) {
 	for {
 		if targets := n.value.targets.Load(); targets != nil {
-			w.found = targets.appendTo(w.found)
+			s.found = targets.appendTo(s.found)
 		}
-		if n.value.sieve.Load()&w.sieve == 0 {
+		if n.value.sieve.Load()&s.sieve == 0 {
 			return
 		}
-		// Trying every label on a sole child would make a long path quadratic.
-		sole := n.value.sole.Load()
+		// Trying every step on a sole child would make a long path quadratic.
+		sole := n.value.children.sole.Load()
 		if sole == nil {
 			break
 		}
-		if n = sole; !w.meets(n.hash) {
+		if n = sole; !s.meets(n.hash) {
 			return
 		}
 	}
-	for _, label := range w.labels {
-		if child := n.value.child(label, nil); child != nil {
-			w.visit(child)
+	for _, step := range s.steps {
+		if sifts(n.value.sieve.Load(), step) {
+			if child := n.value.children.find(&label{hash: step}); child != nil {
+				s.follow(child)
+			}
 		}
 	}
 }

@@ -16,9 +16,12 @@ type Map[V any] struct {
 	deletions atomic.Uint64
 }
 
-func (m *Map[V]) find(key []byte) *entry[V] { return m.entries.find(hashIn(key, 0, len(key)), key) }
+func (m *Map[V]) find(key []byte) *entry[V] {
+	l := labelOfBytes(key)
+	return m.entries.find(&l)
+}
 
-func (m *Map[V]) findString(key string) *entry[V] { return m.entries.find(hashOf(key), []byte(key)) }
+func (m *Map[V]) findString(key string) *entry[V] { return m.find([]byte(key)) }
 
 func (e *entry[V]) get() (v V, ok bool) {
 	if e == nil {
@@ -35,8 +38,9 @@ func (m *Map[V]) GetString(key string) (V, bool) { return m.findString(key).get(
 
 // Set gives a key a value.
 func (m *Map[V]) Set(key string, v V) {
-	e := &entry[V]{hash: hashOf(key), text: key, value: v}
-	if old := m.entries.find(e.hash, []byte(key)); old != nil {
+	l := labelOfString(key)
+	e := &entry[V]{hash: l.hash, text: key, value: v}
+	if old := m.entries.find(&l); old != nil {
 		m.entries.replace(old, e)
 	} else {
 		m.entries.add(e)
@@ -61,6 +65,10 @@ func (m *Map[V]) Len() int { return int(m.size.Load()) }
 // there throughout is yielded once, and any other at most once.
 func (m *Map[V]) All() iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
+		if sole := m.entries.sole.Load(); sole != nil {
+			yield(sole.text, sole.value)
+			return
+		}
 		var entries []*entry[V]
 		for from, more := uint64(0), true; more; {
 			root, deletions := m.entries.root.Load(), m.deletions.Load()

@@ -222,6 +222,36 @@ func TestEveryShortPatternMatchesAsInTheModel(t *testing.T) {
 	}
 }
 
+// A node's offsets have a bit for each gap up to 30 words, and one for all longer ones.
+func TestLongGapsMatchAsInTheModel(t *testing.T) {
+	lengths := []int{0, 1, 30, 31, 32, 33, 63, 64, 65, 125}
+	var patterns []string
+	for _, stars := range lengths {
+		for _, form := range []string{"%sa", "%s#.a", "%sa.#", "a.%sa", "a.%s*", "a.%s#", "#.a.%sa"} {
+			patterns = append(patterns, fmt.Sprintf(form, strings.Repeat("*.", stars)))
+		}
+	}
+	// Alone, no pattern has its offsets widened by another.
+	for _, bound := range append(slices.Collect(slices.Chunk(patterns, 1)), patterns) {
+		topic := newTable("topic")
+		for i, pattern := range bound {
+			topic.Add(Binding[int]{ID: uint64(i), Key: pattern, Target: i})
+		}
+		for words := range 127 {
+			for _, form := range []string{"%sa", "a.%sa", "a.%sb"} {
+				key := fmt.Sprintf(form, strings.Repeat("b.", words))
+				var want []int
+				for i, pattern := range bound {
+					if naiveTopic(split(pattern), split(key)) {
+						want = append(want, i)
+					}
+				}
+				wantTargets(t, topic.Match(nil, []byte(key), nil, new(Scratch[int])), want)
+			}
+		}
+	}
+}
+
 func TestEveryPairOfValuesComparesAsInTheModel(t *testing.T) {
 	headers := newTable("headers")
 	for i, v := range lookalikes {
@@ -252,7 +282,7 @@ func wantEmpty(t rapid.TB, table Table[int]) {
 	var empty bool
 	switch table := table.(type) {
 	case *direct[int]:
-		empty = table.byKey.entries.root.Load() == nil
+		empty = table.byKey.entries.isEmpty()
 	case *fanout[int]:
 		empty = table.current.Load() == nil
 	case *topic[int]:
@@ -269,5 +299,5 @@ func wantEmpty(t rapid.TB, table Table[int]) {
 }
 
 func (t *tree[T]) isBare() bool {
-	return t.top.value.children.root.Load() == nil && t.top.value.sole.Load() == nil && t.top.value.targets.Load() == nil
+	return t.top.value.children.isEmpty() && t.top.value.targets.Load() == nil
 }

@@ -3,9 +3,11 @@ package route
 // A Scratch is the working memory of [Table.Match], for one goroutine and any
 // number of tables. The zero value is ready. It keeps no table or message alive.
 type Scratch[T any] struct {
-	words  []word             // of the routing key
+	found  []T
+	words  []label            // of the routing key
 	met    []*entry[place[T]] // the conditions that the headers meet
-	labels []uint64           // of those that are terms
+	steps  []uint64           // that stand for those on a path
+	sieve  uint64             // of the steps
 	value  []byte             // one header's value in canonical form
 	starts []int              // of the headers, where a name repeats
 	table  []byte             // the same headers, without the repeats

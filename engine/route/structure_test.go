@@ -40,7 +40,7 @@ func TestMapAgreesWithAGoMap(t *testing.T) {
 			seen[key] = v
 			m.Delete(key)
 		}
-		if !maps.Equal(seen, model) || m.entries.root.Load() != nil {
+		if !maps.Equal(seen, model) || !m.entries.isEmpty() {
 			t.Fatalf("All gave %v, want %v; deleting them left %d", seen, model, m.Len())
 		}
 	})
@@ -88,13 +88,13 @@ func TestMapSplitsAndShrinksUnderReaders(t *testing.T) {
 		for i := range passing {
 			m.Set(strconv.Itoa(steady+i), steady+i)
 		}
-		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.tags) > segmentGroups }) {
+		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.groups) > segmentGroups }) {
 			t.Error("a segment has grown where it should have split")
 		}
 		for i := range passing {
 			m.Delete(strconv.Itoa(steady + i))
 		}
-		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.tags) > 2*int(s.count)+1 }) {
+		if slices.ContainsFunc(segments(), func(s *segment[int]) bool { return len(s.groups) > 2*int(s.count)+1 }) {
 			t.Error("a segment has not shrunk")
 		}
 	}
@@ -117,7 +117,7 @@ func TestDictionaryKeepsCollidingKeysApart(t *testing.T) {
 				d.add(present[n])
 			}
 			for i, want := range present {
-				if got := d.find(uint64(i%2), []byte(text(i))); got != want {
+				if got := d.find(&label{uint64(i % 2), len(text(i)), text(i)}); got != want {
 					t.Fatalf("key %d: found %v, want %v", i, got, want)
 				}
 			}
@@ -128,27 +128,25 @@ func TestDictionaryKeepsCollidingKeysApart(t *testing.T) {
 func TestWordsAreThoseBetweenTheDots(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		key := rapid.SliceOfN(rapid.SampledFrom([]byte("ab./\x00\xae-cd")), 0, 40).Draw(t, "key")
-		var got []string
-		for _, w := range appendWords(nil, key) {
-			if got = append(got, string(key[w.start:w.end])); w.hash != hashOf(got[len(got)-1]) {
-				t.Fatalf("word %q has the wrong hash", key[w.start:w.end])
-			}
+		var want []label
+		for _, word := range split(string(key)) {
+			want = append(want, labelOfString(word))
 		}
-		if !slices.Equal(got, split(string(key))) {
-			t.Fatalf("split into %q", got)
+		if got := splitWords(nil, key); !slices.Equal(got, want) {
+			t.Fatalf("split into %v, want %v", got, want)
 		}
 	})
 }
 
 func TestAMatchThatTwoChangesOvertakeIsMadeAgain(t *testing.T) {
 	for changes, want := range []int{1, 1, 2} {
-		table, runs := new(topic[int]), 0
-		got := table.whole([]int{-1}, func(dst []int) []int {
+		table, s, runs := new(topic[int]), new(Scratch[int]), 0
+		got := table.whole([]int{-1}, s, func() {
 			for i := 0; runs == 0 && i < changes; i++ {
 				table.Add(Binding[int]{ID: uint64(i)})
 			}
 			runs++
-			return append(dst, runs)
+			s.found = append(s.found, runs)
 		})
 		wantTargets(t, got, []int{-1, want})
 	}

@@ -3,7 +3,9 @@ package route
 import (
 	"encoding/binary"
 	"hash/maphash"
+	"math/bits"
 	"math/rand/v2"
+	"unsafe"
 )
 
 // The seeds keep clients from choosing keys that collide.
@@ -16,25 +18,34 @@ var (
 // bytes. So most words are compared without being looked at again.
 const shortText = 8
 
-// hashIn returns the hash of b[start:end].
-func hashIn(b []byte, start, end int) uint64 {
-	if end-start > shortText {
-		return maphash.Bytes(seed, b[start:end])
-	}
-	return hashShort(eightAt(b, start), end-start)
+// A label is a text as lookups want it. It is valid while the text does not change.
+type label struct {
+	hash uint64
+	size int
+	long string // the text, unless it is short
 }
 
-func hashOf(text string) uint64 {
-	if len(text) > shortText {
-		return maphash.String(seed, text)
+// labelIn returns the label of b[start:end].
+func labelIn(b []byte, start, end int) label {
+	size := end - start
+	switch {
+	case size > shortText:
+		long := unsafe.String(&b[start], size)
+		return label{maphash.String(seed, long), size, long}
+	case start+8 > len(b):
+		return label{hash: hashShort(lastBytes(b, start), size), size: size}
 	}
-	return hashShort(eightAt([]byte(text), 0), len(text))
+	return label{hash: hashShort(eightAt(b, start), size), size: size}
 }
+
+func labelOfBytes(b []byte) label { return labelIn(b, 0, len(b)) }
+
+func labelOfString(text string) label { return labelOfBytes([]byte(text)) }
 
 // hashShort hashes the lowest bytes of x, in steps that could each be undone.
 func hashShort(x uint64, size int) uint64 {
-	x = (x&lowBytes[size&15] ^ salt) * golden
-	x = (x ^ x>>32 + salt) * golden
+	x = bits.ReverseBytes64((x&lowBytes[size&15] ^ salt) * golden)
+	x = (x + salt) * golden
 	return x ^ x>>32
 }
 
@@ -42,11 +53,15 @@ const golden = 0x9E3779B97F4A7C15
 
 var lowBytes = [16]uint64{0, 1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1, 1<<64 - 1}
 
-// eightAt returns the bytes from start on, lowest first. Those beyond the end are any.
-func eightAt(b []byte, start int) (x uint64) {
+// eightAt returns the bytes from start on, lowest first.
+func eightAt(b []byte, start int) uint64 {
+	return binary.LittleEndian.Uint64(b[start : start+8 : start+8])
+}
+
+// lastBytes is [eightAt] where fewer are left. Those beyond the end are any.
+func lastBytes(b []byte, start int) (x uint64) {
 	if last := len(b) - 8; last >= 0 {
-		at := min(start, last)
-		return binary.LittleEndian.Uint64(b[at:at+8]) >> (8 * uint(start-at) % 64)
+		return eightAt(b, last) >> (8 * uint(start-last) % 64)
 	}
 	for i, c := range b[start:] {
 		x |= uint64(c) << (8 * uint(i) % 64)
@@ -54,15 +69,14 @@ func eightAt(b []byte, start int) (x uint64) {
 	return x
 }
 
-// sameText compares two texts that have the same hash. It makes no call, which
-// would have every lookup save its registers.
-func sameText(a string, b []byte) bool {
-	return len(a) == len(b) && (len(b) <= shortText || sameLongText(a, b))
+func (e *entry[V]) is(l *label) bool {
+	return e.hash == l.hash && len(e.text) == l.size && (l.size <= shortText || sameLongText(e.text, l.long))
 }
 
-func sameLongText(a string, b []byte) bool {
+// sameLongText compares texts of one size. It makes no call, which would have every lookup save its registers.
+func sameLongText(a, b string) bool {
 	for end := len(b); end > 0; end -= 8 {
-		if at := max(end-8, 0); binary.LittleEndian.Uint64([]byte(a[at:])) != binary.LittleEndian.Uint64(b[at:]) {
+		if at := max(end-8, 0); binary.LittleEndian.Uint64([]byte(a[at:])) != binary.LittleEndian.Uint64([]byte(b[at:])) {
 			return false
 		}
 	}
@@ -82,3 +96,6 @@ func findByte(x uint64, c byte) uint64 {
 func sieveBit(hash uint64) uint64 { return 1 << sievePosition(hash) }
 
 func sievePosition(hash uint64) uint64 { return hash >> 24 % 64 }
+
+// sifts reports whether a hash passes a sieve.
+func sifts(sieve, hash uint64) bool { return sieve&sieveBit(hash) != 0 }

@@ -3,6 +3,7 @@ package route
 import (
 	"bytes"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/lepusmq/lepus/codec/field"
@@ -11,18 +12,13 @@ import (
 // topic matches the routing key's words against patterns, in which "*" stands
 // for one word and "#" for any number.
 //
-// Each other word of a pattern is a node, whose variant is the gap that follows:
-// the run of wildcards, as the least number of words that it takes and whether it
-// takes more. The gap that a pattern starts with follows the empty label.
+// Each other word of a pattern is a node. A gap is a run of wildcards, and a node's variant
+// has the gap before its word and, if it is the pattern's last word, the one after it. So one
+// lookup of a word serves all gaps. Every pattern starts with a node that has the empty label.
 //
 // A state of a match is a node and the number of words consumed. A match visits
 // each live state once, so no pattern costs more than its words times the key's.
 type topic[T any] struct{ tree[T] }
-
-const (
-	gapIsOpen variant = 1
-	gapWord   variant = 2
-)
 
 func (t *topic[T]) Add(b Binding[T])    { t.put(b, &b.Target) }
 func (t *topic[T]) Remove(b Binding[T]) { t.put(b, nil) }
@@ -30,86 +26,96 @@ func (t *topic[T]) Remove(b Binding[T]) { t.put(b, nil) }
 func (t *topic[T]) put(b Binding[T], target *T) {
 	e := t.begin(b.ID, target)
 	defer e.end()
-	n, label, gap := &t.top, "", variant(0)
+	n, last, before, after := &t.top, "", gap(0), gap(0)
 	for word := range strings.SplitSeq(b.Key, ".") {
 		switch {
 		case b.Key == "":
 		case word == "*":
-			gap += gapWord
+			after += gapWord
 		case word == "#":
-			gap |= gapIsOpen
+			after |= gapIsOpen
 		default:
-			n, label, gap = e.stepTo(n, label, gap), word, 0
+			n = e.stepTo(n, last, between(before, 0))
+			n.value.reach.Or(uint64(after.reach()))
+			last, before, after = word, after, 0
 		}
 	}
-	e.arrive(e.stepTo(n, label, gap))
+	e.arrive(e.stepTo(n, last, between(before, after)))
 }
 
-// A word is a part of the routing key.
-type word struct {
-	hash, sieveBit uint64
-	start, end     int
-}
-
-// appendWords splits a key at its dots. The empty key has no words.
-func appendWords(words []word, key []byte) []word {
-	for start := 0; start <= len(key) && len(key) > 0; {
-		eight := eightAt(key, start)
-		size := min(bits.TrailingZeros64(findByte(eight, '.'))/8, len(key)-start)
-		hash := hashShort(eight, size)
-		if size == shortText && start+size < len(key) {
-			if size = bytes.IndexByte(key[start:], '.'); size < 0 {
-				size = len(key) - start
+// splitWords splits a key at its dots, into a buffer that is all zero. The empty key has no words.
+//
+//go:noinline
+func splitWords(words []label, key []byte) []label {
+	if len(key) == 0 {
+		return words[:0]
+	}
+	words = slices.Grow(words[:0], len(key)+1)[:len(key)+1]
+	for i, start := 0, 0; ; i++ {
+		word := &words[i]
+		if start+8 <= len(key) {
+			eight := eightAt(key, start)
+			if dots := findByte(eight, '.'); dots != 0 {
+				size := int(uint(bits.TrailingZeros64(dots)) / 8)
+				word.hash, word.size, start = hashShort(eight, size), size, start+size+1
+				continue
 			}
-			hash = hashIn(key, start, start+size)
 		}
-		words = append(words, word{})
-		w := &words[len(words)-1]
-		w.hash, w.sieveBit, w.start, w.end = hash, sieveBit(hash), start, start+size
-		start += size + 1
+		size := bytes.IndexByte(key[start:], '.')
+		if size < 0 {
+			*word = labelIn(key, start, len(key))
+			return words[:i+1]
+		}
+		*word, start = labelIn(key, start, start+size), start+size+1
 	}
-	return words
 }
 
 func (t *topic[T]) Match(dst []T, key []byte, _ field.Table, s *Scratch[T]) []T {
-	s.words = appendWords(s.words[:0], key)
-	return t.whole(dst, func(dst []T) []T {
+	s.words = splitWords(s.words, key)
+	dst = t.whole(dst, s, func() {
 		s.seen.Reset()
-		var walk topicWalk[T]
-		walk.scratch, walk.key, walk.found = s, key, dst
-		walk.visit(t.top.value.sole.Load(), 0, false)
-		return walk.found
+		s.visit(t.top.value.children.sole.Load(), 0, 0, 0)
 	})
+	clear(s.words)
+	return dst
 }
 
-type topicWalk[T any] struct {
-	scratch *Scratch[T]
-	key     []byte
-	found   []T
-}
+// A way is how a match has come to a family.
+type way uint8
 
-// visit matches the words from the i-th on against the gaps of a family, and all below them.
-func (w *topicWalk[T]) visit(n *entry[place[T]], i int, belowOpen bool) {
-	words := w.scratch.words
+const (
+	// closedOnly is from a node whose open gaps do not count this time.
+	closedOnly = way(gapIsOpen)
+	// belowOpen is through an open gap, which alone can lead to a node twice.
+	belowOpen way = 2
+)
+
+func (w way) admits(g gap, words int) bool { return g.takes(words) && way(g)&w&closedOnly == 0 }
+
+// visit matches a family, whose word came after skipped others and is the last of those consumed.
+//
+//go:noinline
+func (s *Scratch[T]) visit(n *entry[place[T]], skipped, consumed int, came way) {
 	for ; n != nil; n = n.value.next.Load() {
-		gap := n.value.variant
-		first, open := i+int(gap/gapWord), gap&gapIsOpen != 0
-		// Only an open gap leads to a node twice. It does so in the order of the
-		// words, so the first entry to another open gap covers every later one.
-		if first > len(words) || open && belowOpen && !w.scratch.seen.Add(n.value.id) {
+		v := n.value.variant
+		if !came.admits(v.before(), skipped) {
 			continue
 		}
-		end := first + 1
-		if open || first == len(words) {
-			end = len(words)
-			if targets := n.value.targets.Load(); targets != nil {
-				w.found = targets.appendTo(w.found)
-			}
+		r, goes := reach(n.value.reach.Load()), came&belowOpen|way(v.before()&gapIsOpen)*belowOpen
+		offsets := r.closed()
+		// A node is visited in the order of the words, so its open gaps cover every later visit at the first.
+		if (r.open() != 0 || v.after().isOpen()) && (goes != belowOpen || s.seen.Add(n.value.id)) {
+			offsets |= r.open()
+		} else {
+			goes |= closedOnly
 		}
-		for at, sieve := first, n.value.sieve.Load(); at < end && sieve != 0; at++ {
-			if word := &words[at]; sieve&word.sieveBit != 0 {
-				if child := n.value.siftedChild(word.hash, w.key[word.start:word.end]); child != nil {
-					w.visit(child, at+1, belowOpen || open)
+		if targets := n.value.targets.Load(); targets != nil && goes.admits(v.after(), len(s.words)-consumed) {
+			s.found = targets.appendTo(s.found)
+		}
+		for at := uint(consumed); offsets != 0 && at < uint(len(s.words)); at, offsets = at+1, offsets>>1 {
+			if word := &s.words[at]; offsets&1 != 0 && sifts(n.value.sieve.Load(), word.hash) {
+				if child := n.value.children.find(word); child != nil {
+					s.visit(child, int(at)-consumed, int(at)+1, goes)
 				}
 			}
 		}

@@ -20,45 +20,23 @@ type tree[T any] struct {
 	changing     sync.RWMutex
 }
 
-// A node is an entry, whose text is its label and whose value is a place.
-// Children that have the same label
-// are a family: a list of variants, whose meaning is up to the table.
+// A node is an entry, whose text is its label and whose value is a place. Children that
+// have the same label are a family: a list of variants, whose meaning is up to the table.
 type place[T any] struct {
 	// sieve has the bit of each label that a child has, or has had.
-	sieve atomic.Uint64
-	// sole is the only family of children, which then takes no dictionary.
-	sole     atomic.Pointer[entry[place[T]]]
+	sieve    atomic.Uint64
+	children dictionary[place[T]]            // has the first of each family
 	next     atomic.Pointer[entry[place[T]]] // in its own family
 	targets  atomic.Pointer[targets[T]]
-	children dictionary[place[T]]
+	reach    atomic.Uint64 // of a topic's children, present or past
 	variant  variant
+	uses     int32  // by bindings
+	id       uint64 // increasing, and never reused
 	// A family's rank is how many its parent had had before it, in the low bits.
 	rank, ranked uint8
-	uses         int32  // by bindings
-	id           uint64 // increasing, and never reused
 }
 
-type variant uint16
-
-// child returns the first of the family with that label, or nil.
-func (p *place[T]) child(hash uint64, text []byte) *entry[place[T]] {
-	if p.sieve.Load()&sieveBit(hash) == 0 {
-		return nil
-	}
-	return p.siftedChild(hash, text)
-}
-
-// siftedChild is child for a label that has passed the sieve.
-func (p *place[T]) siftedChild(hash uint64, text []byte) *entry[place[T]] {
-	sole := p.sole.Load()
-	if sole == nil {
-		return p.children.find(hash, text)
-	}
-	if sole.hash == hash && sameText(sole.text, text) {
-		return sole
-	}
-	return nil
-}
+type variant uint32
 
 // An edit adds one binding to a tree, or removes it. Both take the same steps.
 type edit[T any] struct {
@@ -78,16 +56,18 @@ func (e edit[T]) end() {
 	e.changing.Unlock()
 }
 
-// whole returns what match appends to dst in one version of the tree.
-func (t *tree[T]) whole(dst []T, match func([]T) []T) []T {
+// whole returns dst with what match finds in one version of the tree.
+func (t *tree[T]) whole(dst []T, s *Scratch[T], match func()) []T {
 	before := t.ended.Load()
-	found := match(dst)
-	if t.begun.Load()-before > 1 {
+	s.found = dst
+	if match(); t.begun.Load()-before > 1 {
 		t.changing.RLock()
-		found = match(found[:len(dst)])
+		s.found = s.found[:len(dst)]
+		match()
 		t.changing.RUnlock()
 	}
-	return found
+	dst, s.found = s.found, nil
+	return dst
 }
 
 // arrive has the binding's path end at n.
@@ -96,20 +76,20 @@ func (e edit[T]) arrive(n *entry[place[T]]) {
 }
 
 func (e edit[T]) stepTo(parent *entry[place[T]], text string, v variant) *entry[place[T]] {
-	return e.step(parent, hashOf(text), text, v)
+	return e.step(parent, labelOfString(text), text, v)
 }
 
 // step returns a child, and counts the binding's use of it. The first use makes
 // it, and it is unlinked with the last.
-func (e edit[T]) step(parent *entry[place[T]], hash uint64, text string, v variant) *entry[place[T]] {
+func (e edit[T]) step(parent *entry[place[T]], l label, text string, v variant) *entry[place[T]] {
 	var before *entry[place[T]]
-	n := parent.value.child(hash, []byte(text))
+	n := parent.value.children.find(&l)
 	for n != nil && n.value.variant != v {
 		before, n = n, n.value.next.Load()
 	}
 	if n == nil {
 		e.nodes++
-		n = &entry[place[T]]{hash, text, place[T]{variant: v, id: e.nodes}}
+		n = &entry[place[T]]{l.hash, text, place[T]{variant: v, id: e.nodes}}
 		parent.value.link(before, n)
 	}
 	if e.target != nil {
@@ -128,30 +108,17 @@ func (p *place[T]) link(before, n *entry[place[T]]) {
 		return
 	}
 	n.value.rank = p.ranked
-	switch p.ranked++; {
-	case p.sieve.Load() == 0:
-		p.sole.Store(n)
-	case p.sole.Load() != nil:
-		p.children.add(p.sole.Load())
-		p.sole.Store(nil)
-		fallthrough
-	default:
-		p.children.add(n)
-	}
+	p.ranked++
+	p.children.add(n)
 	p.sieve.Or(sieveBit(n.hash))
 }
 
 // unlink leaves n as it is, for a match that has reached it.
 func (p *place[T]) unlink(before, n *entry[place[T]]) {
-	switch after := n.value.next.Load(); {
-	case before != nil:
+	if after := n.value.next.Load(); before != nil {
 		before.value.next.Store(after)
-	case p.sole.Load() == n:
-		p.sole.Store(after)
-	default:
-		p.children.replace(n, after)
-	}
-	if p.sole.Load() == nil && p.children.root.Load() == nil {
+	} else if p.children.replace(n, after); p.children.isEmpty() {
 		p.sieve.Store(0)
+		p.reach.Store(0)
 	}
 }
