@@ -68,20 +68,15 @@ func (start DeliverStart) Append(b []byte, tag uint64, redelivered bool, route [
 // Readdress makes the basic.deliver frames at those offsets this consumer's, with tags from the
 // first on. They were made for the same channel and a consumer tag of the same length.
 func (start DeliverStart) Readdress(frames []byte, offsets []int, firstTag uint64) {
-	// Whole chunks, the last of which may overlap the one before. They leave out the frame's size.
-	rest := start[FrameStartSize:]
+	// The consumer tag is copied in whole words, and the delivery tag covers what is too much.
+	const tagAt = FrameStartSize + 5
+	own := unsafe.Pointer(unsafe.SliceData(start))
 	for i, offset := range offsets {
-		frame := frames[offset+FrameStartSize:][:len(rest)+8]
-		if last := len(rest) - Slack; last < 0 {
-			copy(frame, rest)
-		} else {
-			to, from := unsafe.Pointer(&frame[0]), unsafe.Pointer(&rest[0])
-			for at := 0; at < last; at += Slack {
-				*(*chunk)(unsafe.Add(to, at)) = *(*chunk)(unsafe.Add(from, at))
-			}
-			*(*chunk)(unsafe.Add(to, last)) = *(*chunk)(unsafe.Add(from, last))
+		frame := unsafe.Pointer(&frames[offset : offset+len(start)+8][0])
+		for at := tagAt; at < len(start); at += 8 {
+			*(*[8]byte)(unsafe.Add(frame, at)) = *(*[8]byte)(unsafe.Add(own, at))
 		}
-		put64(unsafe.Pointer(&frame[0]), len(rest), firstTag+uint64(i))
+		put64(frame, len(start), firstTag+uint64(i))
 	}
 }
 

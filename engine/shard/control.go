@@ -105,9 +105,13 @@ func (g *Group) Change(commands ...meta.Command) (err error) {
 // carryOut tells the shards of what a command has ended. Any goroutine may call it.
 func (g *Group) carryOut(effects meta.Effects) {
 	g.onTheirShards(effects.Ended, (*Shard).closeQueue)
-	if effects.DeletedUser == "" && effects.DeletedVHost == nil {
-		return
+	if effects.DeletedUser != "" || effects.DeletedVHost != nil {
+		g.dismissAll(effects.DeletedUser, effects.DeletedVHost)
 	}
+}
+
+// dismissAll ends the connections of a user, and those to a virtual host. Either may be absent.
+func (g *Group) dismissAll(user string, vhost *meta.VHost) {
 	defer g.KeepSessions()()
 	for _, s := range g.shards {
 		release := g.KeepSessions()
@@ -115,13 +119,13 @@ func (g *Group) carryOut(effects meta.Effects) {
 			inTurns(s, slices.Clone(s.connections), dismissedAtOnce, func(se *Session) {
 				switch c := se.client.(Connection); {
 				case se.closed:
-				case se.vhost == effects.DeletedVHost:
+				case se.vhost == vhost:
 					c.Dismiss(fmt.Sprintf("vhost '%s' is deleted", se.vhost.Name))
-				case c.UserName() == effects.DeletedUser:
-					c.Dismiss(fmt.Sprintf("user '%s' is deleted", effects.DeletedUser))
+				case c.UserName() == user:
+					c.Dismiss(fmt.Sprintf("user '%s' is deleted", user))
 				}
 			}, func() {
-				delete(s.retired, effects.DeletedVHost)
+				delete(s.retired, vhost)
 				release()
 			})
 		})

@@ -75,13 +75,13 @@ func (p *Publisher) advance() {
 // Route returns the queues for a message, as [meta.Router.Route] does.
 func (se *Session) Route(x *meta.Exchange, e *meta.Envelope) ([]*meta.Queue, error) {
 	s := se.shard
-	if last := &s.lastRoute; e.Again && last.envelope == e && last.exchange == x {
+	last := &s.lastRoute
+	if e.Again && last.envelope == e && last.exchange == x {
 		return last.queues, nil
 	}
 	queues, err := s.router.Route(x, e)
-	s.lastRoute = lastRoute{x, e, queues}
-	if err != nil {
-		s.lastRoute = lastRoute{}
+	if last.exchange, last.envelope, last.queues = x, e, queues; err != nil {
+		*last = lastRoute{}
 	}
 	return queues, err
 }
