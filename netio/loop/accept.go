@@ -29,7 +29,8 @@ type acceptor struct {
 }
 
 func (a *acceptor) ready(netpoll.IOEvent) {
-	for range acceptsInTurn {
+	// An accept that finds nobody has still made a socket, which costs far more than asking.
+	for i := 0; i == 0 || i < acceptsInTurn && isReadable(a.fd); i++ {
 		fd, peer, err := socket.Accept(a.fd)
 		switch {
 		case err == nil:

@@ -30,6 +30,13 @@ func writev(fd int, iovecs []unix.Iovec) (int, unix.Errno) {
 	return rawCall(unix.SYS_WRITEV, fd, unsafe.Pointer(&iovecs[0]), len(iovecs))
 }
 
+// isReadable may say no because of a signal.
+func isReadable(fd int) bool {
+	asked, atOnce := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.Timespec{}
+	ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&asked)), 1, uintptr(unsafe.Pointer(&atOnce)), 0, 0, 0)
+	return errno == 0 && ready == 1
+}
+
 // drainCounter resets an eventfd or a timerfd. The only failure is that it was zero.
 func drainCounter(fd int) {
 	var count uint64
