@@ -41,6 +41,9 @@ func compileRight(source string) (pattern, error) { return compile(cmp.Or(source
 // Allows reports whether the user has a right to a name. The default exchange's is "amq.default".
 func (c *Permission) Allows(right Right, name string) bool { return c.patterns[right].matches(name) }
 
+// AllowsAll reports whether the right's pattern is ".*".
+func (c *Permission) AllowsAll(right Right) bool { return c.patterns[right] == pattern{} }
+
 // IsPrompt reports whether [Permission.Allows] is quick enough for a loop.
 func (c *Permission) IsPrompt(right Right, name string) bool { return c.patterns[right].isPrompt(name) }
 

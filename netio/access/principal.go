@@ -74,17 +74,20 @@ func (p *Principal) LimitsKeys(x *meta.Exchange) bool {
 	return x.IsTopic() && (!p.IsOwn() || x.VHost().TopicPermission(p.Name, x.Name) != nil)
 }
 
-// IsMoot reports, without waiting, whether a question is about the keys of an exchange that has no limits on them.
+// IsMoot reports, without waiting or matching, whether a question is about something that has no limits for the user.
 func (p *Principal) IsMoot(q Question) bool {
-	if q.kind != topicKind {
-		return false
-	}
 	v := p.authority.state.VHost(q.vhost)
-	if v == nil {
+	switch {
+	case v == nil:
+		return false
+	case q.kind == topicKind:
+		x, exists := v.FindExchange(q.name)
+		return !exists || !p.LimitsKeys(x)
+	case !p.IsOwn():
 		return false
 	}
-	x, exists := v.FindExchange(q.name)
-	return !exists || !p.LimitsKeys(x)
+	permission := v.Permission(p.Name)
+	return permission != nil && (q.kind == vhostKind || permission.AllowsAll(q.right))
 }
 
 // Check returns a refusal, unless the answer is yes. A back end that cannot be asked says no.

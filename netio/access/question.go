@@ -62,12 +62,14 @@ func withOutlet(configure Question, args field.Table, argument string) []Questio
 }
 
 // ToBind returns what adding or removing a binding needs.
-func ToBind(b meta.BindingSpec) []Question {
+func ToBind(b meta.BindingSpec) []Question { return appendToBind(nil, &b) }
+
+func appendToBind(dst []Question, b *meta.BindingSpec) []Question {
 	destination := OnQueue(b.VHost, b.Destination, meta.Write)
 	if b.ToExchange {
 		destination = OnExchange(b.VHost, b.Destination, meta.Write)
 	}
-	return []Question{destination, OnExchange(b.VHost, b.Source, meta.Read), onTopic(b.VHost, b.Source, b.Key, meta.Read)}
+	return append(dst, destination, OnExchange(b.VHost, b.Source, meta.Read), onTopic(b.VHost, b.Source, b.Key, meta.Read))
 }
 
 // ToPublish returns what a publish needs, with its routing key and those of CC and BCC.
@@ -93,17 +95,21 @@ func (q Question) refusal(user string) error {
 // ToChange returns what a command of a client's needs: one that declares a queue, declares
 // or deletes an exchange, or adds or removes a binding. Any other is the caller's fault.
 func ToChange(command meta.Command) []Question {
+	return appendToChange(make([]Question, 0, 3), command) // on the caller's stack
+}
+
+func appendToChange(dst []Question, command meta.Command) []Question {
 	switch c := command.(type) {
 	case meta.DeclareQueue:
-		return ToDeclareQueue(c)
+		return append(dst, ToDeclareQueue(c)...)
 	case meta.DeclareExchange:
-		return ToDeclareExchange(c)
+		return append(dst, ToDeclareExchange(c)...)
 	case meta.DeleteExchange:
-		return []Question{OnExchange(c.VHost, c.Name, meta.Configure)}
+		return append(dst, OnExchange(c.VHost, c.Name, meta.Configure))
 	case meta.Bind:
-		return ToBind(c.BindingSpec)
+		return appendToBind(dst, &c.BindingSpec)
 	case meta.Unbind:
-		return ToBind(c.BindingSpec)
+		return appendToBind(dst, &c.BindingSpec)
 	}
 	panic(fmt.Sprintf("access: no permission covers a %T", command))
 }
