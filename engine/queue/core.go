@@ -25,6 +25,8 @@ import (
 const (
 	queueTurnBytes = 256 << 10
 	coreTurnBytes  = 1 << 20
+	// deliveryTurnBytes is the most that is read from a publisher in a turn, so that a backlog does not feed itself.
+	deliveryTurnBytes = 512 << 10
 	discardsInTurn = 4096
 )
 

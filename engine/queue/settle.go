@@ -65,22 +65,33 @@ const (
 // A count of returns has, from this bit on, how many of them were releases.
 const releasesShift = 32
 
-// lend makes the deliveries of entries, and returns their bytes. The lane holds them unless they are final.
+// lend makes the deliveries of one or more entries, in order of their numbers, and returns their bytes.
+// The lane holds them unless they are final.
 func (q *Queue) lend(l *lane, entries []Entry, deliveries []Delivery, counted Flags, final bool) (bytes int) {
-	lane, plain := uint32(l.id.Lane)<<slotBits, q.Kind == Classic && len(l.returns) == 0
+	// The usual case takes only this loop, which makes no call.
 	deliveries = deliveries[:len(entries)]
+	var flags Flags
 	for i := range entries {
 		e, d := &entries[i], &deliveries[i]
 		d.Message, d.Number, d.Flags = e.Message, 0, e.Flags&Persistent|counted
-		if bytes += int(e.Size); plain && e.seq >= l.deliveredSeq {
-			l.deliveredSeq = e.seq + 1
-		} else {
-			q.annotate(l, e, d)
+		bytes, flags = bytes+int(e.Size), flags|e.Flags
+	}
+	first, last := entries[0].seq, entries[len(entries)-1].seq
+	if q.Kind == Classic && len(l.returns) == 0 && first >= l.deliveredSeq {
+		l.deliveredSeq = last + 1
+	} else {
+		for i := range entries {
+			q.annotate(l, &entries[i], &deliveries[i])
 		}
-		if final {
-			l.leave(e)
-		} else {
-			d.Slot = lane | l.hold(e)
+	}
+	switch {
+	case !final:
+		for i := range entries {
+			deliveries[i].Slot = uint32(l.id.Lane)<<slotBits | l.hold(&entries[i])
+		}
+	case flags&Persistent != 0 || first < l.spilledSeq:
+		for i := range entries {
+			l.leave(&entries[i])
 		}
 	}
 	return bytes
