@@ -57,6 +57,7 @@ type Conn struct {
 	watched      interest
 	admitted     bool
 	tight        bool // as its loop was at the last flush, where alone congestion may end
+	quick        bool // see [readBytes]
 	paused       bool
 	resuming     bool // in loop.resumed
 	dirty        bool // in loop.dirty
@@ -124,13 +125,11 @@ func (c *Conn) ready(events netpoll.IOEvent) {
 
 func (c *Conn) read() {
 	unused := c.kept[c.taken:]
-	if len(c.loop.input) < len(unused)+readBytes/2 {
-		c.loop.input = make([]byte, len(unused)+readBytes)
+	most := c.mostToRead()
+	if len(c.loop.input) < len(unused)+most {
+		c.loop.input = make([]byte, len(unused)+most+readBytes/2)
 	}
-	buffer := c.loop.input
-	if c.loop.isTight() {
-		buffer = buffer[:len(unused)+tlspipe.RecordBytes+tightBytes]
-	}
+	buffer := c.loop.input[:len(unused)+most]
 	n, errno := c.receive(buffer[len(unused):])
 	c.readBytes += n
 	switch {
@@ -146,8 +145,20 @@ func (c *Conn) read() {
 		c.feedKept()
 	default:
 		copy(buffer, unused)
-		c.keep(c.feed(buffer[:len(unused)+n]))
+		if c.keep(c.feed(buffer[:len(unused)+n])); n >= readBytes/2 {
+			c.quick = !c.paused && c.loop.group.now()-c.loop.shard.Now() < int64(n)
+		}
 	}
+}
+
+func (c *Conn) mostToRead() int {
+	switch {
+	case c.loop.isTight():
+		return tlspipe.RecordBytes + tightBytes
+	case c.quick:
+		return 2 * readBytes
+	}
+	return readBytes
 }
 
 func (c *Conn) receive(into []byte) (int, unix.Errno) {

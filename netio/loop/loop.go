@@ -23,7 +23,8 @@ import (
 	"github.com/lepusmq/lepus/tuning"
 )
 
-// readBytes is about the most that one connection is read for in one turn.
+// A connection is read for readBytes in one turn, or for twice that if its input has taken less than
+// a nanosecond for each byte. Such a turn is still short, and large messages need half the system calls.
 const readBytes = 256 << 10
 
 // A source is a descriptor that the poller watches.
