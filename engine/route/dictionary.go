@@ -8,8 +8,8 @@ import (
 const (
 	groupSlots = 7
 	// A segment grows when its groups hold groupLoad entries each, and splits
-	// beyond segmentGroups. So no change moves more than about 640 entries.
-	groupLoad     = 5
+	// beyond segmentGroups. So no change moves more than about 512 entries.
+	groupLoad     = 4
 	segmentGroups = 128
 )
 

@@ -22,7 +22,7 @@ const shortText = 8
 type label struct {
 	hash uint64
 	size int
-	long string // the text, unless it is short
+	long string // the text; not looked at if that is short
 }
 
 // labelIn returns the label of b[start:end].

@@ -43,7 +43,9 @@ func (t *topic[T]) put(b Binding[T], target *T) {
 	e.arrive(e.stepTo(n, last, between(before, after)))
 }
 
-// splitWords splits a key at its dots, into a buffer that is all zero. The empty key has no words.
+// splitWords splits a key at its dots. The empty key has no words.
+//
+// This and [Scratch.visit] are not inlined, for the reason that [headers.findMet] gives.
 //
 //go:noinline
 func splitWords(words []label, key []byte) []label {
@@ -52,21 +54,22 @@ func splitWords(words []label, key []byte) []label {
 	}
 	words = slices.Grow(words[:0], len(key)+1)[:len(key)+1]
 	for i, start := 0, 0; ; i++ {
-		word := &words[i]
+		var eight uint64
 		if start+8 <= len(key) {
-			eight := eightAt(key, start)
-			if dots := findByte(eight, '.'); dots != 0 {
-				size := int(uint(bits.TrailingZeros64(dots)) / 8)
-				word.hash, word.size, start = hashShort(eight, size), size, start+size+1
-				continue
-			}
+			eight = eightAt(key, start)
+		} else {
+			eight = lastBytes(key, start)
 		}
-		size := bytes.IndexByte(key[start:], '.')
-		if size < 0 {
-			*word = labelIn(key, start, len(key))
+		end := min(start+int(uint(bits.TrailingZeros64(findByte(eight, '.')))/8), len(key))
+		if word := &words[i]; end == len(key) || key[end] == '.' {
+			word.hash, word.size = hashShort(eight, end-start), end-start
+		} else {
+			long, _, _ := bytes.Cut(key[start:], []byte("."))
+			*word, end = labelOfBytes(long), start+len(long)
+		}
+		if start = end + 1; start > len(key) {
 			return words[:i+1]
 		}
-		*word, start = labelIn(key, start, start+size), start+size+1
 	}
 }
 
