@@ -36,3 +36,30 @@ func TestOnlyAMatchOfKnownCostIsMadeOnALoop(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuestionIsMootOnlyWhileNothingCanRefuseIt(t *testing.T) {
+	a := newAuthority(t)
+	p, err := a.LogIn(t.Context(), attempt("ann", "right", "192.0.2.1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	questions := [4]Question{Enter("/"), OnQueue("/", "q", meta.Configure), OnExchange("/", "q", meta.Write), OnQueue("/", "q", meta.Read)}
+	for _, step := range []struct {
+		command       meta.Command
+		moot, allowed [4]bool
+	}{
+		{command: meta.AddVHost{Name: "/"}},
+		{meta.Permission{VHost: "/", User: "ann", Configure: ".*", Write: "^q$"}, [4]bool{true, true, false, false}, [4]bool{true, true, true, false}},
+		{meta.Permission{VHost: "/", User: "ann", Write: "^(?!q)", Read: ".*"}, [4]bool{true, false, false, true}, [4]bool{true, false, false, true}},
+		{command: meta.ClearPermission{VHost: "/", User: "ann"}},
+	} {
+		if _, err := a.state.Apply(step.command); err != nil {
+			t.Fatal(err)
+		}
+		for i, q := range questions {
+			if moot, err := p.IsMoot(q), p.Check(t.Context(), q); moot != step.moot[i] || (err == nil) != step.allowed[i] {
+				t.Errorf("after %v, %v: moot is %t, and the refusal %v", step.command, q, moot, err)
+			}
+		}
+	}
+}

@@ -137,6 +137,22 @@ func TestPausesKeepTheInputInOrderAndReuseItsBuffer(t *testing.T) {
 	t.Errorf("twenty echoes still allocate %d times", after.Mallocs-before.Mallocs)
 }
 
+func TestInputThatIsSlowToHandleIsNotReadInLargerPieces(t *testing.T) {
+	const total = 64 * readBytes
+	var largest, taken atomic.Int64
+	ln, _ := serve(t, func(_ *Conn, b []byte) (int, bool) {
+		time.Sleep(time.Duration(2 * len(b)))
+		largest.Store(max(largest.Load(), int64(len(b))))
+		taken.Add(int64(len(b)))
+		return len(b), false
+	})
+	send(t, dial(t, ln), make([]byte, total))
+	eventually(t, "all is taken", func() bool { return taken.Load() == total })
+	if largest.Load() > readBytes {
+		t.Errorf("a read took %d bytes", largest.Load())
+	}
+}
+
 func TestRunningOutOfDescriptorsIsSurvivedAsleep(t *testing.T) {
 	const inChild = "LEPUS_TEST_FEW_DESCRIPTORS"
 	if os.Getenv(inChild) == "" {
