@@ -25,9 +25,9 @@ import (
 const (
 	queueTurnBytes = 256 << 10
 	coreTurnBytes  = 1 << 20
-	// deliveryTurnBytes is the most that is read from a publisher in a turn, so that a backlog does not feed itself.
-	deliveryTurnBytes = 512 << 10
 	discardsInTurn = 4096
+	// DeliveryTurnBytes is also the most that is read from a publisher in a turn, so that a queue with a backlog keeps up.
+	DeliveryTurnBytes = 512 << 10
 )
 
 // A Host is the rest of the engine, as queues see it.

@@ -222,7 +222,7 @@ func (q *Queue) isWanted() bool { return len(q.getters) > 0 || q.first != nil &&
 
 // dispatch takes messages from the head for as long as something wants them.
 func (q *Queue) dispatch() (spent int) {
-	for spent < deliveryTurnBytes && q.count > 0 && q.pauses == 0 {
+	for spent < DeliveryTurnBytes && q.count > 0 && q.pauses == 0 {
 		trim := q.mustTrim()
 		if !trim && !q.isWanted() {
 			break
@@ -240,7 +240,7 @@ func (q *Queue) dispatch() (spent int) {
 		}
 		// An empty message is work too. Its frames are more than this, so a queue keeps up with a read.
 		if spent += int(head.Size) + entryBytes; l.returned.isCostly() {
-			spent += deliveryTurnBytes / 8
+			spent += DeliveryTurnBytes / 8
 		}
 		switch expired := head.time <= q.core.clock.Now(); {
 		case (trim || expired) && q.lettersFull():
@@ -279,7 +279,7 @@ func (q *Queue) deliverFrom(l *lane, head *Entry) (more int) {
 	}
 	entries, window := append(q.core.leaving[:0], l.pop(head)), c.WindowBytes
 	window -= int(entries[0].Size)
-	for len(entries) < most && more < min(window, deliveryTurnBytes) && q.count > 0 && q.nextLane() == l && q.Kind == Classic {
+	for len(entries) < most && more < min(window, DeliveryTurnBytes) && q.count > 0 && q.nextLane() == l && q.Kind == Classic {
 		if head = l.head(); head == nil || head.time <= q.core.clock.Now() {
 			break
 		}

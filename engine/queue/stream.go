@@ -76,7 +76,7 @@ func (q *Queue) mustSpill() bool {
 
 func (q *Queue) stepStream() (spent int) {
 	s, l := q.stream, q.lane(0)
-	for spent < deliveryTurnBytes && q.first != nil && !q.holdsTooMuch() {
+	for spent < DeliveryTurnBytes && q.first != nil && !q.holdsTooMuch() {
 		c := q.first
 		e, ok := q.read(c)
 		if !ok {

@@ -8,12 +8,19 @@ const (
 	gapWord   gap = 2
 )
 
-func (g gap) isOpen() bool { return g&gapIsOpen != 0 }
+// No gap takes as many as leapWords, which keeps families small and a node's children near.
+// So many stars are a node of their own, a leap, whose label no word of a key can have.
+const (
+	leapWords = 5
+	leapText  = "."
+)
 
-func (g gap) takes(words int) bool {
-	least := int(g / gapWord)
-	return words == least || g.isOpen() && words > least
-}
+var leapLabel = labelOfString(leapText)
+
+func (g gap) isOpen() bool { return g&gapIsOpen != 0 }
+func (g gap) least() int   { return int(g / gapWord) }
+
+func (g gap) takes(words int) bool { return words == g.least() || g.isOpen() && words > g.least() }
 
 // between returns the variant of a word that has those gaps on either side.
 func between(before, after gap) variant { return variant(before) | variant(after)<<16 }
@@ -25,16 +32,19 @@ func (v variant) after() gap  { return gap(v >> 16) }
 // sign bit for all beyond, which is what shifting to the right makes of it.
 type offsets int32
 
-// A reach is the offsets of closed gaps, and above them those of open ones.
+// A reach has the offsets of closed gaps in its lowest byte, and those of open ones in its upper half.
 type reach uint64
 
+// reachesLeap says that a leap is among the children.
+const reachesLeap reach = 1 << 8
+
 func (g gap) reach() reach {
-	bit := reach(1) << min(g/gapWord, 31)
+	bit := reach(1) << g.least()
 	if g.isOpen() {
 		return -bit << 32
 	}
 	return bit
 }
 
-func (r reach) closed() offsets { return offsets(r) }
+func (r reach) closed() offsets { return offsets(uint8(r)) }
 func (r reach) open() offsets   { return offsets(r >> 32) }

@@ -3,7 +3,6 @@ package route
 import (
 	"bytes"
 	"cmp"
-	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -86,7 +85,7 @@ func (e edit[T]) stepToCondition(c condition, v variant) *entry[place[T]] {
 }
 
 // stepOf returns the hash that stands for a term on a path. No other term has it.
-func stepOf[T any](term *entry[place[T]]) uint64 { return bits.ReverseBytes64(term.value.id * golden) }
+func stepOf[T any](term *entry[place[T]]) uint64 { return hashShort(term.value.id, shortText) }
 
 func (h *headers[T]) Match(dst []T, _ []byte, table field.Table, s *Scratch[T]) []T {
 	return h.whole(dst, s, func() {

@@ -172,6 +172,37 @@ func TestRunsOfWildcardsDoNotBlowUp(t *testing.T) {
 	wantTargets(t, table.Match(nil, []byte(strings.Repeat("a.", 127)+"a"), nil, new(Scratch[int])), []int{0, 1, 2})
 }
 
+// A match walks a whole family for each offset, at each word of the key.
+func TestFamiliesAndOffsetsStayFewWhateverTheGaps(t *testing.T) {
+	table := new(topic[int])
+	for i := range 4 * 60 * 60 {
+		gaps := [2]string{strings.Repeat(".*", i/4%60) + strings.Repeat(".#", i%2), strings.Repeat(".*", i/4/60) + strings.Repeat(".#", i/2%2)}
+		table.Add(Binding[int]{ID: uint64(i), Key: "#.a" + gaps[0] + ".a" + gaps[1]})
+	}
+	var inspect func(n *entry[place[int]])
+	inspect = func(n *entry[place[int]]) {
+		for size := 1; n != nil; n, size = n.value.next.Load(), size+1 {
+			if closed := reach(n.value.reach.Load()).closed(); size > 100 || uint32(closed) >= 1<<5 {
+				t.Fatalf("a family has %d variants, or offsets of %b", size, closed)
+			}
+			for _, text := range []string{"", "a", leapText} {
+				inspect(n.value.children.find(new(labelOfString(text))))
+			}
+		}
+	}
+	inspect(&table.top)
+}
+
+func TestALongKeyLeavesNoLargeScratch(t *testing.T) {
+	table, s := newTable("topic"), new(Scratch[int])
+	table.Add(Binding[int]{Key: "#", Target: 1})
+	for _, unit := range []string{"a", "."} {
+		if wantTargets(t, table.Match(nil, []byte(strings.Repeat(unit, 1<<16)), nil, s), []int{1}); cap(s.words) > 2*usualWords {
+			t.Errorf("after a key of %q, there is room for %d words", unit, cap(s.words))
+		}
+	}
+}
+
 func TestABindingWithThousandsOfConditionsMatchesOnce(t *testing.T) {
 	var many field.Table
 	for i := range 10_000 {

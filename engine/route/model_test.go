@@ -222,12 +222,11 @@ func TestEveryShortPatternMatchesAsInTheModel(t *testing.T) {
 	}
 }
 
-// A node's offsets have a bit for each gap up to 30 words, and one for all longer ones.
 func TestLongGapsMatchAsInTheModel(t *testing.T) {
-	lengths := []int{0, 1, 30, 31, 32, 33, 63, 64, 65, 125}
+	lengths := []int{0, 1, leapWords - 1, leapWords, leapWords + 1, 2*leapWords - 1, 2 * leapWords, 33}
 	var patterns []string
 	for _, stars := range lengths {
-		for _, form := range []string{"%sa", "%s#.a", "%sa.#", "a.%sa", "a.%s*", "a.%s#", "#.a.%sa"} {
+		for _, form := range []string{"%sa", "%s#.a", "%sa.#", "a.%sa", "a.%s*", "a.%s#", "#.a.%sa", "#.%sa", "#.b.%s#.a"} {
 			patterns = append(patterns, fmt.Sprintf(form, strings.Repeat("*.", stars)))
 		}
 	}
@@ -237,7 +236,7 @@ func TestLongGapsMatchAsInTheModel(t *testing.T) {
 		for i, pattern := range bound {
 			topic.Add(Binding[int]{ID: uint64(i), Key: pattern, Target: i})
 		}
-		for words := range 127 {
+		for words := range 40 {
 			for _, form := range []string{"%sa", "a.%sa", "a.%sb"} {
 				key := fmt.Sprintf(form, strings.Repeat("b.", words))
 				var want []int

@@ -28,7 +28,7 @@ type Table[T any] interface {
 	Remove(Binding[T])
 	// Match appends the target of each matching binding to dst, once for each
 	// binding and in no promised order. The headers must be checked. It
-	// allocates only while dst and s are still growing.
+	// allocates only while dst and s are still growing, or for a key of over 256 words.
 	//
 	// A consistent hash matches one binding. Its key is whatever the exchange
 	// hashes, which may be a header or a property.

@@ -27,21 +27,30 @@ func (t *topic[T]) put(b Binding[T], target *T) {
 	e := t.begin(b.ID, target)
 	defer e.end()
 	n, last, before, after := &t.top, "", gap(0), gap(0)
+	leave := func(to reach) {
+		n = e.stepTo(n, last, between(before, 0))
+		n.value.reach.Or(uint64(to))
+	}
 	for word := range strings.SplitSeq(b.Key, ".") {
 		switch {
 		case b.Key == "":
-		case word == "*":
-			after += gapWord
 		case word == "#":
 			after |= gapIsOpen
-		default:
-			n = e.stepTo(n, last, between(before, 0))
-			n.value.reach.Or(uint64(after.reach()))
+		case word != "*":
+			leave(after.reach())
 			last, before, after = word, after, 0
+		case after.least()+1 < leapWords:
+			after += gapWord
+		default:
+			leave(reachesLeap)
+			last, before, after = leapText, 0, after&gapIsOpen
 		}
 	}
 	e.arrive(e.stepTo(n, last, between(before, after)))
 }
+
+// usualWords is the most that a routing key has. Only one from a CC header can have more.
+const usualWords = 256
 
 // splitWords splits a key at its dots. The empty key has no words.
 //
@@ -52,7 +61,11 @@ func splitWords(words []label, key []byte) []label {
 	if len(key) == 0 {
 		return words[:0]
 	}
-	words = slices.Grow(words[:0], len(key)+1)[:len(key)+1]
+	most := len(key) + 1
+	if most > usualWords {
+		most = bytes.Count(key, []byte(".")) + 1
+	}
+	words = slices.Grow(words[:0], most)[:most]
 	for i, start := 0, 0; ; i++ {
 		var eight uint64
 		if start+8 <= len(key) {
@@ -79,7 +92,9 @@ func (t *topic[T]) Match(dst []T, key []byte, _ field.Table, s *Scratch[T]) []T 
 		s.seen.Reset()
 		s.visit(t.top.value.children.sole.Load(), 0, 0, 0)
 	})
-	clear(s.words)
+	if clear(s.words); len(s.words) > usualWords {
+		s.words = nil
+	}
 	return dst
 }
 
@@ -121,6 +136,9 @@ func (s *Scratch[T]) visit(n *entry[place[T]], skipped, consumed int, came way) 
 					s.visit(child, int(at)-consumed, int(at)+1, goes)
 				}
 			}
+		}
+		if r&reachesLeap != 0 && consumed+leapWords <= len(s.words) {
+			s.visit(n.value.children.find(&leapLabel), 0, consumed+leapWords, goes)
 		}
 	}
 }

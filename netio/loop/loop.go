@@ -19,13 +19,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/engine/clock"
+	"github.com/lepusmq/lepus/engine/queue"
 	"github.com/lepusmq/lepus/engine/shard"
 	"github.com/lepusmq/lepus/tuning"
 )
 
 // A connection is read for readBytes in one turn, or for twice that if its input has taken less than
 // a nanosecond for each byte. Such a turn is still short, and large messages need half the system calls.
-const readBytes = 256 << 10
+const readBytes = queue.DeliveryTurnBytes / 2
 
 // A source is a descriptor that the poller watches.
 type source interface {
