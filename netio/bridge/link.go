@@ -178,11 +178,18 @@ func (l *link) serveSource(stop, life context.Context) error {
 	} else if l.left == endless {
 		f.wanted = math.MaxInt64
 	}
-	if l.owns {
-		defer background(from, l.watchStalls)()
-	}
+	// The destination may be away for any time, and until it comes the queues have no consumer.
+	endWatch := background(from, func(ctx context.Context) {
+		if l.owns && sleep(ctx, idleTime) {
+			_ = l.watchQueues(ctx, source.(broker), false) // subscribing meets any fault again
+		}
+	})
+	defer func() { endWatch() }()
 	var unstarted error // the line may have failed first, by the refusal that this explains
 	start := sync.OnceFunc(func() {
+		if endWatch(); l.owns {
+			endWatch = background(from, l.watchStalls)
+		}
 		if unstarted = l.task.start(); unstarted != nil {
 			from.fail(unstarted)
 		} else {

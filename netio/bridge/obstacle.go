@@ -81,7 +81,7 @@ func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) e
 }
 
 // watchStalls watches the queues whenever the link has no destination, or messages that do not move. It then
-// has no consumer yet, or reads nothing from the source and would not learn that a timeout has cancelled it.
+// reads nothing from the source, and so would not learn that a timeout has cancelled its consumer.
 func (l *link) watchStalls(ctx context.Context) {
 	stalls := func() bool {
 		before := l.forwarded.Load()
