@@ -121,7 +121,30 @@ func (c *Consumer) Cancel(then func()) {
 func (c *Consumer) Abandon() {
 	c.session.shard.takeIn() // while it still has a receiver
 	c.detach()
-	c.session.ask(opCancel, c.queue, &request{consumer: c})
+	r := &request{consumer: c}
+	if c.queue.Behaviour().SingleActiveConsumer {
+		r.always = c.holdSuccessor()
+	}
+	c.session.ask(opCancel, c.queue, r)
+}
+
+// holdSuccessor pauses the queue, or the next active consumer could get newer messages before
+// those that this one gives back. The function that it returns takes the answer to the cancel.
+func (c *Consumer) holdSuccessor() func(*request) {
+	se, q := c.session, c.queue
+	se.waits++
+	se.tellAnywhere(q.Shard, &command{op: opPause, queue: q})
+	unpause := func() bool {
+		se.tellAnywhere(q.Shard, &command{op: opUnpause, queue: q})
+		return false
+	}
+	// What was on its way has gone back by then. By the next turn, the rest is among the session's chores.
+	return func(*request) {
+		se.shard.Post(func() {
+			se.Gradually(0, unpause)
+			se.stopWaiting()
+		})
+	}
 }
 
 func (c *Consumer) detach() {
