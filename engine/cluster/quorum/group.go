@@ -185,9 +185,12 @@ func (g *group) say(m *pb.Message) {
 		_ = g.node.Step(m) // refused only if this node has been removed meanwhile
 		return
 	}
+	n := notice{kind: kindRaft, a: g.standing.Commit, message: m}
 	switch m.GetType() {
 	case pb.MsgVoteResp, pb.MsgPreVoteResp:
-		if !m.GetReject() {
+		if m.GetReject() {
+			n.b, _ = g.entries.Term(n.a) // or zero, which no entry has
+		} else {
 			g.postponeCampaign()
 		}
 	case pb.MsgSnap:
@@ -196,7 +199,7 @@ func (g *group) say(m *pb.Message) {
 		}
 	default:
 	}
-	g.send(to, notice{kind: kindRaft, a: g.standing.Commit, message: m})
+	g.send(to, n)
 }
 
 func (g *group) send(to link.NodeID, n notice) {
@@ -216,7 +219,9 @@ func (g *group) tellAll(kind kind) {
 func (g *group) receive(from link.NodeID, n *notice) {
 	switch n.kind {
 	case kindRaft:
-		g.step(from, n.message, n.a)
+		if g.step(from, n.message, n.a); n.b != 0 {
+			g.learnCommit(position{n.b, n.a})
+		}
 	case kindLeaderless:
 		if g.noteLeaderless(from); g.leader == 0 && g.role != raft.StateCandidate {
 			g.hurryCampaign()

@@ -262,6 +262,28 @@ func TestOneOfTwoMembersGoesOnOnceTheOtherIsForgotten(t *testing.T) {
 	}
 }
 
+// The other may have applied its removal and have the longer log, so that it can neither lead nor give its vote.
+func TestALeaderThatForgetsHavingRemovedTheOtherMemberLeadsAgain(t *testing.T) {
+	for seed := range uint64(60) {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, seed, 3)
+			defer w.end(kill, w.nodes...)
+			w.declare(q, ofType("quorum"), 1, 2)
+			leader := w.awaitLeader(q)
+			publisher := leader.connect(func(int, bool) {})
+			w.change(leader.find(q).WithoutMember(2))
+			for id := range 3 + int(seed%10) {
+				publisher.publish(leader.find(q), id, 8, message.Traits{}, nil)
+				w.step()
+			}
+			w.end(powerCut, leader)
+			w.change(w.nodes[2].find(q).WithMember(2))
+			w.heal()
+			w.expect("confirmed", w.awaitLeader(q).post(20, 22, 8), span(20, 22))
+		})
+	}
+}
+
 func TestAFollowerThatDoesNotSyncCatchesUpAfterAPowerCut(t *testing.T) {
 	withQueue(t, ofType("quorum"), func(w *world, a, _, c *node) {
 		w.end(cleanStop, c)
