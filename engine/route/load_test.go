@@ -44,6 +44,10 @@ var workloads = []workload{
 			return fmt.Sprintf(patterns[i%4], i%13, i), nil
 		},
 		reading},
+	{"topic-grid", "topic", false, gridKey, func(i, _ int) (string, field.Table) { return gridKey(i) }},
+	{"topic-digits", "topic", false,
+		func(i int) (string, field.Table) { return digitsOf(i) + ".#", nil },
+		func(i, salt int) (string, field.Table) { return digitsOf(i) + "." + digitsOf(salt), nil }},
 	{"headers-shared-pair", "headers", false,
 		func(i int) (string, field.Table) {
 			return "", table("app", "billing", "region", fmt.Sprint("region", i%13), "tenant", i)
@@ -68,6 +72,15 @@ var workloads = []workload{
 
 func reading(i, salt int) (string, field.Table) {
 	return fmt.Sprintf("region%d.device%d.heat.%d", i%13, i, salt), nil
+}
+
+func gridKey(i int) (string, field.Table) {
+	return fmt.Sprintf("shop.live.site%d.kind%d.lot%d", i%10, i/10%100, i/1000), nil
+}
+
+// digitsOf is a key with few different words, as a map's tiles have.
+func digitsOf(i int) string {
+	return strings.Join(strings.Split(fmt.Sprintf("%09s", strconv.FormatInt(int64(i), 4)), ""), ".")
 }
 
 func (w workload) bind(i int) Binding[int] {
