@@ -107,9 +107,13 @@ func appendCanonical(b []byte, v field.Value) []byte {
 	}
 }
 
-// appendInteger takes 80 bits, which hold any timestamp in milliseconds.
+// appendInteger takes 80 bits, which hold any timestamp in milliseconds. It leaves
+// out the high ones where they are only the sign, so that an integer is a short text.
 func appendInteger(b []byte, high int16, low uint64) []byte {
-	return binary.BigEndian.AppendUint64(append(b, byte(field.KindInt64), byte(high>>8), byte(high)), low)
+	if b = binary.BigEndian.AppendUint64(append(b, byte(field.KindInt64)), low); high != int16(int64(low)>>63) {
+		return binary.BigEndian.AppendUint16(b, uint16(high))
+	}
+	return b
 }
 
 // appendMember appends a value inside a table or an array, where its type does count.

@@ -30,11 +30,17 @@ const (
 	forAll variant = iota
 	// The bindings that need any condition, and have this one.
 	forAny
-	// The parent of the values that are strings, which are their own labels.
-	ofStrings
-	// The parent of all other values, in canonical form.
-	ofOthers
+	// With a kind added, the parent of the values whose canonical form starts with that. The rest of it is their label.
+	ofKind
 )
+
+// splitValue returns the variant of the parent of a value in canonical form, and the value's label.
+func splitValue[S string | []byte](canonical S) (variant, S) {
+	if len(canonical) == 0 {
+		return ofKind, canonical
+	}
+	return ofKind + variant(canonical[0]), canonical[1:]
+}
 
 func (h *headers[T]) Add(b Binding[T])    { h.put(b, &b.Target) }
 func (h *headers[T]) Remove(b Binding[T]) { h.put(b, nil) }
@@ -74,14 +80,11 @@ func (h *headers[T]) noteNames(conditions []condition) {
 }
 
 func (e edit[T]) stepToCondition(c condition, v variant) *entry[place[T]] {
-	switch {
-	case c.value == anyValue:
+	if c.value == anyValue {
 		return e.stepTo(&e.top, c.name, v)
-	case c.value != "" && field.Kind(c.value[0]) == field.KindString:
-		return e.stepTo(e.stepTo(&e.top, c.name, ofStrings), c.value[1:], v)
-	default:
-		return e.stepTo(e.stepTo(&e.top, c.name, ofOthers), c.value, v)
 	}
+	parent, text := splitValue(c.value)
+	return e.stepTo(e.stepTo(&e.top, c.name, parent), text, v)
 }
 
 // stepOf returns the hash that stands for a term on a path. No other term has it.
@@ -122,13 +125,15 @@ func (h *headers[T]) findMet(s *Scratch[T], table field.Table) (mayRepeat bool) 
 				continue
 			}
 		}
-		rank, kind, parent := uint64(1)<<(n.value.rank%64), field.Kind(table[tag]), ofStrings
+		rank, kind, parent := uint64(1)<<(n.value.rank%64), field.Kind(table[tag]), ofKind+variant(field.KindString)
 		ranks, repeated = ranks|rank, repeated|ranks&rank
 		if kind == field.KindString || kind == field.KindBytes {
 			l = labelIn(table, start, end)
 		} else {
 			s.value = appendHeaderValue(s.value[:0], field.Value{Kind: kind, Data: table[start:end]})
-			l, parent = labelOfBytes(s.value), ofOthers
+			var text []byte
+			parent, text = splitValue(s.value)
+			l = labelOfBytes(text)
 		}
 		for ; n != nil; n = n.value.next.Load() {
 			if n.value.variant == parent {

@@ -21,7 +21,10 @@ func (m *Map[V]) find(key []byte) *entry[V] {
 	return m.entries.find(&l)
 }
 
-func (m *Map[V]) findString(key string) *entry[V] { return m.find([]byte(key)) }
+func (m *Map[V]) findString(key string) *entry[V] {
+	l := labelOfString(key)
+	return m.entries.find(&l)
+}
 
 func (e *entry[V]) get() (v V, ok bool) {
 	if e == nil {

@@ -20,6 +20,7 @@ type Seen struct {
 	slots []seenSlot
 	round uint64
 	count int
+	first uint64 // has no slot, since most sets get no second
 }
 
 type seenSlot struct{ id, round uint64 }
@@ -38,6 +39,14 @@ func (s *Seen) slot(id uint64) *seenSlot {
 
 // Add reports whether id is new.
 func (s *Seen) Add(id uint64) bool {
+	if s.count == 0 {
+		s.first, s.count = id, 1
+		return true
+	}
+	return id != s.first && s.addLater(id)
+}
+
+func (s *Seen) addLater(id uint64) bool {
 	if 2*s.count >= len(s.slots) {
 		s.grow()
 	}

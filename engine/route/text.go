@@ -28,19 +28,18 @@ type label struct {
 // labelIn returns the label of b[start:end].
 func labelIn(b []byte, start, end int) label {
 	size := end - start
-	switch {
-	case size > shortText:
+	if size > shortText {
 		long := unsafe.String(&b[start], size)
 		return label{maphash.String(seed, long), size, long}
-	case start+8 > len(b):
-		return label{hash: hashShort(lastBytes(b, start), size), size: size}
 	}
-	return label{hash: hashShort(eightAt(b, start), size), size: size}
+	return label{hash: hashShort(eightFrom(b, start), size), size: size}
 }
 
 func labelOfBytes(b []byte) label { return labelIn(b, 0, len(b)) }
 
-func labelOfString(text string) label { return labelOfBytes([]byte(text)) }
+func labelOfString(text string) label {
+	return labelOfBytes(unsafe.Slice(unsafe.StringData(text), len(text)))
+}
 
 // hashShort hashes the lowest bytes of x, in steps that could each be undone.
 func hashShort(x uint64, size int) uint64 {
@@ -53,15 +52,17 @@ const golden = 0x9E3779B97F4A7C15
 
 var lowBytes = [16]uint64{0, 1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1, 1<<64 - 1}
 
-// eightAt returns the bytes from start on, lowest first.
-func eightAt(b []byte, start int) uint64 {
+// eightFrom returns the bytes from start on, lowest first. Those beyond the end are any.
+func eightFrom(b []byte, start int) uint64 {
+	if start+8 > len(b) {
+		return lastBytes(b, start)
+	}
 	return binary.LittleEndian.Uint64(b[start : start+8 : start+8])
 }
 
-// lastBytes is [eightAt] where fewer are left. Those beyond the end are any.
 func lastBytes(b []byte, start int) (x uint64) {
 	if last := len(b) - 8; last >= 0 {
-		return eightAt(b, last) >> (8 * uint(start-last) % 64)
+		return binary.LittleEndian.Uint64(b[last:]) >> (8 * uint(start-last) % 64)
 	}
 	for i, c := range b[start:] {
 		x |= uint64(c) << (8 * uint(i) % 64)

@@ -67,12 +67,7 @@ func splitWords(words []label, key []byte) []label {
 	}
 	words = slices.Grow(words[:0], most)[:most]
 	for i, start := 0, 0; ; i++ {
-		var eight uint64
-		if start+8 <= len(key) {
-			eight = eightAt(key, start)
-		} else {
-			eight = lastBytes(key, start)
-		}
+		eight := eightFrom(key, start)
 		end := min(start+int(uint(bits.TrailingZeros64(findByte(eight, '.')))/8), len(key))
 		if word := &words[i]; end == len(key) || key[end] == '.' {
 			word.hash, word.size = hashShort(eight, end-start), end-start
