@@ -120,13 +120,24 @@ const (
 	mostReleased = 1<<releasedBits - 1
 )
 
+// ReleaseShared drops one reference if that is quick, as it is for most of a fan-out's, and reports whether it did.
+// Only the message's own core may call it.
+func (m Ref) ReleaseShared() bool {
+	fields := m.header()
+	if released := int32(fields.heap&mostReleased) + 1; released >= min(mostReleased, fields.references.Load()) {
+		return false
+	}
+	fields.heap++
+	return true
+}
+
 // Release drops one reference to a message of this heap.
 func (h *Heap) Release(m Ref) {
 	// Only a holder adds references, so none can come once the last holder is here.
 	fields := m.header()
 	if released := int32(fields.heap&mostReleased) + 1; released != fields.references.Load() {
-		if fields.heap++; released == mostReleased {
-			fields.heap -= mostReleased
+		if !m.ReleaseShared() {
+			fields.heap &^= mostReleased
 			fields.references.Add(-mostReleased)
 		}
 		return

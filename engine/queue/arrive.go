@@ -121,11 +121,16 @@ func (q *Queue) prepare(b *Batch, which Set) (entries []Entry, logged Set) {
 	}
 	entries = q.core.arriving[:which.Len()]
 	var all Flags
-	for n, rest := 0, which; n < len(entries); n, rest = n+1, rest.Rest() {
-		from, e := &b.entries[rest.First()], &entries[n]
-		flags := from.Flags
-		*e = *from
-		e.Flags, all = flags&kept|given, all|flags
+	if which&(which+1) == 0 { // the first of the batch, or all
+		copy(entries, b.entries[:])
+	} else {
+		for n, rest := 0, which; n < len(entries); n, rest = n+1, rest.Rest() {
+			entries[n] = b.entries[rest.First()]
+		}
+	}
+	for n := range entries {
+		e := &entries[n]
+		e.Flags, all = e.Flags&kept|given, all|e.Flags
 	}
 	for n := 0; all&kept|given != 0 && n < len(entries); n++ {
 		logged |= Set(entries[n].Flags) << entries[n].position

@@ -211,7 +211,9 @@ func (h *host) Deliver(seat *queue.Consumer, deliveries []queue.Delivery, bytes 
 	}
 	if c.receive(deliveries, bytes); seat.Final {
 		for i := range deliveries {
-			s.Release(deliveries[i].Message)
+			if m := deliveries[i].Message; m.Home() != h.id || !m.ReleaseShared() {
+				s.Release(m)
+			}
 		}
 	}
 }
