@@ -65,9 +65,10 @@ type link struct {
 	left    int64 // how many it has yet to move, or endless
 	lostAt  int64 // the number of the oldest message that it held when it last lost its source
 
-	queue    string // that it reads, which its task tells it
-	filled   string // another, where messages wait meanwhile
-	owns     bool   // it has declared them for itself, and they may expire
+	queue    string        // that it reads, which its task tells it
+	filled   string        // another, where messages wait meanwhile
+	expiry   time.Duration // the x-expires that it has given them, if any
+	owns     bool          // it has declared them for itself, and they may expire
 	obstacle obstacle
 
 	forwarded, pending, remaining atomic.Int64
@@ -180,7 +181,7 @@ func (l *link) serveSource(stop, life context.Context) error {
 	}
 	// The destination may be away for any time, and until it comes the queues have no consumer.
 	endWatch := background(from, func(ctx context.Context) {
-		if l.owns && sleep(ctx, idleTime) {
+		if l.owns && sleep(ctx, l.lookTime()) {
 			_ = l.watchQueues(ctx, source.(broker), false) // subscribing meets any fault again
 		}
 	})

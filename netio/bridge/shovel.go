@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
@@ -93,8 +92,9 @@ func (s *shovel) prepare(l *link, source end) (err error) {
 
 func (s *shovel) openTap(b broker) (err error) {
 	if s.hasTap() {
-		args := s.queueArgs.AppendWithout(nil, purposeArgument).With(purposeArgument, field.String("shovel"))
-		s.queue, err = b.declareQueue(meta.QueueSpec{Name: s.tap(), Durable: true, Args: expiring(args)})
+		args := expiring(s.queueArgs.AppendWithout(nil, purposeArgument).With(purposeArgument, field.String("shovel")))
+		s.link.expiry = expiryOf(args)
+		s.queue, err = b.declareQueue(meta.QueueSpec{Name: s.tap(), Durable: true, Args: args})
 	}
 	// A user that was set up for RabbitMQ's shovel may be allowed no other name.
 	if refused := meta.Refused(err, meta.AccessRefused); refused || !s.hasTap() {
@@ -190,14 +190,6 @@ func (s *shovel) clear(open func(use func(broker) error) error, replaced bool) e
 		return nil
 	}
 	return open(func(b broker) error { return deleteOwnQueue(b, s.tap(), replaced) })
-}
-
-// expiring gives a link's own queue a lease, unless it has one, in case the link cannot delete it.
-func expiring(args field.Table) field.Table {
-	if _, given := args.Get("x-expires"); given {
-		return args
-	}
-	return slices.Clip(args).With("x-expires", field.Int((24 * time.Hour).Milliseconds()))
 }
 
 var errInUse = errors.New("it is in use")
