@@ -8,7 +8,6 @@ package council
 
 import (
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -242,9 +241,7 @@ func (g *Group) advance() error {
 			g.tenure.Store(&tenure{link.NodeID(ready.Lead), time.Now()})
 		}
 		// A leader may write beside its followers, since it counts itself only after Advance.
-		// Not as it commits a change of members: after a crash, it could need the vote of a removed node with a longer log.
-		early := g.leads && ready.SoftState == nil && ready.GetTerm() <= g.log.term &&
-			!slices.ContainsFunc(ready.CommittedEntries, func(e *raftpb.Entry) bool { return e.GetType() != raftpb.EntryNormal })
+		early := g.leads && ready.SoftState == nil && ready.GetTerm() <= g.log.term
 		var offers []*raftpb.Message
 		if early {
 			offers = g.send(ready.Messages)

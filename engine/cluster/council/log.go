@@ -3,11 +3,13 @@ package council
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lepusmq/lepus/engine/cluster/ballot"
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/store"
@@ -94,7 +96,7 @@ func (l *raftLog) Snapshot() (*raftpb.Snapshot, error) {
 	return &raftpb.Snapshot{Metadata: l.position()}, nil
 }
 
-// save makes durable what must be so before Raft's messages are sent.
+// save makes durable what must be so before Raft's messages are sent, and its entries applied.
 func (l *raftLog) save(ready *raft.Ready) error {
 	var changes []store.Change
 	if len(ready.Entries) > 0 {
@@ -121,7 +123,9 @@ func (l *raftLog) save(ready *raft.Ready) error {
 	if len(changes) > 0 {
 		l.g.Catalog.Note(changes)
 	}
-	if err := l.Append(ready.Entries); err != nil || !ready.MustSync {
+	// A node whose removal has been answered is erased, so no crash may bring back the need for its vote.
+	mustSync := ready.MustSync || slices.ContainsFunc(ready.CommittedEntries, ballot.IsChange)
+	if err := l.Append(ready.Entries); err != nil || !mustSync {
 		return err
 	}
 	return l.g.awaitSync()

@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lepusmq/lepus/engine/cluster/ballot"
 	"github.com/lepusmq/lepus/engine/link"
 )
 
@@ -52,6 +53,7 @@ func (g *Group) send(messages []*raftpb.Message) (offers []*raftpb.Message) {
 }
 
 func (g *Group) sendMessage(m *raftpb.Message) {
+	ballot.Annotate(m, g.Seat.progress.Term, g.Seat.progress.Index)
 	payload, _ := proto.MarshalOptions{}.MarshalAppend([]byte{raftMessage}, m) // no field is required
 	g.Network.Send(link.NodeID(m.GetTo()), link.Metadata, payload)
 }
@@ -131,6 +133,7 @@ func (g *Group) step(m *raftpb.Message) {
 		g.fault = errAmnesia
 	default:
 		_ = g.node.Step(m) // it refuses only what is stale
+		ballot.Heed(g.node, g.log.MemoryStorage, m)
 	}
 }
 

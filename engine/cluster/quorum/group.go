@@ -8,6 +8,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/lepusmq/lepus/engine/clock"
+	"github.com/lepusmq/lepus/engine/cluster/ballot"
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
@@ -185,12 +186,9 @@ func (g *group) say(m *pb.Message) {
 		_ = g.node.Step(m) // refused only if this node has been removed meanwhile
 		return
 	}
-	n := notice{kind: kindRaft, a: g.standing.Commit, message: m}
 	switch m.GetType() {
 	case pb.MsgVoteResp, pb.MsgPreVoteResp:
-		if m.GetReject() {
-			n.b, _ = g.entries.Term(n.a) // or zero, which no entry has
-		} else {
+		if !m.GetReject() {
 			g.postponeCampaign()
 		}
 	case pb.MsgSnap:
@@ -199,7 +197,8 @@ func (g *group) say(m *pb.Message) {
 		}
 	default:
 	}
-	g.send(to, n)
+	ballot.Annotate(m, g.standing.AppliedTerm, g.standing.Applied)
+	g.send(to, notice{kind: kindRaft, a: g.standing.Commit, message: m})
 }
 
 func (g *group) send(to link.NodeID, n notice) {
@@ -219,9 +218,7 @@ func (g *group) tellAll(kind kind) {
 func (g *group) receive(from link.NodeID, n *notice) {
 	switch n.kind {
 	case kindRaft:
-		if g.step(from, n.message, n.a); n.b != 0 {
-			g.learnCommit(position{n.b, n.a})
-		}
+		g.step(from, n.message, n.a)
 	case kindLeaderless:
 		if g.noteLeaderless(from); g.leader == 0 && g.role != raft.StateCandidate {
 			g.hurryCampaign()
@@ -275,6 +272,7 @@ func (g *group) step(from link.NodeID, m *pb.Message, commit uint64) {
 	default:
 	}
 	_ = g.node.Step(m) // refused only if it is an answer from a node that has been removed
+	ballot.Heed(g.node, g.entries.MemoryStorage, m)
 }
 
 // isOverrun reports whether a follower has more in memory than it can apply or page out.

@@ -110,9 +110,15 @@ func (g *group) outliveOtherVoter() {
 	if other > state.LastNodeID() || state.Member(other) != nil {
 		return
 	}
-	tail := g.unappliedEntries()
-	if slices.ContainsFunc(tail, g.mayOutvoteSelf) {
-		return
+	var unapplied []store.Entry
+	if s.Applied < s.Last {
+		tail, _ := g.entries.Entries(s.Applied+1, s.Last+1, math.MaxUint64)
+		for _, e := range tail {
+			if g.mayOutvoteSelf(e) {
+				return
+			}
+			unapplied = append(unapplied, store.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Type: uint64(e.GetType()), Data: e.GetData()})
+		}
 	}
 	g.stop()
 	s.Term, s.Vote, s.Last = s.Term+1, uint64(g.host.self), s.Last+1
@@ -120,40 +126,8 @@ func (g *group) outliveOtherVoter() {
 	change, _ := proto.Marshal(&pb.ConfChange{Type: pb.ConfChangeRemoveNode.Enum(), NodeId: new(uint64(other))}) // no field is required
 	removal := store.Entry{Index: s.Last, Term: s.Term, Type: uint64(pb.EntryConfChange), Data: change}
 	g.ledger.Append(removal)
-	g.startAgain(tail, removal)
-}
-
-// learnCommit is told what a node that refuses its vote knows to be committed. A leader can forget in
-// a crash that a change of members is, and would then ask for ever for a vote that it no longer needs.
-func (g *group) learnCommit(committed position) {
-	s := &g.standing
-	if g.advance(); g.leader != 0 || committed.index <= s.Commit || committed.index > s.Last {
-		return
-	}
-	tail := g.unappliedEntries()
-	news := tail[s.Commit-s.Applied : committed.index-s.Applied]
-	if news[len(news)-1].GetTerm() == committed.term && slices.ContainsFunc(news, func(e *pb.Entry) bool { return e.GetType() == pb.EntryConfChange }) {
-		g.stop()
-		s.Commit = committed.index
-		g.startAgain(tail)
-	}
-}
-
-func (g *group) unappliedEntries() (tail []*pb.Entry) {
-	if s := &g.standing; s.Applied < s.Last {
-		tail, _ = g.entries.Entries(s.Applied+1, s.Last+1, math.MaxUint64)
-	}
-	return tail
-}
-
-// startAgain has a stopped group go on from a standing that Raft could not be told of otherwise.
-func (g *group) startAgain(tail []*pb.Entry, more ...store.Entry) {
-	var unapplied []store.Entry
-	for _, e := range tail {
-		unapplied = append(unapplied, store.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Type: uint64(e.GetType()), Data: e.GetData()})
-	}
 	g.record()
-	g.whenSynced(func() { g.start(append(unapplied, more...)) })
+	g.whenSynced(func() { g.start(append(unapplied, removal)) })
 }
 
 // mayOutvoteSelf reports whether, after an entry, one of two voters could commit without this node.

@@ -14,7 +14,7 @@ type kind uint8
 
 // The kinds of notice, and what their numbers and bodies are.
 const (
-	kindRaft       kind = 1 + iota // the sender's commit index, and with a refused vote its term; a message of Raft
+	kindRaft       kind = 1 + iota // the sender's commit index; a message of Raft
 	kindLeaderless                 // nothing: the sender does not lead, and may know of nobody who does
 	kindLeaving                    // nothing: the sender is no longer to be a member
 	kindDismissed                  // the term and index of an entry at which the receiver is no member
