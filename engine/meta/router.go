@@ -7,12 +7,20 @@ import (
 	"github.com/lepusmq/lepus/engine/route"
 )
 
-// mostMatches bounds the bindings that a message's further keys may match
-// together, since each key may match them all.
-const mostMatches = 1 << 20
+// These bound what a message's further keys may cost together, since each may match every binding, or nearly.
+const (
+	mostMatches  = 1 << 20
+	mostKeySteps = 1 << 24
+	// A topic's work grows with the words of a key, and one in a header can have any number.
+	longestTopicKey = 1024
+)
 
-// errTooManyMatches refuses a message that would keep its core from all else.
-var errTooManyMatches = Errorf(PreconditionFailed, "the keys in CC and BCC match more than %d bindings", mostMatches)
+// These refuse a message that would keep its core from all else.
+var (
+	errTooManyMatches = Errorf(PreconditionFailed, "the keys in CC and BCC match more than %d bindings", mostMatches)
+	errTooManySteps   = Errorf(PreconditionFailed, "matching the keys in CC and BCC takes more than %d steps", mostKeySteps)
+	errKeyTooLong     = Errorf(PreconditionFailed, "a key in CC or BCC for a topic exchange is longer than %d bytes", longestTopicKey)
+)
 
 // An Envelope is what a message is routed by.
 type Envelope struct {
@@ -20,7 +28,8 @@ type Envelope struct {
 	Keys       [][]byte
 	Headers    field.Table
 	Properties []byte
-	// Accepted says that it is too late to refuse the message.
+	// Accepted says that it is too late to refuse the message. It then goes without any further key
+	// that is too long, or past the limit of steps.
 	Accepted bool
 	// Again says that it is as when it was last routed, and that the answer then still holds.
 	Again bool
@@ -31,20 +40,21 @@ type Envelope struct {
 type Router struct {
 	Dialect message.Dialect
 
-	scratch   route.Scratch[*node]
-	property  []byte
-	matched   []*node
-	matches   int
-	oneKey    bool
-	exchanges []*Exchange
-	queues    []*Queue
-	seen      route.Seen
+	scratch        route.Scratch[*node]
+	property       []byte
+	matched        []*node
+	matches, steps int // of the further keys
+	excess         error
+	oneKey         bool
+	exchanges      []*Exchange
+	queues         []*Queue
+	seen           route.Seen
 }
 
 // Route returns, each once, the queues that x and the exchanges behind it lead
 // to. The slice is valid until the next call.
 func (r *Router) Route(x *Exchange, e *Envelope) ([]*Queue, error) {
-	r.queues, r.exchanges, r.matches = r.queues[:0], r.exchanges[:0], 0
+	r.queues, r.exchanges, r.matches, r.steps, r.excess = r.queues[:0], r.exchanges[:0], 0, 0, nil
 	r.oneKey = len(e.Keys) == 1
 	r.seen.Reset()
 	r.visit(x, e)
@@ -62,8 +72,8 @@ func (r *Router) Route(x *Exchange, e *Envelope) ([]*Queue, error) {
 		}
 		clear(r.exchanges)
 	}
-	if r.matches > mostMatches {
-		return nil, errTooManyMatches
+	if r.excess != nil && !e.Accepted {
+		return nil, r.excess
 	}
 	return r.queues, nil
 }
@@ -82,21 +92,35 @@ func (r *Router) visit(x *Exchange, e *Envelope) {
 	}
 	found := r.match(x, key, e.Headers) > 0
 	if len(e.Keys) > 1 && (x.routing == "direct" || x.routing == "topic") {
-		for _, key := range e.Keys[1:] {
-			if r.matches > mostMatches {
-				break
-			}
-			n := r.match(x, key, e.Headers)
-			if found = found || n > 0; !e.Accepted {
-				r.matches += n
-			}
-		}
+		found = r.matchFurther(x, e) || found
 	}
 	if !found {
 		if alternate := x.alternateExchange(); alternate != nil {
 			r.reach(&alternate.node)
 		}
 	}
+}
+
+// matchFurther reaches what the keys after the first lead to, and reports whether that was anything.
+func (r *Router) matchFurther(x *Exchange, e *Envelope) (found bool) {
+	for _, key := range e.Keys[1:] {
+		if r.steps > mostKeySteps || r.excess != nil && !e.Accepted {
+			break
+		}
+		if x.routing == "topic" && len(key) > longestTopicKey {
+			r.excess = errKeyTooLong
+			continue
+		}
+		r.scratch.Steps = 0
+		n := r.match(x, key, e.Headers)
+		found, r.matches, r.steps = found || n > 0, r.matches+n, r.steps+r.scratch.Steps
+		if r.matches > mostMatches {
+			r.excess = errTooManyMatches
+		} else if r.steps > mostKeySteps {
+			r.excess = errTooManySteps
+		}
+	}
+	return found
 }
 
 // hashed returns what a consistent-hash exchange hashes in place of the routing key.

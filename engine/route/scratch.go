@@ -3,6 +3,9 @@ package route
 // A Scratch is the working memory of [Table.Match], for one goroutine and any
 // number of tables. The zero value is ready. It keeps no table or message alive.
 type Scratch[T any] struct {
+	// Steps grows by about the nodes and words that each topic match has looked at.
+	Steps int
+
 	found  []T
 	words  []label            // of the routing key
 	met    []*entry[place[T]] // the conditions that the headers meet

@@ -111,6 +111,7 @@ func (w way) admits(g gap, words int) bool { return g.takes(words) && way(g)&w&c
 func (s *Scratch[T]) visit(n *entry[place[T]], skipped, consumed int, came way) {
 	for ; n != nil; n = n.value.next.Load() {
 		v := n.value.variant
+		s.Steps++
 		if !came.admits(v.before(), skipped) {
 			continue
 		}
@@ -118,7 +119,7 @@ func (s *Scratch[T]) visit(n *entry[place[T]], skipped, consumed int, came way) 
 		offsets := r.closed()
 		// A node is visited in the order of the words, so its open gaps cover every later visit at the first.
 		if (r.open() != 0 || v.after().isOpen()) && (goes != belowOpen || s.seen.Add(n.value.id)) {
-			offsets |= r.open()
+			offsets, s.Steps = offsets|r.open(), s.Steps+len(s.words)-consumed
 		} else {
 			goes |= closedOnly
 		}
