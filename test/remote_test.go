@@ -134,6 +134,7 @@ func TestAnyNodeServesAnyQueue(t *testing.T) {
 	} {
 		run(t, name, func(t *testing.T) { test(t, sites[0].in(t), sites[1].in(t), sites[2].in(t)) })
 	}
+	run(t, "single active consumer", func(t *testing.T) { testSuccessors(t, sites) })
 }
 
 func testPrefetchAndRequeueAfar(t *testing.T, queue string, a, b *client) {

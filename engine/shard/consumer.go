@@ -111,40 +111,44 @@ func (c *Consumer) Subscribe(then func(error)) {
 
 // Cancel stops the deliveries. Those on their way precede the answer.
 func (c *Consumer) Cancel(then func()) {
-	c.session.ask(opCancel, c.queue, &request{consumer: c, then: func(*request) {
+	c.withdraw(func() {
 		c.detach()
 		then()
-	}})
+	})
 }
 
 // Abandon makes the deliveries that are due on this shard, and no more. Those on their way go back to the queue.
 func (c *Consumer) Abandon() {
 	c.session.shard.takeIn() // while it still has a receiver
 	c.detach()
-	r := &request{consumer: c}
-	if c.queue.Behaviour().SingleActiveConsumer {
-		r.always = c.holdSuccessor()
-	}
-	c.session.ask(opCancel, c.queue, r)
+	c.withdraw(func() {})
 }
 
-// holdSuccessor pauses the queue, or the next active consumer could get newer messages before
-// those that this one gives back. The function that it returns takes the answer to the cancel.
-func (c *Consumer) holdSuccessor() func(*request) {
+// withdraw takes the consumer from its queue. One with a single active consumer is paused until the session
+// has put back what it does at once or in then, or the successor could get newer messages before those.
+func (c *Consumer) withdraw(then func()) {
 	se, q := c.session, c.queue
-	se.waits++
-	se.tellAnywhere(q.Shard, &command{op: opPause, queue: q})
-	unpause := func() bool {
-		se.tellAnywhere(q.Shard, &command{op: opUnpause, queue: q})
-		return false
+	holds := q.Behaviour().SingleActiveConsumer
+	if holds {
+		se.waits++
+		se.tellAnywhere(q.Shard, &command{op: opPause, queue: q})
 	}
-	// What was on its way has gone back by then. By the next turn, the rest is among the session's chores.
-	return func(*request) {
+	se.ask(opCancel, q, &request{consumer: c, always: func(*request) {
+		if !se.closed {
+			then()
+		}
+		if !holds {
+			return
+		}
+		// What was on its way has gone back. By the next turn, the rest is among the session's chores.
 		se.shard.Post(func() {
-			se.Gradually(0, unpause)
+			se.Gradually(0, func() bool {
+				se.tellAnywhere(q.Shard, &command{op: opUnpause, queue: q})
+				return false
+			})
 			se.stopWaiting()
 		})
-	}
+	}})
 }
 
 func (c *Consumer) detach() {

@@ -54,6 +54,9 @@ func (s *Shard) replyWhenSynced(r *request) {
 
 // serve runs a request on the queue's shard, and replies to it, now or later.
 func (s *Shard) serve(verb op, q *meta.Queue, r *request) {
+	if verb == opCancel && r.consumer.destination == nowhere {
+		s.redirect(r.consumer, r.shard) // what a handoff has detained precedes the answer too
+	}
 	if g := s.gatewayFor(verb, q, r); g != nil {
 		g.serve(verb, r)
 		return

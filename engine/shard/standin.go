@@ -298,10 +298,10 @@ func (in *standIn) leave(how ending) {
 			p.Abandon()
 		}
 	}
-	in.pause(false)
 	next := 0
 	in.session.Gradually(SettleWork(queue.Requeued), func() bool {
 		if next >= in.deliveries.End() {
+			in.pause(false)
 			return false
 		}
 		if next++; in.deliveries.At(uint32(next-1)).to != nil {

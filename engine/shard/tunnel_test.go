@@ -120,6 +120,11 @@ func (p *pair) settle() {
 	}
 }
 
+func (p *pair) agree(c meta.Command) {
+	p.ends[0].Propose(&meta.Entry{Command: c, Origin: 1}, func(_ meta.Effects, err error) { must(p.t, err) })
+	p.settle()
+}
+
 // A user publishes numbers to both queues, and consumes them from one.
 type user struct {
 	*client
@@ -245,7 +250,10 @@ func TestBrokenTunnelsLoseNothingConfirmedAndLeakNothing(t *testing.T) {
 			shared := new(queue.SharedLimit)
 			shared.Set(2)
 			users[0].shared, users[3].source = shared, "copies"
-			p.storm(random, users)
+			p.storm(random, func() {
+				name := random.IntN(len(users))
+				users[name].act(random, uint64(name))
+			})
 			p.drain(users)
 			if places := []bool{shared.Claim(), shared.Claim(), shared.Claim()}; !slices.Equal(places, []bool{true, true, false}) {
 				t.Errorf("a shared limit of two is left with the places %v", places)
@@ -275,12 +283,11 @@ func TestBrokenTunnelsLoseNothingConfirmedAndLeakNothing(t *testing.T) {
 	}
 }
 
-func (p *pair) storm(random *rand.Rand, users []*user) {
+func (p *pair) storm(random *rand.Rand, act func()) {
 	for range 3000 {
 		switch e, n := p.ends[random.IntN(2)], random.IntN(300); {
 		case n < 100:
-			name := random.IntN(len(users))
-			users[name].act(random, uint64(name))
+			act()
 		case n < 220:
 			p.turn(e, random.IntN(2))
 		case n < 290:
@@ -296,11 +303,15 @@ func (p *pair) storm(random *rand.Rand, users []*user) {
 	}
 }
 
-// drain mends the link, and has the users take all that is left.
-func (p *pair) drain(users []*user) {
+func (p *pair) mend() {
 	if p.settle(); !p.up {
 		p.setLink(true)
 	}
+}
+
+// drain mends the link, and has the users take all that is left.
+func (p *pair) drain(users []*user) {
+	p.mend()
 	for busy := true; busy; {
 		p.settle()
 		busy = false
@@ -371,17 +382,13 @@ func (*counter) Ended()                                {}
 
 func TestReplicatingAnAutoDeleteQueueKeepsItAndItsConsumer(t *testing.T) {
 	p, received := newPair(t), map[[2]uint64]int{}
-	agree := func(c meta.Command) {
-		p.ends[0].Propose(&meta.Entry{Command: c, Origin: 1}, func(_ meta.Effects, err error) { must(t, err) })
-		p.settle()
-	}
-	agree(meta.DeleteQueue{VHost: "/", Name: "q"})
-	agree(meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "q", Durable: true, AutoDelete: true}})
+	p.agree(meta.DeleteQueue{VHost: "/", Name: "q"})
+	p.agree(meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: "q", Durable: true, AutoDelete: true}})
 	q, _ := p.ends[0].State.VHost("/").FindQueue("q")
 	u := newUser(t, p.ends[1], 0, 3, received)
 	u.subscribe()
 	p.settle()
-	agree(q.WithMember(2))
+	p.agree(q.WithMember(2))
 	u.send(0, 0) // which finds that there is no leader yet
 	p.settle()
 	// Commands take their turns, so a deletion has been applied before this one is.
