@@ -12,12 +12,13 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/lepusmq/lepus"
+	hostconfig "github.com/lepusmq/lepus/config"
 )
 
 // brokerFlags say how a broker is configured.
 type brokerFlags struct {
 	Config  string   `placeholder:"FILE" help:"Read this rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/lepus if it exists, or else in /etc/rabbitmq)."`
-	DataDir *string  `placeholder:"DIR" help:"The broker's directory; if empty, a temporary one (default: $$LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
+	DataDir *string  `placeholder:"DIR" help:"The broker's directory (default: $$LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
 	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over files and variables. Repeat for more."`
 }
 
@@ -36,6 +37,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		if err = lepus.Check(config); err == nil {
 			fmt.Println("The configuration is valid.")
 		}
+		return c.explain(err)
+	}
+	if err := checkOwner(config.DataDir); err != nil {
 		return err
 	}
 
@@ -48,7 +52,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if errors.Is(err, context.Canceled) {
 		return nil // it was asked to stop while it waited for its cluster
 	} else if err != nil {
-		return err
+		return c.explain(err)
 	}
 	broker.Logger().Info("ready", "version", version())
 	tellSystemd(broker, daemon.SdNotifyReady)
@@ -91,10 +95,22 @@ func (c *brokerFlags) config() (config lepus.Config, err error) {
 		}
 		config.Settings[key] = value
 	}
-	if c.DataDir != nil {
-		config.DataDir = *c.DataDir
-		return config, nil
+	if c.DataDir == nil {
+		config.DataDir, err = brokerDir()
+	} else if config.DataDir = *c.DataDir; config.DataDir == "" {
+		// That is what an unset variable gives, and the broker would delete its messages when it stops.
+		err = errors.New("--data-dir is empty; name a directory, or leave the flag out")
 	}
-	config.DataDir, err = brokerDir()
 	return config, err
+}
+
+// explain adds the way out for a user to whom the service's configuration is closed.
+func (c *brokerFlags) explain(err error) error {
+	if c.Config != "" || !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	if _, entering := os.Stat(hostconfig.Dir() + "/."); os.IsPermission(entering) {
+		return fmt.Errorf("%w; that is the service's configuration, so for a broker of your own give --config a file, which may be empty", err)
+	}
+	return err
 }

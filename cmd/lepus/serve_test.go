@@ -3,16 +3,19 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sys/unix"
 )
 
 // TestMain lets the test binary stand in for lepus, so that tests can run the
@@ -136,6 +139,66 @@ func TestServeRefusesADataDirectoryInUse(t *testing.T) {
 	out, err := serveProcess(t, dir).CombinedOutput()
 	if err == nil || !strings.Contains(string(out), `data directory "data" is in use by another broker`) {
 		t.Errorf("got %v:\n%s", err, out)
+	}
+}
+
+func TestServeRefusesADataDirectoryWithoutAName(t *testing.T) {
+	out, err := serveProcess(t, t.TempDir(), "--data-dir", "").CombinedOutput()
+	if fmt.Sprint(err) != "exit status 1" || !strings.Contains(string(out), "--data-dir is empty") {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+}
+
+// nobody is a user other than root.
+const nobody = 65534
+
+func TestRootLeavesNoFilesInTheDataDirectoryOfAnotherUsersBroker(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can write there")
+	}
+	t.Chdir(t.TempDir())
+	if err := errors.Join(os.Mkdir("data", 0o700), os.Chown("data", nobody, nobody)); err != nil {
+		t.Fatal(err)
+	}
+	salvage := salvageCommand{DataDir: "data"}
+	for range 2 { // No broker has run there, and then only root's has.
+		if err := salvage.Run(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := os.Chown("data/lock", nobody, nobody); err != nil {
+		t.Fatal(err)
+	}
+	served, _ := serveProcess(t, ".").CombinedOutput()
+	for _, said := range []any{string(served), salvage.Run(), (&detachCommand{salvage}).Run()} {
+		if !strings.Contains(fmt.Sprint(said), "run this as that user") {
+			t.Errorf("got %v", said)
+		}
+	}
+}
+
+func TestAUserWhoMayNotReadTheServicesConfigurationIsToldOfAWayOut(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("SYS_PREFIX", ".")
+	if err := errors.Join(os.Mkdir("etc", 0o700), os.Mkdir("etc/lepus", 0), os.WriteFile("own.conf", nil, 0o600),
+		os.Chmod(".", 0o755), os.Chmod("etc", 0o755), os.Chmod("own.conf", 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	// Root loses its rights over files on this thread, which ends with the test. Another user stays as it is.
+	runtime.LockOSThread()
+	defer unix.Setfsuid(os.Geteuid()) //nolint:errcheck // it reports no failure
+	_ = unix.Setfsuid(nobody)
+	flags := brokerFlags{DataDir: new("data")}
+	for _, err := range []error{
+		(&serveCommand{flags, false}).Run(t.Context()), (&serveCommand{flags, true}).Run(t.Context()), (&tuneCommand{brokerFlags: flags}).Run(),
+	} {
+		if !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), "give --config a file") {
+			t.Errorf("got %v", err)
+		}
+	}
+	flags.Config = "own.conf"
+	if err := (&serveCommand{flags, true}).Run(t.Context()); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -68,12 +68,28 @@ func asServer(args []string, serve func() error) error {
 		return detach(slices.Delete(args, i, i+1))
 	}
 	const variable = "RABBITMQ_PID_FILE"
-	if path := os.Getenv(variable); path != "" && !slices.Contains(args, "--check") {
-		// The broker would warn that the variable has no effect.
-		if err := errors.Join(os.WriteFile(path, fmt.Append(nil, os.Getpid()), 0o644), os.Unsetenv(variable)); err != nil {
-			return err
-		}
-		defer os.Remove(path)
+	path := os.Getenv(variable)
+	// The broker would warn that the variable has no effect.
+	if err := os.Unsetenv(variable); err != nil {
+		return err
+	}
+	if path == "" || slices.ContainsFunc(args, func(arg string) bool { return arg == "--check" || arg == "--help" || arg == "-h" }) {
+		return serve()
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	// The lock tells the file of a broker that runs from one that a crash has left.
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("another broker is running with the pid file %q; stop it or change $%s", path, variable)
+	} else if err != nil {
+		return fmt.Errorf("lock the pid file %q: %w", path, err)
+	}
+	defer os.Remove(path)
+	if err := os.WriteFile(path, fmt.Append(nil, os.Getpid()), 0o644); err != nil {
+		return err
 	}
 	return serve()
 }

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -121,6 +123,7 @@ func (s *session) consume(ts *testscript.TestScript, queue string) {
 }
 
 // TestLinkNames runs the scripts that need real processes: this binary, under each of its names.
+// In them, `occupy PORT` keeps a broker from listening there on all interfaces.
 func TestLinkNames(t *testing.T) {
 	self, err := os.Executable()
 	if err != nil {
@@ -128,6 +131,14 @@ func TestLinkNames(t *testing.T) {
 	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/links",
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"occupy": func(ts *testscript.TestScript, _ bool, args []string) {
+			// An address of its own does not depend on another run of this test, and a port that the host uses will do too.
+			pid := os.Getpid()
+			if held, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:%s", 1+pid>>16, pid>>8&255, pid&255, args[0])); !errors.Is(err, syscall.EADDRINUSE) {
+				ts.Check(err)
+				ts.Defer(func() { held.Close() })
+			}
+		}},
 		Setup: func(env *testscript.Env) error {
 			bin := filepath.Join(env.WorkDir, "bin")
 			env.Vars = append(env.Vars, "PATH="+bin+":"+env.Getenv("PATH"), "SYS_PREFIX="+env.WorkDir,

@@ -20,5 +20,5 @@ func (c *tuneCommand) Run() error {
 	if err == nil {
 		fmt.Print(report)
 	}
-	return err
+	return c.explain(err)
 }
