@@ -94,3 +94,18 @@ func TestANodeLeadsThoughTheLeaderCouldNotTellItOfLeaving(t *testing.T) {
 		w.expectToGoOnAlone(2)
 	})
 }
+
+func TestANodeCatchesUpAsSoonAsItIsLinked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 0, 3)
+		for _, name := range []string{"a", "b", "c", "d"} {
+			w.rewire(func() { w.cuts[[2]link.NodeID{1, 3}] = true })
+			_, err := w.node(1).state.Apply(meta.AddVHost{Name: name})
+			w.must(err)
+			w.rewire(func() { clear(w.cuts) })
+			if time.Sleep(w.node(1).group.Timeout / ticksInTimeout); w.node(3).state.VHost(name) == nil {
+				t.Errorf("a tick later, it lacks %q", name)
+			}
+		}
+	})
+}

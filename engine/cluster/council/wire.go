@@ -74,6 +74,16 @@ func (g *Group) sendApplied(to link.NodeID) {
 	g.Network.Send(to, link.Metadata, appendNumbers([]byte{appliedIndex}, g.Seat.progress.Index, greeting))
 }
 
+// hail has a leader send a member its heartbeat out of turn, since Raft sends nothing more until one is answered.
+func (g *Group) hail(id link.NodeID) {
+	status := g.node.Status()
+	if p, leads := status.Progress[uint64(id)]; leads {
+		g.sendMessage(&raftpb.Message{
+			Type: raftpb.MsgHeartbeat.Enum(), From: new(status.ID), To: new(uint64(id)), Term: new(status.GetTerm()), Commit: new(min(p.Match, status.GetCommit())),
+		})
+	}
+}
+
 // A letter is a payload that has been read. Which fields it has depends on its kind.
 type letter struct {
 	kind                byte
@@ -150,6 +160,7 @@ func (r *receiver) Linked(id link.NodeID, up bool) {
 		switch {
 		case up:
 			g.sendApplied(id)
+			g.hail(id)
 		case g.node.BasicStatus().Lead == uint64(id):
 			// The link has done the waiting. Only the random part of the timeout is left.
 			for range electionTicks {
