@@ -153,7 +153,7 @@ func TestServeRefusesADataDirectoryWithoutAName(t *testing.T) {
 const nobody = 65534
 
 func TestRootLeavesNoFilesInTheDataDirectoryOfAnotherUsersBroker(t *testing.T) {
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 && os.Getenv("CI") != "true" {
 		t.Skip("only root can write there")
 	}
 	t.Chdir(t.TempDir())
