@@ -247,6 +247,10 @@ func (g *group) step(from link.NodeID, m *pb.Message, commit uint64) {
 		if g.noteLeaderless(from); (position{m.GetLogTerm(), m.GetIndex()}).isBefore(position{g.standing.FloorTerm, g.standing.FloorIndex}) {
 			return
 		}
+		// A candidate asks for the term after its own, so this node's leader is of one that is over, and may never say so.
+		if m.GetTerm() > g.standing.Term+1 && g.leader != 0 && g.office == nil {
+			g.noteLeaderless(g.leader)
+		}
 		// A candidate that lacks entries cannot win this vote, so there is no turn to wait for.
 		if m.GetType() == pb.MsgPreVote && g.campaigns == 0 && g.office == nil && g.leader == 0 && (position{m.GetLogTerm(), m.GetIndex()}).isBefore(g.lastPosition()) {
 			g.host.shard.By(&g.timer, g.host.shard.Now())

@@ -2,8 +2,9 @@
 // in turns, with no goroutine, file or connection of its own.
 //
 // A group neither ticks nor sends while it has nothing to do. The links' heartbeats stand
-// for those of all groups: a follower trusts its leader until the link to it goes down or
-// the leader resigns, and a leader ticks only while some follower that it can reach is behind.
+// for those of all groups: a follower trusts its leader until the link to it goes down, the
+// leader resigns or a candidate has seen a later term, and a leader ticks only while some
+// follower that it can reach is behind.
 //
 // What the entries mean is the business of [queue.Replica], and how they are kept that of [store.Ledger].
 package quorum

@@ -284,6 +284,23 @@ func TestALeaderThatForgetsHavingRemovedTheOtherMemberLeadsAgain(t *testing.T) {
 	}
 }
 
+func TestAFollowerThatHasMissedAHandoverVotesThoughTheOldLeaderIsRemoved(t *testing.T) {
+	withQueue(t, ofType("quorum"), func(w *world, a, b, c *node) {
+		w.awaitSilence()
+		deafen := func() { w.flying = slices.DeleteFunc(w.flying, func(p packet) bool { return p.to == b.process }) }
+		a.replicas.HandOver(a.find(q), c.id)
+		w.until("it has handed over", time.Minute, func() bool { deafen(); return c.leads(q) })
+		w.change(c.find(q).WithoutMember(a.id))
+		for range time.Second / stepTime {
+			w.step()
+			deafen()
+		}
+		w.end(kill, c)
+		w.heal()
+		w.expect("confirmed", w.awaitLeader(q).post(0, 2, 8), span(0, 2))
+	})
+}
+
 func TestAFollowerThatDoesNotSyncCatchesUpAfterAPowerCut(t *testing.T) {
 	withQueue(t, ofType("quorum"), func(w *world, a, _, c *node) {
 		w.end(cleanStop, c)
