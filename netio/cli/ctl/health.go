@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -133,8 +134,13 @@ func (c *call) pass(template string) error {
 
 func (c *call) checkRoute(route, passed string) error {
 	err := c.send(route, nil)
-	if cli.Refused(err, http.StatusServiceUnavailable) {
-		return fail(exitUnavailable, "%v", err)
+	if refusal, ok := errors.AsType[*cli.Refusal](err); ok && refusal.Status == http.StatusServiceUnavailable {
+		var details struct{ Expired []map[string]string }
+		_ = json.Unmarshal(refusal.Body, &details) // without any, the reason says all
+		lines := each(details.Expired, func(certificate map[string]string) string {
+			return fmt.Sprintf("\n%q expires on %s", certificate["subject"], certificate["certificate_expires_on"])
+		})
+		return fail(exitUnavailable, "%v%s", err, strings.Join(lines, ""))
 	}
 	if err != nil {
 		return err

@@ -51,7 +51,7 @@ func (q *queue) keeper() string {
 	case q.Exclusive:
 		return "the connection that declared it as exclusive"
 	case q.Arguments.text("x-internal-purpose") != "":
-		return "a federation link"
+		return "a shovel or a federation link"
 	case strings.HasPrefix(q.Name, "amq."):
 		return "the client that had the broker name it"
 	}
