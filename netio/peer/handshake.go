@@ -152,7 +152,8 @@ func (n *Network) accept() {
 			if err != nil {
 				_ = c.socket.Close()
 			}
-			if err != nil && !errors.Is(err, errStarting) && n.ctx.Err() == nil {
+			// What hangs up between two messages, as a probe of the port does, has not been refused.
+			if err != nil && !errors.Is(err, errStarting) && !errors.Is(err, io.EOF) && n.ctx.Err() == nil {
 				warnings.Do(func() { n.options.Log.Warn("refused a node", "address", raw.RemoteAddr().String(), "cause", err) })
 			}
 		})
