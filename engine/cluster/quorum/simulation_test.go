@@ -228,14 +228,14 @@ func (s *subject) check() {
 	}
 }
 
-// disturb starts or ends a fault, or does what an operator might.
-func (w *world) disturb(name string) {
+// disturb starts or ends a fault, or does what an operator might. More kinds make the last of them likelier.
+func (w *world) disturb(name string, kinds int) {
 	n, other := oneOf(w, w.nodes...), oneOf(w, w.nodes...)
 	if leader := w.leader(name); leader != nil && w.random.IntN(2) == 0 {
 		n = leader
 	}
 	q := n.find(name)
-	switch chance := w.random.IntN(24); {
+	switch chance := w.random.IntN(kinds); {
 	case chance < 3:
 		w.end(ending(chance), n)
 	case chance == 3:
@@ -288,9 +288,13 @@ func simulate(t *testing.T, seed uint64) (confirms int) {
 	names := []string{counted, rotating, mirrored, stream, delay}
 	subjects := []*subject{w.newSubject(names[seed%5]), w.newSubject(names[(seed+1+seed/5%4)%5])}
 	w.lossy = seed%2 == 0
+	calm, kinds := 50, 24
+	if seed%7 == 6 { // a storm, in which changes of members overlap
+		calm, kinds = 15, 45
+	}
 	for range 2500 {
-		if w.step(); w.random.IntN(50) == 0 {
-			w.disturb(oneOf(w, subjects...).name)
+		if w.step(); w.random.IntN(calm) == 0 {
+			w.disturb(oneOf(w, subjects...).name, kinds)
 		}
 		for _, s := range subjects {
 			for _, n := range w.nodes {
