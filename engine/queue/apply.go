@@ -32,11 +32,10 @@ func (r *Replica) Apply(edits []byte, place store.Place) error {
 			a.flush()
 			r.follow(edit)
 		case edit.Kind == store.EditMoved:
-			old := r.moving.Pop()
 			var e Entry
-			old.lane.unhold(old.slot, &e)
-			old.lane.end(&e)
-			q.letterCount--
+			l, slot := r.endMove()
+			l.unhold(slot, &e)
+			l.end(&e)
 		}
 		return nil
 	})

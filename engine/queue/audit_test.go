@@ -49,6 +49,13 @@ func (q *Queue) Audit() (err error) {
 		waitingTransient, heldTransient = waitingTransient+transient(resident), heldTransient+transient(listOf(&l.held.entries))
 		count, bodyBytes, heldCount, heldBytes = count+l.count, bodyBytes+bodies, heldCount+held, heldBytes+bytesHeld
 	}
+	if q.Kind == Delay {
+		bytes := 0
+		for _, a := range append(listOf(&q.delay.imminent.line), q.delay.imminent.heap...) {
+			bytes += a.size()
+		}
+		same("the timetable's bytes", q.delay.imminent.bytes, bytes)
+	}
 	same("count", q.count, count)
 	same("heldCount", q.heldCount, heldCount)
 	same("heldBytes", q.heldBytes, heldBytes)
@@ -101,7 +108,7 @@ func (q *Queue) ReadAhead() (bytes int) {
 // Core returns the core that the queue is on.
 func (q *Queue) Core() *Core { return q.core }
 
-func listOf(d *ring.Deque[Entry]) (list []Entry) {
+func listOf[T any](d *ring.Deque[T]) (list []T) {
 	for i := range d.Len() {
 		list = append(list, *d.At(i))
 	}

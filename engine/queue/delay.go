@@ -27,7 +27,11 @@ const DelayHeader = "x-delay"
 // and the number of its span below that; key zero is for those that arrive imminent.
 type delay struct {
 	imminent timetable
+	split    split
 	arrived  int64 // when the last message came; made unique, so that equal delays keep their order
+	// usedSeq is above the numbers of the lanes that have gone. The store would take a
+	// message for settled if its lane were made again and gave it one of those.
+	usedSeq uint64
 }
 
 const (
@@ -41,11 +45,16 @@ func delayKey(due, now int64) uint64 {
 		return 0
 	}
 	shift := uint64(max(bits.Len64(uint64(due-now))-4, narrowestShift))
-	return shift<<shiftAt | uint64(due)>>shift
+	return spanKey(due, shift)
 }
 
-func spanStart(key uint64) int64 { return int64(key & (1<<shiftAt - 1) << (key >> shiftAt)) }
-func spanWidth(key uint64) int64 { return 1 << (key >> shiftAt) }
+func spanKey(due int64, shift uint64) uint64 { return shift<<shiftAt | uint64(due)>>shift }
+
+func spanShift(key uint64) uint64 { return key >> shiftAt }
+func spanStart(key uint64) int64  { return int64(key & (1<<shiftAt - 1) << spanShift(key)) }
+
+// spanNears returns when a lane is to be emptied.
+func spanNears(key uint64) int64 { return spanStart(key) - 1<<max(spanShift(key), narrowestShift) }
 
 // searchDelayLanes finds a lane's place. The queue has them in order of their starts.
 func (q *Queue) searchDelayLanes(key uint64) (i int, found bool) {
@@ -59,7 +68,9 @@ func (q *Queue) delayLane(key uint64) *lane {
 	i, found := q.searchDelayLanes(key)
 	if !found {
 		q.lanes = slices.Insert(q.lanes, i, q.newLane(key))
-		q.wakeBy(spanStart(key) - spanWidth(key))
+		if q.wakeBy(spanNears(key)); q.replica == nil { // a replica numbers all its messages in one row
+			q.lanes[i].nextSeq = q.delay.usedSeq
+		}
 	}
 	return q.lanes[i]
 }
@@ -105,35 +116,38 @@ func (q *Queue) await(l *lane, e *Entry) {
 	q.wakeBy(e.time)
 }
 
-// imminentFull reports whether the timetable has its share of memory.
-func (q *Queue) imminentFull() bool { return q.heldBytes > q.core.memory.ImminentBytes }
+// isDelayBehind reports whether publishers must wait. They leave part of the timetable to the lanes.
+func (q *Queue) isDelayBehind() bool {
+	return q.heldBytes > q.core.memory.ImminentBytes || q.delay.split.lane != nil
+}
+
+func (q *Queue) imminentFull() bool {
+	return q.delay.imminent.bytes > q.core.memory.ImminentBytes/4*5
+}
 
 func (q *Queue) stepDelay() (spent int) {
 	d, now := q.delay, q.core.clock.Now()
-	// Nothing is fired ahead of a lane that may hold something earlier, unless
-	// there is no room to sort them.
+	if d.split.lane != nil {
+		return q.stepSplit(now)
+	}
+	// Lanes are emptied in the order of their starts, and nothing is fired ahead of one that may hold something earlier.
 	unsorted, next := int64(store.Never), int64(store.Never)
-	for i := 0; i < len(q.lanes); i++ {
+	for i := 0; i < len(q.lanes) && unsorted == store.Never; i++ {
 		l := q.lanes[i]
-		start, width := spanStart(l.id.Lane), spanWidth(l.id.Lane)
-		if start-width > now {
-			next = min(next, start-width)
+		if nears := spanNears(l.id.Lane); nears > now {
+			next = min(next, nears)
 			continue
 		}
-		if spent += q.cascade(l, now, queueTurnBytes-spent); l.count > 0 && l.damage == nil {
-			unsorted = min(unsorted, start)
+		if spent += q.cascade(l, now, queueTurnBytes-spent); l.count > 0 && l.damage == nil || l.moving > 0 {
+			unsorted = spanStart(l.id.Lane)
 		} else if l.count+l.held.count == 0 && l.id.Lane != 0 {
-			// No later message can be given its key.
-			q.lanes = slices.DeleteFunc(q.lanes, func(other *lane) bool { return other == l })
+			d.usedSeq, q.lanes = max(d.usedSeq, l.nextSeq), slices.DeleteFunc(q.lanes, func(other *lane) bool { return other == l })
 			i--
 		}
 	}
 	fired := 0
 	first := d.imminent.first()
-	for ; first != nil && fired < queueTurnBytes && !q.lettersFull(); first = d.imminent.first() {
-		if first.due > now || first.due >= unsorted && !q.imminentFull() {
-			break
-		}
+	for ; first != nil && first.due <= now && first.due < unsorted && fired < queueTurnBytes && !q.lettersFull(); first = d.imminent.first() {
 		l, slot := d.imminent.take()
 		fired += int(l.held.at(slot).Size)
 		q.post(l, slot, Due)
@@ -153,8 +167,7 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 			break
 		}
 		key := delayKey(head.time, now)
-		if key == 0 && q.imminentFull() || key != 0 && head.isLogged() && (q.core.disk.LogCongested() || q.replica.isFull()) {
-			q.wakeBy(now + int64(sweepInterval))
+		if key == 0 && !q.mayAwait(l) || key != 0 && !q.mayMove(head) {
 			break
 		}
 		e := l.pop(head)
@@ -165,6 +178,31 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 		l.moveTo(q.delayLane(key), &e, 0)
 	}
 	return spent
+}
+
+// mayAwait reports whether the timetable takes another message of a lane. If not, the queue will have another step.
+func (q *Queue) mayAwait(l *lane) bool {
+	if !q.imminentFull() {
+		return true
+	}
+	switch first := q.delay.imminent.first().due; {
+	case first < spanStart(l.id.Lane): // which makes room when it leaves
+	case spanShift(l.id.Lane) == finestShift:
+		return true
+	default:
+		q.delay.split = split{l, first}
+		q.schedule()
+	}
+	return false
+}
+
+// mayMove reports whether the log has room for an entry. If not, the queue will have another step.
+func (q *Queue) mayMove(e *Entry) bool {
+	if e.isLogged() && (q.core.disk.LogCongested() || q.replica.isFull()) {
+		q.wakeBy(q.core.clock.Now() + int64(sweepInterval))
+		return false
+	}
+	return true
 }
 
 func (q *Queue) dropImminent() {

@@ -2,9 +2,9 @@ package queue_test
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"testing"
-	"testing/synctest"
 
 	"github.com/lepusmq/lepus/engine/message"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -38,7 +38,7 @@ func (d delayed) follows(other delayed) bool {
 func TestDelayedMessagesLeaveOnTimeAndInOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			// Paging starts a queue at a quarter of the budget, and sorting may take half.
+			// Paging starts a queue at a quarter of the budget, and publishers wait at half.
 			r := newRig(t, drawSizes(t, 128<<10, ample))
 			defer r.stop()
 			r.declareDelay()
@@ -108,29 +108,46 @@ func TestDelayedMessagesLeaveOnTimeAndInOrder(t *testing.T) {
 	})
 }
 
-// Their order is not promised, since there is no room to sort them.
-func TestMoreDelayedMessagesThanFitInMemoryAllLeaveAndNoneEarly(t *testing.T) {
-	const messages, delay = 3000, 60_000
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, sizes{2, 16 << 10, ample, 32 << 10})
-		defer r.stop()
-		r.declareDelay()
-		sink := r.clients[0].consume("due", 0, nil)
-		for id := range messages {
-			r.clients[1].publish("later", "", post{id: id, size: 200, Traits: message.Traits{Persistent: true}, headers: arguments{queue.DelayHeader: delay}})
-		}
-		var ids []int
-		for r.rest(); r.now <= epoch+delay; r.setTime(r.now + 250) {
-			if ids = sink.drain(); len(ids) > 0 && r.now < epoch+delay {
-				t.Fatalf("%d messages leave early", len(ids))
+func TestMoreDelayedMessagesThanFitInMemoryLeaveInOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			r := newRig(t, drawSizes(t, 2<<10, 16<<10))
+			defer r.stop()
+			r.declareDelay()
+			random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+			least, spread := oneOf[int64](t, "delay", 2_000, 60_000, year), oneOf[int64](t, "spread", 1, 5, 300, 60_000)
+			pending := make([]delayed, 300)
+			for id := range pending {
+				delay := least + random.Int64N(spread)
+				pending[id] = delayed{post{id: id, size: 200, Traits: message.Traits{Persistent: true}, headers: arguments{queue.DelayHeader: delay}}, r.now + delay}
+				r.clients[0].publish("later", "", pending[id].post)
 			}
-		}
-		for range 100 {
-			ids = append(ids, sink.drain()...)
-			r.setTime(r.now + 1)
-		}
-		slices.Sort(ids)
-		wantRange(t, ids, 0, messages)
-		r.finish("due")
+			slices.SortStableFunc(pending, func(a, b delayed) int { return cmp.Compare(a.due, b.due) })
+			r.rest()
+			// The stop may be long, and may come in the midst of sorting.
+			for range rapid.IntRange(0, 4).Draw(t, "restarts") {
+				r.setTime(max(r.now, pending[random.IntN(100)].due-oneOf[int64](t, "ahead", 0, 200, 1_500)))
+				for range random.IntN(150) * r.Shards {
+					r.turn(random.IntN(r.Shards))
+				}
+				r.restart(r.Shards, oneOf(t, "downtime", 0, 0, spread/2, year))
+			}
+			sink := r.clients[0].consume("due", 0, nil)
+			for waited := 0; len(pending) > 0; waited++ {
+				for _, id := range sink.drain() {
+					if len(pending) == 0 || pending[0].id != id || pending[0].due > r.now {
+						t.Fatalf("message %d leaves at %d, when the first are %v", id, r.now, pending[:min(len(pending), 3)])
+					}
+					pending, waited = pending[1:], 0
+				}
+				if waited > 1000 {
+					t.Fatalf("message %d does not leave", pending[0].id)
+				} else if len(pending) > 0 {
+					r.setTime(max(r.now+1, pending[0].due+oneOf[int64](t, "miss", -1, 0, spread/8)))
+				}
+			}
+			r.clients[0].Change(meta.DeleteExchange{VHost: "/", Name: "later"}, r.must)
+			r.finish("due")
+		})
 	})
 }

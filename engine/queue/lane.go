@@ -44,6 +44,7 @@ type lane struct {
 	peeks         int32  // that wait for the store
 	purges        uint32 // tells a load that was overtaken by a purge
 	damage        error
+	moving        int // of those held, how many wait for a replica's move to be committed
 
 	// In a replica, alive has the numbers of all its messages. Until the spilled ones
 	// have been added, goneEarly has those that have left meanwhile.

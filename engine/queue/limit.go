@@ -96,7 +96,7 @@ func (q *Queue) IsBehind() bool {
 	if q.Passive() {
 		return false
 	}
-	return q.replica.isFull() || q.lettersFull() && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.imminentFull()
+	return q.replica.isFull() || q.lettersFull() && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.isDelayBehind()
 }
 
 // Holds reports whether the queue has any message that it could be behind with.

@@ -25,7 +25,7 @@ type Memory struct {
 	ResidentBytes int
 	// HeldBytes of unsettled deliveries stop the queues that have most of them.
 	HeldBytes int
-	// ImminentBytes is the most that a delay sorts in memory.
+	// ImminentBytes in a delay's timetable hold back its publishers. It sorts a quarter more in memory.
 	ImminentBytes int
 	// Pressure is how far the messages of all cores are over their budget.
 	Pressure Pressure

@@ -98,7 +98,16 @@ func (r *Replica) move(from, to *lane, e *Entry, returns uint64) {
 	moved := store.Edit{Kind: store.EditMoved, Lane: from.id.Lane, Seq: e.seq, Count: 1}
 	r.propose(func(b []byte) []byte { return moved.AppendTo(appendArrival(b, to.id.Lane, e, returns)) })
 	r.queue.letterCount++
+	from.moving++
 	r.moving.Push(appointment{lane: from, slot: from.hold(e)})
+}
+
+// endMove returns the held entry of the oldest move.
+func (r *Replica) endMove() (from *lane, slot uint32) {
+	a := r.moving.Pop()
+	r.queue.letterCount--
+	a.lane.moving--
+	return a.lane, a.slot
 }
 
 // shareGone tells the other replicas of a run of numbers that have left the lane.

@@ -211,11 +211,11 @@ func (r *Replica) Follow() {
 	r.leading = false
 	q.resets++ // a recount under way would be wrong
 	for r.moving.Len() > 0 {
-		a := r.moving.Pop()
-		q.letterCount--
-		a.lane.takeBack(a.slot)
+		l, slot := r.endMove()
+		l.takeBack(slot)
 	}
 	if q.Kind == Delay {
+		q.delay.split = split{}
 		for timetable := &q.delay.imminent; timetable.first() != nil; {
 			l, slot := timetable.take()
 			l.takeBack(slot)

@@ -14,11 +14,15 @@ type appointment struct {
 // That is not container/heap's, whose calls through an interface took a fifth
 // of all the time for a delayed message.
 type timetable struct {
-	line ring.Deque[appointment]
-	heap []appointment
+	line  ring.Deque[appointment]
+	heap  []appointment
+	bytes int // of their messages
 }
 
+func (a *appointment) size() int { return int(a.lane.held.at(a.slot).Size) }
+
 func (t *timetable) add(a appointment) {
+	t.bytes += a.size()
 	if n := t.line.Len(); n == 0 || t.line.At(n-1).due <= a.due {
 		t.line.Push(a)
 		return
@@ -49,7 +53,7 @@ func (t *timetable) first() *appointment {
 
 // take removes the earliest appointment, of which there is one.
 func (t *timetable) take() (*lane, uint32) {
-	if t.lineIsFirst() {
+	if t.bytes -= t.first().size(); t.lineIsFirst() {
 		a := t.line.Pop()
 		return a.lane, a.slot
 	}
