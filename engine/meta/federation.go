@@ -150,18 +150,18 @@ func (b *binding) announce(added bool) {
 	}
 }
 
-// bookmarkComponent is that of the global parameters which say how far a link has read a stream.
+// bookmarkComponent is that of the global parameters in which a link notes what it must not forget, such as how far it has read a stream.
 const bookmarkComponent = "bookmark"
 
-// Bookmark returns the offset that has been kept under a name.
-func (s *State) Bookmark(name string) (offset int64, kept bool) {
+// Bookmark decodes the JSON that has been kept under a name, and reports whether there is any.
+func (s *State) Bookmark(name string, into any) (kept bool) {
 	p, kept := s.parameters.GetString(parameterKey(bookmarkComponent, name))
-	return offset, kept && json.Unmarshal(p.Value, &offset) == nil
+	return kept && json.Unmarshal(p.Value, into) == nil
 }
 
-// SetBookmark returns the command that keeps an offset under a name.
-func SetBookmark(name string, offset int64) Command {
-	value, _ := json.Marshal(offset) // never fails
+// SetBookmark returns the command that keeps an offset, or some names, under a name.
+func SetBookmark[T int64 | map[string]string](name string, mark T) Command {
+	value, _ := json.Marshal(mark) // never fails
 	return Parameter{Component: bookmarkComponent, Name: name, Value: value}
 }
 

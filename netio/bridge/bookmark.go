@@ -33,7 +33,7 @@ type bookmark struct {
 
 func (k *bookmark) subscribe(source end, s subscription) error {
 	if !k.isKnown && k.engine != nil {
-		k.next, k.isKnown = k.engine.State.Bookmark(k.name)
+		k.isKnown = k.engine.State.Bookmark(k.name, &k.next)
 		k.saved = k.next
 	}
 	if k.unseen = true; k.isKnown {
@@ -85,11 +85,10 @@ func (k *bookmark) save() {
 	}
 }
 
-func (k *bookmark) remove() {
-	if k.engine == nil {
-		return
-	}
-	if _, kept := k.engine.State.Bookmark(k.name); kept {
-		_ = k.engine.Change(meta.DeleteBookmark(k.name)) // it is a few bytes
+func (k *bookmark) remove() { removeBookmark(k.engine, k.name) }
+
+func removeBookmark(engine *shard.Group, name string) {
+	if engine != nil && engine.State.Bookmark(name, new(any)) {
+		_ = engine.Change(meta.DeleteBookmark(name)) // it is a few bytes
 	}
 }

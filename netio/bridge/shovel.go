@@ -50,14 +50,6 @@ type shovel struct {
 	bookmark  bookmark
 }
 
-// tap returns the name of the queue that takes a source exchange's messages. RabbitMQ uses
-// an exclusive one, which loses what it has whenever the connection breaks.
-func (s *shovel) tap() string {
-	return shortened(fmt.Sprintf("shovel: %s -> %s:%s:%s", s.from.Exchange, s.cluster, s.vhost, s.name), s.from.Key, string(s.queueArgs))
-}
-
-func (s *shovel) hasTap() bool { return s.fromExchange && s.acks == onConfirm }
-
 func (s *shovel) asset(d *definition) asset {
 	a := asset{at: d.from.endpoints, name: cmp.Or(s.from.Queue, s.from.Address)}
 	if s.hasTap() {
@@ -76,7 +68,7 @@ func (s *shovel) prepare(l *link, source end) (err error) {
 		last, err = declareAll(s.broker, s.sourceNeeds)
 		s.queue = cmp.Or(s.queue, last)
 	}
-	if l.queue, l.owns = s.queue, s.queue == s.tap(); err != nil || s.counted {
+	if l.queue, l.owns = s.queue, s.hasTap(); err != nil || s.counted {
 		return err
 	}
 	if l.left = s.deleteAfter; l.left == queueLength {
@@ -88,25 +80,6 @@ func (s *shovel) prepare(l *link, source end) (err error) {
 	}
 	s.counted = true
 	return nil
-}
-
-func (s *shovel) openTap(b broker) (err error) {
-	if s.hasTap() {
-		args := expiring(s.queueArgs.AppendWithout(nil, purposeArgument).With(purposeArgument, field.String("shovel")))
-		s.link.expiry = expiryOf(args)
-		s.queue, err = b.declareQueue(meta.QueueSpec{Name: s.tap(), Durable: true, Args: args})
-	}
-	// A user that was set up for RabbitMQ's shovel may be allowed no other name.
-	if refused := meta.Refused(err, meta.AccessRefused); refused || !s.hasTap() {
-		if refused {
-			s.link.log.Warn("the shovel may not declare a durable queue, so a broken connection will lose messages", "queue", s.tap())
-		}
-		s.queue, err = b.declareQueue(meta.QueueSpec{Owner: meta.Operator})
-	}
-	if err != nil {
-		return err
-	}
-	return b.change(meta.Bind{BindingSpec: meta.BindingSpec{Source: s.from.Exchange, Destination: s.queue, Key: s.from.Key}})
 }
 
 func (s *shovel) aim(destination end) error {
@@ -189,7 +162,7 @@ func (s *shovel) clear(open func(use func(broker) error) error, replaced bool) e
 	if s.bookmark.remove(); !s.hasTap() {
 		return nil
 	}
-	return open(func(b broker) error { return deleteOwnQueue(b, s.tap(), replaced) })
+	return s.clearTap(open, replaced)
 }
 
 var errInUse = errors.New("it is in use")
