@@ -134,7 +134,11 @@ func TestAnyNodeServesAnyQueue(t *testing.T) {
 	} {
 		run(t, name, func(t *testing.T) { test(t, sites[0].in(t), sites[1].in(t), sites[2].in(t)) })
 	}
-	run(t, "single active consumer", func(t *testing.T) { testSuccessors(t, sites) })
+	run(t, "single active consumer", func(t *testing.T) {
+		testSuccessors(t, func(t *testing.T) [3]*operator {
+			return [3]*operator{sites[0].in(t).operator(), sites[1].in(t).operator(), sites[2].in(t).operator()}
+		})
+	})
 }
 
 func testPrefetchAndRequeueAfar(t *testing.T, queue string, a, b *client) {
