@@ -27,9 +27,19 @@ type look struct {
 }
 
 // isQuietSince reports whether a burst is over. Messages allocate nothing, so only the CPU time shows
-// them, and a collection of a large heap would take seconds from them.
-func (l look) isQuietSince(earlier look) bool {
-	return l.allocated-earlier.allocated < quietBytes && l.used-earlier.used < l.at.Sub(earlier.at)/2
+// them, and a collection of a large heap would take seconds from them. The quota is in CPUs.
+func (l look) isQuietSince(earlier look, quota float64) bool {
+	return l.allocated-earlier.allocated < quietBytes && (l.used-earlier.used).Seconds() < l.at.Sub(earlier.at).Seconds()*min(quota, 1)/2
+}
+
+// hasRested judges only spans of quietTime or more. Looks can be much closer, and a lull is not the end of a burst.
+func (m *goMemory) hasRested(now look, quota float64) bool {
+	earlier := m.last
+	if now.at.Sub(earlier.at) < quietTime {
+		return false
+	}
+	m.last = now
+	return now.isQuietSince(earlier, quota)
 }
 
 func usedTime() time.Duration {
@@ -49,8 +59,9 @@ func (m *goMemory) leaveRoom(otherBytes int64, limits tuning.Limits) {
 	}
 }
 
-// Once it is quiet between two looks, slack above restingSlackBytes is given back.
+// Once it has been quiet, slack above restingSlackBytes is given back.
 const (
+	quietTime         = time.Second
 	quietBytes        = 1 << 20
 	restingSlackBytes = 16 << 20
 )
@@ -68,13 +79,12 @@ func readGoMemory() (inUse, slack, allocated int64) {
 // measure returns the bytes in use. The collector runs only as the heap grows, so
 // the garbage of a burst would stay, and could keep an alarm on for ever. It is
 // collected here when memory is tight and it passes mostSlack, or when the burst is over.
-func (m *goMemory) measure(tight bool, mostSlack int64) int64 {
+func (m *goMemory) measure(tight bool, mostSlack int64, quota float64) int64 {
 	inUse, slack, allocated := readGoMemory()
-	now := look{time.Now(), allocated, usedTime()}
-	if tight && slack > max(mostSlack, 4*quietBytes) || slack > restingSlackBytes && now.isQuietSince(m.last) {
+	rested := m.hasRested(look{time.Now(), allocated, usedTime()}, quota)
+	if tight && slack > max(mostSlack, 4*quietBytes) || slack > restingSlackBytes && rested {
 		debug.FreeOSMemory()
-		inUse, _, now.allocated = readGoMemory()
+		inUse, _, _ = readGoMemory()
 	}
-	m.last = now
 	return inUse
 }

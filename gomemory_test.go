@@ -1,6 +1,7 @@
 package lepus
 
 import (
+	"math"
 	"testing"
 	"time"
 )
@@ -10,14 +11,20 @@ func TestABurstIsOverOnlyWhenNeitherMemoryNorTimeIsUsed(t *testing.T) {
 	for name, c := range map[string]struct {
 		allocated int64
 		used      time.Duration
+		quota     float64
 		quiet     bool
 	}{
-		"at rest":            {4 << 10, 10 * time.Millisecond, true},
-		"declaring":          {4 << 20, 10 * time.Millisecond, false},
-		"moving its backlog": {0, 900 * time.Millisecond, false},
+		"at rest":               {4 << 10, 10 * time.Millisecond, math.Inf(1), true},
+		"at rest under a quota": {4 << 10, 10 * time.Millisecond, 0.25, true},
+		"declaring":             {4 << 20, 10 * time.Millisecond, math.Inf(1), false},
+		"moving its backlog":    {0, 900 * time.Millisecond, math.Inf(1), false},
+		"using up its quota":    {0, 250 * time.Millisecond, 0.25, false},
 	} {
-		later := look{earlier.at.Add(time.Second), earlier.allocated + c.allocated, earlier.used + c.used}
-		if later.isQuietSince(earlier) != c.quiet {
+		m, later := goMemory{last: earlier}, look{earlier.at.Add(time.Second), earlier.allocated + c.allocated, earlier.used + c.used}
+		if lull := (look{earlier.at.Add(fastestWatch), earlier.allocated, earlier.used}); m.hasRested(lull, c.quota) {
+			t.Errorf("%s: a lull counts as a rest", name)
+		}
+		if m.hasRested(later, c.quota) != c.quiet {
 			t.Errorf("%s: quiet should be %t", name, c.quiet)
 		}
 	}

@@ -19,6 +19,8 @@ type Plan struct {
 	CPUs   []int  // the CPU of each loop; CPUs repeat if loops outnumber them
 	Pin    bool   // whether each loop should call PinThread
 	Reason string // why, for the log
+	// Quota is the cgroup's, in CPUs, or +Inf.
+	Quota float64
 }
 
 // PlanCores plans a loop for each CPU that the process may use, or as many as
@@ -53,7 +55,7 @@ func plan(s Settings, allowed []int, quota float64) Plan {
 		loops, reason = int(math.Ceil(quota)), fmt.Sprintf("the cgroup's quota is %.4g CPUs", quota)
 	}
 
-	p := Plan{CPUs: make([]int, loops), Reason: reason}
+	p := Plan{CPUs: make([]int, loops), Reason: reason, Quota: quota}
 	for loop := range p.CPUs {
 		p.CPUs[loop] = allowed[loop%len(allowed)]
 	}

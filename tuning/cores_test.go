@@ -15,19 +15,19 @@ func TestPlanFitsMaskQuotaAndSettings(t *testing.T) {
 		quota    float64
 		want     Plan
 	}{
-		{Settings{}, unlimited, Plan{mask, true, "affinity mask"}},
-		{Settings{}, 4, Plan{mask, true, "affinity mask"}},
-		{Settings{}, 3.5, Plan{mask, false, "quota is below"}},
-		{Settings{}, 1.5, Plan{[]int{2, 3}, false, "quota is 1.5 CPUs"}},
-		{Settings{}, 0.01, Plan{[]int{2}, false, "quota is 0.01 CPUs"}},
-		{Settings{Pin: "true"}, 1, Plan{[]int{2}, true, "tuning.pin is true"}},
-		{Settings{Pin: "false"}, unlimited, Plan{mask, false, "tuning.pin is false"}},
-		{Settings{Cores: 2}, unlimited, Plan{[]int{2, 3}, true, "tuning.cores is 2"}},
-		{Settings{Cores: 3}, 1, Plan{[]int{2, 3, 6}, false, "quota is below"}},
-		{Settings{Cores: 6}, unlimited, Plan{[]int{2, 3, 6, 7, 2, 3}, false, "outnumber"}},
+		{Settings{}, unlimited, Plan{mask, true, "affinity mask", unlimited}},
+		{Settings{}, 4, Plan{mask, true, "affinity mask", 4}},
+		{Settings{}, 3.5, Plan{mask, false, "quota is below", 3.5}},
+		{Settings{}, 1.5, Plan{[]int{2, 3}, false, "quota is 1.5 CPUs", 1.5}},
+		{Settings{}, 0.01, Plan{[]int{2}, false, "quota is 0.01 CPUs", 0.01}},
+		{Settings{Pin: "true"}, 1, Plan{[]int{2}, true, "tuning.pin is true", 1}},
+		{Settings{Pin: "false"}, unlimited, Plan{mask, false, "tuning.pin is false", unlimited}},
+		{Settings{Cores: 2}, unlimited, Plan{[]int{2, 3}, true, "tuning.cores is 2", unlimited}},
+		{Settings{Cores: 3}, 1, Plan{[]int{2, 3, 6}, false, "quota is below", 1}},
+		{Settings{Cores: 6}, unlimited, Plan{[]int{2, 3, 6, 7, 2, 3}, false, "outnumber", unlimited}},
 	} {
 		got := plan(c.settings, mask, c.quota)
-		if !slices.Equal(got.CPUs, c.want.CPUs) || got.Pin != c.want.Pin || !strings.Contains(got.Reason, c.want.Reason) {
+		if !slices.Equal(got.CPUs, c.want.CPUs) || got.Pin != c.want.Pin || got.Quota != c.want.Quota || !strings.Contains(got.Reason, c.want.Reason) {
 			t.Errorf("got %+v, want %+v", got, c.want)
 		}
 	}
