@@ -76,22 +76,41 @@ func asServer(args []string, serve func() error) error {
 	if path == "" || slices.ContainsFunc(args, func(arg string) bool { return arg == "--check" || arg == "--help" || arg == "-h" }) {
 		return serve()
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	// The lock tells the file of a broker that runs from one that a crash has left.
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	release, err := holdPIDFile(path)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return fmt.Errorf("another broker is running with the pid file %q; stop it or change $%s", path, variable)
 	} else if err != nil {
-		return fmt.Errorf("lock the pid file %q: %w", path, err)
+		return fmt.Errorf("write the pid file %q: %w", path, err)
 	}
-	defer os.Remove(path)
-	if err := os.WriteFile(path, fmt.Append(nil, os.Getpid()), 0o644); err != nil {
-		return err
-	}
+	defer release()
 	return serve()
+}
+
+// holdPIDFile writes the file under a lock, which tells that of a broker that runs from one that a crash has left.
+func holdPIDFile(path string) (release func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	for {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
+		if err != nil {
+			return nil, err
+		}
+		locked, err := file.Stat()
+		if err = errors.Join(err, syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+		// A broker that was just stopping may have removed the file, and a lock on that keeps nobody out.
+		if named, _ := os.Stat(path); os.SameFile(locked, named) {
+			release = func() { _, _ = os.Remove(path), file.Close() }
+			if err := os.WriteFile(path, fmt.Append(nil, os.Getpid()), 0o644); err != nil {
+				release()
+				return nil, err
+			}
+			return release, nil
+		}
+		_ = file.Close()
+	}
 }
 
 // detach serves in a process that outlives this one. That process has nowhere
