@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -18,9 +20,13 @@ func lockDataDir(dir string) (io.Closer, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
+	path := filepath.Join(dir, "lock")
+	if err := checkOwner(path); err != nil {
+		return nil, err
+	}
 	// The file is never removed: a broker that had just opened it would then
 	// hold a lock that the next one cannot see.
-	file, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w", err)
 	}
@@ -32,6 +38,21 @@ func lockDataDir(dir string) (io.Closer, error) {
 		return nil, fmt.Errorf("lock the data directory %q: %w", dir, err)
 	}
 	return dataDirLock{file}, nil
+}
+
+// checkOwner keeps root out of the directory of another user's broker, which could not open the files that root would add.
+// The lock tells whose broker it is: root may well have been given an empty directory that belongs to someone else.
+func checkOwner(lockPath string) error {
+	var lock unix.Stat_t
+	if os.Geteuid() != 0 || unix.Stat(lockPath, &lock) != nil || lock.Uid == 0 {
+		return nil //nolint:nilerr // without a lock, no broker has run there
+	}
+	owner := strconv.FormatUint(uint64(lock.Uid), 10)
+	if known, err := user.LookupId(owner); err == nil {
+		owner = known.Username
+	}
+	return fmt.Errorf("data directory %q is that of the user %s, who could not open the files that root would write; "+
+		"run this as that user, or give the directory to root with chown -R", filepath.Dir(lockPath), owner)
 }
 
 type dataDirLock struct{ file *os.File }

@@ -30,6 +30,23 @@ func TestDataDirectoryIsPrivateAndHasOneOwnerAtATime(t *testing.T) {
 	}
 }
 
+func TestRootEmbedsNoBrokerInTheDataDirectoryOfAnotherUsers(t *testing.T) {
+	if t.Parallel(); os.Geteuid() != 0 {
+		t.Skip("only root can write there")
+	}
+	const nobody = 65534
+	config := overTCP(nil)
+	config.DataDir = t.TempDir()
+	lock := filepath.Join(config.DataDir, "lock")
+	must(t, errors.Join(os.WriteFile(lock, nil, 0o600), os.Chown(lock, nobody, nobody)))
+	if _, err := Start(config); !strings.Contains(fmt.Sprint(err), "run this as that user") {
+		t.Errorf("got %v", err)
+	}
+	if files, err := os.ReadDir(config.DataDir); err != nil || len(files) != 1 {
+		t.Errorf("it has %v, %v", files, err)
+	}
+}
+
 func TestTemporaryDataDirectoryIsRemoved(t *testing.T) {
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)

@@ -3,12 +3,8 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
-	"strconv"
-	"syscall"
 
 	"github.com/alecthomas/kong"
 )
@@ -54,19 +50,4 @@ func defaultDataDir(uid int) (string, error) {
 		return "", errors.New("$HOME is not set, so there is no default data directory; give --data-dir")
 	}
 	return filepath.Join(home, ".local", "share", "lepus"), nil
-}
-
-// checkOwner keeps root out of the directory of another user's broker, which could not open the files that root would add.
-// The lock tells whose broker it is: root may well have been given an empty directory that belongs to someone else.
-func checkOwner(dir string) error {
-	if lock, err := os.Stat(filepath.Join(dir, "lock")); err == nil && os.Geteuid() == 0 {
-		if uid := lock.Sys().(*syscall.Stat_t).Uid; uid != 0 {
-			owner := strconv.FormatUint(uint64(uid), 10)
-			if known, err := user.LookupId(owner); err == nil {
-				owner = known.Username
-			}
-			return fmt.Errorf("data directory %q is that of the user %s, who could not open the files that root would write; run this as that user", dir, owner)
-		}
-	}
-	return nil
 }

@@ -26,9 +26,6 @@ func (c *detachCommand) Run() error {
 }
 
 func (c *salvageCommand) run(salvage func(string, func(string)) (int64, error)) error {
-	if err := checkOwner(c.DataDir); err != nil {
-		return err
-	}
 	findings := 0
 	messages, err := salvage(c.DataDir, func(finding string) {
 		findings++

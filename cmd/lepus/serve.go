@@ -39,9 +39,6 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		}
 		return c.explain(err)
 	}
-	if err := checkOwner(config.DataDir); err != nil {
-		return err
-	}
 
 	// Asked for before the start, during which SIGHUP would end the process.
 	hangups := make(chan os.Signal, 1)
