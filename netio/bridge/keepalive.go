@@ -12,6 +12,7 @@ import (
 
 // A link keeps its own queues from expiring by looking at them. A consumer would do that too, but AMQP 0-9-1 has none
 // that takes no messages, and what one holds for long meets the source's consumer_timeout and its delivery limit.
+// A quorum queue of RabbitMQ 4.2 is renewed by no look, nor by a declaration.
 const (
 	looksPerExpiry = 4
 	// shortestLook bounds the load on the source.
