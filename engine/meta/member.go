@@ -14,7 +14,7 @@ const mostNodeIDs = 1<<16 - 1
 // MostMembers bounds the nodes that a cluster has at a time.
 const MostMembers = 63
 
-// A Member is a node of the cluster. As a command, it adds one or changes it. It never changes afterwards.
+// A Member is a node of the cluster. As a command, it adds one or, with Voter, changes it. It never changes afterwards.
 type Member struct {
 	ID      link.NodeID `json:"id"`
 	Name    string      `json:"name"`
@@ -70,7 +70,8 @@ func memberDocument(name string) document { return document{kind: "member", name
 
 func (c Member) apply(s *State) error {
 	switch old := s.Member(c.ID); {
-	case s.restoring || old != nil && old.Name == c.Name:
+	// Only a member's own greeting changes it. A second admission would give two nodes one vote, or take a voter's.
+	case s.restoring || old != nil && old.Name == c.Name && c.Voter:
 	case s.MemberNamed(c.Name) != nil:
 		return Errorf(PreconditionFailed, "the cluster has a member named %s; if that node has lost its data, forget it first", c.Name)
 	case c.ID != s.LastNodeID()+1:
