@@ -255,6 +255,13 @@ func (g *group) step(from link.NodeID, m *pb.Message, commit uint64) {
 		if m.GetType() == pb.MsgPreVote && g.campaigns == 0 && g.office == nil && g.leader == 0 && (position{m.GetLogTerm(), m.GetIndex()}).isBefore(g.lastPosition()) {
 			g.host.shard.By(&g.timer, g.host.shard.Now())
 		}
+	case pb.MsgVoteResp:
+		// Raft asks for votes while its own is being synced, and the others' may be a majority without it. A
+		// node that led before its disk had the term could, after a power cut, be elected in that term again.
+		if !m.GetReject() && g.saving.Len() > 0 {
+			g.whenSaved(false, []*pb.Message{m})
+			return
+		}
 	case pb.MsgHeartbeat:
 		if m.GetCommit() > g.standing.Last {
 			m.Commit = nil // it is for the log that this node had before it was wiped

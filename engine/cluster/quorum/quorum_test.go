@@ -301,6 +301,24 @@ func TestAFollowerThatHasMissedAHandoverVotesThoughTheOldLeaderIsRemoved(t *test
 	})
 }
 
+func TestACandidateLeadsOnlyOnceItsDiskHasTheTerm(t *testing.T) {
+	withQueue(t, ofType("quorum"), func(w *world, a, b, c *node) {
+		w.awaitSilence()
+		b.diskHangs.Store(true)
+		a.replicas.HandOver(a.find(q), b.id)
+		w.until("it campaigns", time.Minute, func() bool { return c.find(q).Leader() != a.id })
+		for range 200 * time.Millisecond / stepTime {
+			if w.step(); c.find(q).Leader() == b.id {
+				t.Fatal("it leads by the votes of the others alone")
+			}
+		}
+		b.diskHangs.Store(false)
+		if leader := w.awaitLeader(q); leader != b {
+			t.Errorf("node %d leads, so the votes have not counted", leader.id)
+		}
+	})
+}
+
 func TestAFollowerThatDoesNotSyncCatchesUpAfterAPowerCut(t *testing.T) {
 	withQueue(t, ofType("quorum"), func(w *world, a, _, c *node) {
 		w.end(cleanStop, c)

@@ -28,7 +28,7 @@ import (
 //   - A link may be cut, and each end hears of that at another time.
 //   - A node may be stopped, killed or lose power, which drops any part of what it has not
 //     synced. It may come back with another number of shards.
-//   - A sync takes any time up to slowestSync, and may fail.
+//   - A sync takes any time up to slowestSync, and may fail or hang.
 //   - Each node applies the metadata at its own pace.
 type world struct {
 	t      testing.TB
@@ -75,6 +75,7 @@ type process struct {
 	applied   int
 	ended     atomic.Bool
 	diskFails atomic.Bool
+	diskHangs atomic.Bool
 }
 
 func (p *process) Self() link.NodeID                       { return p.self }
@@ -177,6 +178,9 @@ func (w *world) start(n *node) {
 		// Other files are synced under a mutex, for which a bubble's time would wait for ever.
 		if strings.HasSuffix(op.Name, ".wal") || strings.HasSuffix(op.Name, ".seg") {
 			time.Sleep(time.Duration(rand.NewPCG(syncs.Add(1), 0).Uint64() % uint64(slowestSync)))
+			for p.diskHangs.Load() && !p.ended.Load() {
+				time.Sleep(stepTime)
+			}
 		}
 		if p.ended.Load() || p.diskFails.Load() && strings.HasSuffix(op.Name, ".wal") {
 			return storetest.ErrStopped
