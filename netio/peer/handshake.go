@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -87,13 +86,12 @@ func (c *connection) takeHello() error {
 }
 
 func (k *Key) dial(ctx context.Context, address string, own hello) (*connection, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
-	defer cancel()
-	// A lost SYN is repeated ever more slowly, and a new attempt notices sooner that a partition has healed.
-	raw, err := (&net.Dialer{Timeout: handshakeTime / 2}).DialContext(ctx, "tcp", address)
+	raw, err := connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
+	defer cancel()
 	c := &connection{socket: newSocket(raw)}
 	c.Conn = tls.Client(c.socket, k.config)
 	defer context.AfterFunc(ctx, c.abort)()

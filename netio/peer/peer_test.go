@@ -3,6 +3,7 @@ package peer
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -214,5 +215,18 @@ func BenchmarkLink(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestANameServerThatIsSlowIsWaitedFor(t *testing.T) {
+	answer, usual := make(chan struct{}), net.DefaultResolver
+	defer func() { net.DefaultResolver = usual }()
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		<-answer
+		return nil, errors.New("its late answer")
+	}}
+	time.AfterFunc(attemptTime+attemptTime/5, func() { close(answer) })
+	if _, err := testKey().Call(t.Context(), "node.invalid.:1", nil); err == nil || !strings.Contains(err.Error(), "its late answer") {
+		t.Errorf("a call gives %v", err)
 	}
 }
