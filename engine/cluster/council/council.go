@@ -159,6 +159,20 @@ func (g *Group) Reaches(node link.NodeID) bool {
 	return node == g.Seat.ID || g.linked[node]
 }
 
+// reachesMajority reports whether this node is linked to most voters, leaving out one if it is not zero.
+func (g *Group) reachesMajority(without link.NodeID) bool {
+	voters, linked := 0, 0
+	for _, m := range g.State.Members() {
+		if !m.Voter || m.ID == without {
+			continue
+		}
+		if voters++; g.Reaches(m.ID) {
+			linked++
+		}
+	}
+	return linked > voters/2
+}
+
 // post has the group's goroutine run a task, unless it has stopped.
 func (g *Group) post(task func(), droppable bool) error {
 	g.mu.Lock()

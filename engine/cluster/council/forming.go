@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -44,7 +45,9 @@ func encode(v any) []byte {
 
 func (call Caller) ask(ctx context.Context, address string, q request) (r reply, err error) {
 	b, err := call(ctx, address, encode(q))
-	if err == nil {
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	} else if err == nil {
 		err = gob.NewDecoder(bytes.NewReader(b)).Decode(&r)
 	}
 	if err == nil && r.Refusal != "" {
@@ -69,6 +72,9 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 		r.ID, r.Records, err = g.admit(*q.Join)
 	case q.Leave != 0 && q.Cluster != g.Seat.Cluster:
 		err = errors.New("it is of another cluster")
+	case q.Leave != 0 && !g.reachesMajority(q.Leave):
+		// If those that are down never came back, the rest could not even forget them.
+		err = errors.New("too few of the other members run to be a majority without this one; first start or forget those that are down")
 	case q.Leave != 0:
 		if _, err = g.State.Apply(meta.Forget{Node: q.Leave}); meta.Refused(err, meta.NotFound) {
 			err = nil
@@ -156,14 +162,27 @@ func (call Caller) Leave(ctx context.Context, g *Group) (faults error) {
 	return faults
 }
 
+const (
+	// lookTime ends a look that an address holds up. It leaves time for a name with two of three name servers down.
+	lookTime = 15 * time.Second
+	// lingerTime is how long it goes on once a member has answered, for others to ask if that one refuses.
+	lingerTime = 500 * time.Millisecond
+)
+
 // Discover is one look by an empty node at the addresses where the cluster is to be. It returns
 // those of members, or none if this node is to be the first. That takes an answer from every
 // address, so that a cluster that is only out of reach is not founded a second time.
 func (call Caller) Discover(ctx context.Context, addresses []string, name string) (members []string, err error) {
 	replies, faults := make([]reply, len(addresses)), make([]error, len(addresses))
+	ctx, cancel := context.WithTimeoutCause(ctx, lookTime, errors.New("it does not answer"))
+	defer cancel()
 	var asking sync.WaitGroup
 	for i, address := range addresses {
-		asking.Go(func() { replies[i], faults[i] = call.ask(ctx, address, request{}) })
+		asking.Go(func() {
+			if replies[i], faults[i] = call.ask(ctx, address, request{}); replies[i].Cluster != "" {
+				time.AfterFunc(lingerTime, cancel)
+			}
+		})
 	}
 	asking.Wait()
 	for i, r := range replies {

@@ -267,16 +267,7 @@ func (g *Group) tick() {
 	if g.takeSubmitted(); g.installing {
 		g.prolongStart()
 	}
-	voters, linked := 0, 0
-	for _, m := range g.State.Members() {
-		if !m.Voter {
-			continue
-		}
-		if voters++; g.Reaches(m.ID) {
-			linked++
-		}
-	}
-	if linked > voters/2 {
+	if g.reachesMajority(0) {
 		g.majorityAt = g.now
 	}
 	if g.now-g.progressed >= retryTicks {
