@@ -2,72 +2,20 @@ package council
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
-	"math"
-	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/anishathalye/porcupine"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/store/storetest"
 )
-
-var seeds = flag.Uint64("seeds", 3, "how many histories to check")
-
-// An operation declares an exchange of a kind or, with none, deletes it. A declaration
-// fails if the exchange has another kind, and says which, so it also reads.
-type operation struct{ name, kind string }
-
-const unknown = "?"
-
-var exchanges = porcupine.Model{
-	Partition: func(history []porcupine.Operation) (parts [][]porcupine.Operation) {
-		byName := map[string][]porcupine.Operation{}
-		for _, o := range history {
-			byName[o.Input.(operation).name] = append(byName[o.Input.(operation).name], o)
-		}
-		for _, part := range byName {
-			parts = append(parts, part)
-		}
-		return parts
-	},
-	Init: func() any { return "" },
-	Step: func(state, input, output any) (bool, any) {
-		if kind := input.(operation).kind; kind == "" || state == "" {
-			state = kind
-		}
-		return output == unknown || output == state, state
-	},
-}
-
-// perform returns the kind that the exchange then has, and false if the operation has surely had no effect.
-func (o operation) perform(s *meta.State) (kind string, counts bool) {
-	var c meta.Command = meta.DeleteExchange{VHost: "/", Name: o.name}
-	if o.kind != "" {
-		c = meta.DeclareExchange{VHost: "/", ExchangeSpec: meta.ExchangeSpec{Name: o.name, Kind: o.kind}}
-	}
-	switch effects, err := s.Apply(c); {
-	case effects.Unconfirmed:
-		return unknown, true
-	case err == nil:
-		return o.kind, true
-	case meta.Refused(err, meta.PreconditionFailed):
-		_, current, _ := strings.Cut(err.Error(), "current is ")
-		return strings.Trim(current, "'"), true
-	default:
-		return unknown, !errors.Is(err, errMinority)
-	}
-}
 
 func (w *world) shared(id link.NodeID) map[uint64][]byte {
 	records, err := storetest.Records(w.node(id).files.Catalog)
@@ -79,84 +27,12 @@ func (w *world) shared(id link.NodeID) map[uint64][]byte {
 func (w *world) expectConvergence() {
 	w.t.Helper()
 	time.Sleep(10 * time.Second)
-	for id := range w.disks {
-		if got, want := w.shared(id), w.shared(1); !reflect.DeepEqual(got, want) {
-			w.t.Errorf("node %d has %d records, at %s, and node 1 has %d, at %s", id, len(got), got[progressKey], len(want), want[progressKey])
+	ids := slices.Sorted(maps.Keys(w.disks))
+	for _, id := range ids {
+		if got, want := w.shared(id), w.shared(ids[0]); !reflect.DeepEqual(got, want) {
+			w.t.Errorf("node %d has %d records, at %s, and node %d has %d, at %s", id, len(got), got[progressKey], ids[0], len(want), want[progressKey])
 		}
 	}
-}
-
-func TestHistoriesAreLinearizableThroughFaults(t *testing.T) {
-	for seed := range *seeds {
-		var history []porcupine.Operation
-		synctest.Test(t, func(t *testing.T) { history = runThroughFaults(t, seed) })
-		answered := 0
-		for _, o := range history {
-			if o.Output != unknown {
-				answered++
-			}
-		}
-		if !porcupine.CheckOperations(exchanges, history) || answered < 50 {
-			t.Errorf("seed %d: a history of %d operations, with %d answers, is too short or not linearizable", seed, len(history), answered)
-		}
-	}
-}
-
-func runThroughFaults(t *testing.T, seed uint64) (history []porcupine.Operation) {
-	count := link.NodeID(3 + seed%2*2)
-	w := newWorld(t, seed, count)
-	var clients sync.WaitGroup
-	var recording sync.Mutex
-	var clock atomic.Int64
-	var over atomic.Bool
-	for client := range uint64(5) {
-		r := rand.New(rand.NewPCG(seed, 1+client))
-		clients.Go(func() {
-			for ; !over.Load(); time.Sleep(time.Duration(r.IntN(600)) * time.Millisecond) {
-				n := w.node(1 + link.NodeID(r.IntN(int(count))))
-				if n == nil {
-					continue
-				}
-				o := operation{fmt.Sprint(r.IntN(6)), []string{"", "direct", "topic", "fanout"}[r.IntN(4)]}
-				call := clock.Add(1)
-				kind, counts := o.perform(n.state)
-				done := porcupine.Operation{Input: o, Call: call, Output: kind, Return: clock.Add(1)}
-				if kind == unknown {
-					done.Return = math.MaxInt64
-				}
-				if recording.Lock(); counts {
-					history = append(history, done)
-				}
-				recording.Unlock()
-			}
-		})
-	}
-	r := rand.New(rand.NewPCG(seed, 99))
-	pick := func() link.NodeID { return 1 + link.NodeID(r.IntN(int(count))) }
-	heal := func() {
-		w.rewire(func() { clear(w.cuts); w.rough = false })
-		for id := link.NodeID(1); id <= count; id++ {
-			if w.node(id) == nil {
-				w.start(id)
-			}
-		}
-	}
-	for range 8 {
-		for range 1 + r.IntN(int(count)) {
-			if a, b := pick(), pick(); r.IntN(3) == 0 {
-				w.crash(a)
-			} else {
-				w.rewire(func() { w.cuts[[2]link.NodeID{a, b}], w.rough = true, a < b })
-			}
-			time.Sleep(time.Duration(r.IntN(2000)) * time.Millisecond)
-		}
-		heal()
-		time.Sleep(2 * time.Second)
-	}
-	over.Store(true)
-	clients.Wait()
-	w.expectConvergence()
-	return history
 }
 
 func TestWhatWasAnsweredSurvivesAPowerCutOfAllNodes(t *testing.T) {

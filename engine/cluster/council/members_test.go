@@ -1,6 +1,8 @@
 package council
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -107,5 +109,46 @@ func TestANodeCatchesUpAsSoonAsItIsLinked(t *testing.T) {
 				t.Errorf("a tick later, it lacks %q", name)
 			}
 		}
+	})
+}
+
+func TestTwoAdmissionsOfOneNameNeverShareAnID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 0, 2)
+		faults := make(chan error)
+		for _, address := range []string{"1", "2"} {
+			go func() {
+				_, err := w.caller(0).Join(t.Context(), address, meta.Member{Name: "twin"})
+				faults <- err
+			}()
+		}
+		if a, b := <-faults, <-faults; (a == nil) == (b == nil) {
+			t.Errorf("they give %v and %v", a, b)
+		}
+	})
+}
+
+func TestAnAdmissionThatComesLateTakesNoVoteAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		state := newWorld(t, 0, 2).node(1).state
+		if _, err := state.Apply(meta.Member{ID: 2, Name: "n2"}); err == nil || !state.Member(2).Voter {
+			t.Errorf("it gives %v, and leaves %+v", err, state.Member(2))
+		}
+	})
+}
+
+func TestANodeLeavesOnlyIfTheOthersKeepAMajority(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 0, 3)
+		leave := func() error { return w.caller(1).Leave(t.Context(), w.node(1).group) }
+		w.crash(3)
+		if err := leave(); !strings.Contains(fmt.Sprint(err), "start or forget those that are down") {
+			t.Fatalf("with the third down, it gives %v", err)
+		}
+		_, err := w.node(2).state.Apply(meta.Forget{Node: 3})
+		w.must(err)
+		w.must(leave())
+		w.crash(1)
+		w.expectToGoOnAlone(2)
 	})
 }
