@@ -60,10 +60,10 @@ func (a *acceptor) adopt(fd int, peer unix.Sockaddr) {
 	c.loop.group.connections.Add(1)
 	c.loop.connections.Add(1)
 	a.listener.balance(a.loop)
-	if c.loop == a.loop {
-		c.start()
-	} else {
+	if c.loop != a.loop {
 		c.loop.shard.Post(c.start)
+	} else if c.start(); c.shared == nil {
+		c.ready(unix.EPOLLIN) // a client's first bytes follow its handshake at once
 	}
 }
 

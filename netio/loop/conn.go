@@ -80,7 +80,7 @@ func (c *Conn) start() {
 	} else {
 		c.startProtocol()
 	}
-	c.watch(watchInput)
+	c.WantFlush() // which has the poller watch it, after any answer has gone
 }
 
 func (c *Conn) startProtocol() {
@@ -119,6 +119,7 @@ func (c *Conn) ready(events netpoll.IOEvent) {
 			c.Resume()
 		}
 	default:
+		c.loop.speaker.heard(c)
 		c.read()
 	}
 }

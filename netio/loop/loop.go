@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
@@ -27,6 +28,13 @@ import (
 // A connection is read for readBytes in one turn, or for twice that if its input has taken less than
 // a nanosecond for each byte. Such a turn is still short, and large messages need half the system calls.
 const readBytes = queue.DeliveryTurnBytes / 2
+
+// A loop polls rings, or its [speaker], for a spell between two calls to the poller. The long
+// one delays a quiet socket no more than finding the loop asleep would.
+const (
+	longSpell  = int64(20 * time.Microsecond)
+	shortSpell = int64(2 * time.Microsecond)
+)
 
 // A source is a descriptor that the poller watches.
 type source interface {
@@ -65,6 +73,7 @@ type loop struct {
 	dirty   []*Conn // have output to flush
 	resumed []*Conn // may have input that they were paused on
 	rings   polling
+	speaker speaker
 	spinner spinner
 	worked  bool // since the last turn ended
 	halted  bool
@@ -188,12 +197,12 @@ func (l *loop) busy() bool {
 	return len(l.dirty) > 0 || len(l.resumed) > 0 || l.shard.Busy()
 }
 
-// takeTurns ends the turn of the poller's batch and, for a spell, takes more
-// that look only at shared memory. Then it lets the poller go on or sleep.
+// takeTurns ends the turn of the poller's batch and, for a spell, takes more that look
+// only at shared memory and the [speaker]. Then it lets the poller go on or sleep.
 func (l *loop) takeTurns() {
 	now := l.shard.Now()
-	for until := now + l.rings.spell(now); ; now = l.shard.Now() {
-		l.worked = l.rings.poll(now) || l.worked
+	for until := now + l.spell(now); ; now = l.shard.Now() {
+		l.worked = l.rings.poll(now) || l.awaitsSpeaker() && l.speaker.listen() || l.worked
 		switch l.endTurn(); {
 		case l.worked || l.busy():
 			l.worked = false
@@ -213,6 +222,19 @@ func (l *loop) takeTurns() {
 		}
 		l.shard.SetTime(l.group.now())
 	}
+}
+
+func (l *loop) awaitsSpeaker() bool { return l.spinner.isSpinning() && l.speaker.isAwaited() }
+
+// spell returns for how long the loop may take turns without calling the poller.
+func (l *loop) spell(now int64) int64 {
+	switch hasRings := len(l.rings.active) > 0; {
+	case hasRings && now-l.rings.eventAt >= quietTime:
+		return longSpell
+	case hasRings || l.awaitsSpeaker():
+		return shortSpell
+	}
+	return 0
 }
 
 // awaitEvent sleeps until the poller has something to report. Left to find nothing, the

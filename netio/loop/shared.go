@@ -17,10 +17,6 @@ const (
 	// mostMappings leaves Go's runtime most of the 65,530 that the kernel allows a process.
 	mostMappings = 16384
 
-	// A loop polls rings for a spell between two calls to the poller. The long
-	// one delays a quiet socket no more than finding the loop asleep would.
-	longSpell  = int64(20 * time.Microsecond)
-	shortSpell = int64(2 * time.Microsecond)
 	// quietTime without work makes a socket quiet, and has rings left to their bell.
 	quietTime = int64(time.Millisecond)
 	// So few rings cost a turn next to nothing, and are polled for longer.
@@ -175,17 +171,6 @@ func (s *shared) send(iovecs []unix.Iovec) (sent int, errno unix.Errno) {
 		}
 	}
 	return sent, errno
-}
-
-// spell returns for how long the loop may take turns without calling the poller.
-func (p *polling) spell(now int64) int64 {
-	switch {
-	case len(p.active) == 0:
-		return 0
-	case now-p.eventAt < quietTime:
-		return shortSpell
-	}
-	return longSpell
 }
 
 // poll serves each active connection once, and rests those that have been quiet.

@@ -42,6 +42,9 @@ type spinner struct {
 // idle reports whether there has been no work since the last turn that found none.
 func (s *spinner) idle() bool { return s.idleSince != 0 }
 
+// isSpinning reports whether the last turn found no work, and the loop has stayed awake.
+func (s *spinner) isSpinning() bool { return s.polledAt != 0 }
+
 // worked notes that work has come.
 func (s *spinner) worked(now int64) {
 	if !s.idle() {
@@ -82,7 +85,7 @@ func (s *spinner) mustYield(now int64) bool {
 // noteLoss tells a neighbour, which takes the CPU again and again, from a lone
 // pause such as a virtual machine has, which sleeping would not help.
 func (s *spinner) noteLoss(now int64) {
-	if s.polledAt == 0 {
+	if !s.isSpinning() {
 		return
 	}
 	lost := now - s.polledAt
