@@ -50,6 +50,7 @@ type Conn struct {
 	output         output
 	lastFlushBytes int
 	readBytes      int
+	peekedBytes    int // of those, still in the socket
 	writtenBytes   int
 	heldBytes      int // in its buffers, when it was last weighed
 	weighedAt      int64
@@ -169,7 +170,7 @@ func (c *Conn) receive(into []byte) (int, unix.Errno) {
 	if c.shared != nil {
 		return c.shared.receive(into)
 	}
-	return read(c.fd, into)
+	return c.readSocket(into)
 }
 
 func (c *Conn) feed(b []byte) (rest []byte) {

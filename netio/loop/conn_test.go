@@ -69,8 +69,12 @@ func newEngine(t *testing.T) *shard.Group {
 
 // serve starts one loop with one listener.
 func serve(t *testing.T, input func(*Conn, []byte) (int, bool)) (*Listener, *counter) {
+	return serveSpinning(t, "never", input)
+}
+
+func serveSpinning(t *testing.T, spin string, input func(*Conn, []byte) (int, bool)) (*Listener, *counter) {
 	log := &counter{Handler: slog.DiscardHandler}
-	settings := tuning.Settings{Steering: "hash"}
+	settings := tuning.Settings{Steering: "hash", Spin: spin}
 	g, err := Start(newEngine(t), time.Now(), tuning.Plan{CPUs: []int{0}}, 1<<30, settings, slog.New(log))
 	must(t, err)
 	t.Cleanup(func() { must(t, g.Close()) })

@@ -72,9 +72,11 @@ type loop struct {
 	iovecs  []unix.Iovec
 	dirty   []*Conn // have output to flush
 	resumed []*Conn // may have input that they were paused on
+	peeked  *Conn   // its input of this turn is still in its socket
 	rings   polling
 	speaker speaker
 	spinner spinner
+	hurried bool // this turn is the first after an idle time
 	worked  bool // since the last turn ended
 	halted  bool
 }
@@ -131,7 +133,7 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 	if fd == l.bell {
 		l.takeTurns()
 	} else {
-		lone := l.spinner.idle()
+		l.hurried = l.spinner.idle()
 		l.noteWork()
 		if fd == l.alarm {
 			drainCounter(l.alarm)
@@ -141,7 +143,7 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 		}
 		// The event that ends an idle time is likely to be alone, so its answer does
 		// not wait for the rest of a batch.
-		if lone {
+		if l.hurried {
 			l.endTurn()
 		} else {
 			l.worked = true
@@ -174,6 +176,9 @@ func (l *loop) endTurn() {
 	// Other cores get their commands before this one spends time in the kernel.
 	l.shard.Flush()
 	takeAll(&l.dirty, (*Conn).flush)
+	if l.hurried = false; l.peeked != nil {
+		l.peeked.takePeeked()
+	}
 	l.tendBuffers()
 	l.shard.Flush()
 	if due, ok := l.shard.NextTimer(); ok && (l.alarms == 0 || due < l.alarms) {

@@ -60,7 +60,7 @@ func (c *Conn) readSealed(into []byte) (int, unix.Errno) {
 	// The clear text starts a record ahead, because part of one may be left from
 	// the last read. So it never catches up with the records that it comes from.
 	r, sealed := c.records, into[tlspipe.RecordBytes:]
-	n, errno := read(c.fd, sealed)
+	n, errno := c.readSocket(sealed)
 	switch {
 	case n == 0:
 		return 0, errno

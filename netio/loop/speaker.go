@@ -24,6 +24,7 @@ func (s *speaker) isAwaited() bool { return s.alone && !s.conn.paused && s.conn.
 func (s *speaker) listen() (worked bool) {
 	c := s.conn
 	before := c.readBytes
+	c.loop.hurried = true
 	c.read()
 	return c.readBytes != before
 }

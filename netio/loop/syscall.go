@@ -10,9 +10,9 @@ import (
 // did, it would take the thread's P away in the midst of a large copy and wake
 // another thread for it, on a core that the loop is using.
 
-func rawCall(trap uintptr, fd int, p unsafe.Pointer, n int) (int, unix.Errno) {
+func rawCall(trap uintptr, fd int, p unsafe.Pointer, n int, flags uintptr) (int, unix.Errno) {
 	for {
-		done, _, errno := unix.RawSyscall(trap, uintptr(fd), uintptr(p), uintptr(n))
+		done, _, errno := unix.RawSyscall6(trap, uintptr(fd), uintptr(p), uintptr(n), flags, 0, 0)
 		if errno == 0 {
 			return int(done), 0
 		}
@@ -23,11 +23,21 @@ func rawCall(trap uintptr, fd int, p unsafe.Pointer, n int) (int, unix.Errno) {
 }
 
 func read(fd int, b []byte) (int, unix.Errno) {
-	return rawCall(unix.SYS_READ, fd, unsafe.Pointer(&b[0]), len(b))
+	return rawCall(unix.SYS_READ, fd, unsafe.Pointer(&b[0]), len(b), 0)
+}
+
+func peek(fd int, b []byte) (int, unix.Errno) {
+	return rawCall(unix.SYS_RECVFROM, fd, unsafe.Pointer(&b[0]), len(b), unix.MSG_PEEK)
+}
+
+// skip discards input, as tcp(7) has MSG_TRUNC do, and returns how much.
+func skip(fd, n int) int {
+	n, _ = rawCall(unix.SYS_RECVFROM, fd, nil, n, unix.MSG_TRUNC)
+	return n
 }
 
 func writev(fd int, iovecs []unix.Iovec) (int, unix.Errno) {
-	return rawCall(unix.SYS_WRITEV, fd, unsafe.Pointer(&iovecs[0]), len(iovecs))
+	return rawCall(unix.SYS_WRITEV, fd, unsafe.Pointer(&iovecs[0]), len(iovecs), 0)
 }
 
 // isReadable may say no because of a signal.
@@ -40,13 +50,13 @@ func isReadable(fd int) bool {
 // drainCounter resets an eventfd or a timerfd. The only failure is that it was zero.
 func drainCounter(fd int) {
 	var count uint64
-	_, _ = rawCall(unix.SYS_READ, fd, unsafe.Pointer(&count), 8)
+	_, _ = rawCall(unix.SYS_READ, fd, unsafe.Pointer(&count), 8, 0)
 }
 
 // ringBell makes an eventfd readable. The only failure is that it is so already.
 func ringBell(fd int) {
 	count := uint64(1)
-	_, _ = rawCall(unix.SYS_WRITE, fd, unsafe.Pointer(&count), 8)
+	_, _ = rawCall(unix.SYS_WRITE, fd, unsafe.Pointer(&count), 8, 0)
 }
 
 // giveWay lets any other thread that wants this CPU have it.

@@ -55,6 +55,7 @@ func (c *Conn) unwatch() {
 // process that is being started may share them for a moment, and the client shares a bell.
 func (c *Conn) leave() {
 	c.unwatch()
+	c.takePeeked()
 	c.loop.speaker.forget(c)
 	if delete(c.loop.sources, c.fd); c.shared != nil {
 		c.loop.edges.unwatch(c.shared.Bell)
