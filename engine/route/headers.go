@@ -66,7 +66,7 @@ func (h *headers[T]) put(b Binding[T], target *T) {
 		if i == 0 {
 			n = term
 		} else {
-			n = e.step(n, label{hash: stepOf(term)}, "", 0)
+			n = e.step(n, label{hash: hopOf(term)}, "", 0)
 		}
 	}
 	e.arrive(n)
@@ -87,8 +87,8 @@ func (e edit[T]) stepToCondition(c condition, v variant) *entry[place[T]] {
 	return e.stepTo(e.stepTo(&e.top, c.name, parent), text, v)
 }
 
-// stepOf returns the hash that stands for a term on a path. No other term has it.
-func stepOf[T any](term *entry[place[T]]) uint64 { return hashShort(term.value.id, shortText) }
+// hopOf returns the hash that stands for a term on a path. No other term has it.
+func hopOf[T any](term *entry[place[T]]) uint64 { return hashShort(term.value.id, shortText) }
 
 func (h *headers[T]) Match(dst []T, _ []byte, table field.Table, s *Scratch[T]) []T {
 	return h.whole(dst, s, func() {
@@ -174,8 +174,8 @@ func (s *Scratch[T]) lastValues(table field.Table) field.Table {
 	return s.table
 }
 
-// fewSteps are searched faster than they are sorted.
-const fewSteps = 32
+// fewHops are searched faster than they are sorted.
+const fewHops = 32
 
 // followMet finds the bindings whose conditions are among those met.
 //
@@ -183,13 +183,13 @@ const fewSteps = 32
 func (s *Scratch[T]) followMet() {
 	s.seen.Reset()
 	met := s.met
-	steps, sieve := slices.Grow(s.steps[:0], len(met))[:len(met)], uint64(0)
+	hops, sieve := slices.Grow(s.hops[:0], len(met))[:len(met)], uint64(0)
 	for i, n := range met {
-		steps[i] = stepOf(n)
-		sieve |= sieveBit(steps[i])
+		hops[i] = hopOf(n)
+		sieve |= sieveBit(hops[i])
 	}
-	if s.steps, s.sieve = steps, sieve; len(steps) > fewSteps {
-		slices.Sort(steps)
+	if s.hops, s.sieve = hops, sieve; len(hops) > fewHops {
+		slices.Sort(hops)
 	}
 	for _, n := range met {
 		if targets := n.value.targets.Load(); targets != nil && n.value.variant == forAny {
@@ -200,11 +200,11 @@ func (s *Scratch[T]) followMet() {
 	}
 }
 
-func (s *Scratch[T]) meets(step uint64) bool {
-	if len(s.steps) <= fewSteps {
-		return slices.Contains(s.steps, step)
+func (s *Scratch[T]) meets(hop uint64) bool {
+	if len(s.hops) <= fewHops {
+		return slices.Contains(s.hops, hop)
 	}
-	_, found := slices.BinarySearch(s.steps, step)
+	_, found := slices.BinarySearch(s.hops, hop)
 	return found
 }
 
@@ -217,7 +217,7 @@ func (s *Scratch[T]) follow(n *entry[place[T]]) {
 		if n.value.sieve.Load()&s.sieve == 0 {
 			return
 		}
-		// Trying every step on a sole child would make a long path quadratic.
+		// Trying every hop on a sole child would make a long path quadratic.
 		sole := n.value.children.sole.Load()
 		if sole == nil {
 			break
@@ -226,9 +226,9 @@ func (s *Scratch[T]) follow(n *entry[place[T]]) {
 			return
 		}
 	}
-	for _, step := range s.steps {
-		if sifts(n.value.sieve.Load(), step) {
-			if child := n.value.children.find(&label{hash: step}); child != nil {
+	for _, hop := range s.hops {
+		if sifts(n.value.sieve.Load(), hop) {
+			if child := n.value.children.find(&label{hash: hop}); child != nil {
 				s.follow(child)
 			}
 		}

@@ -9,8 +9,8 @@ type Scratch[T any] struct {
 	found  []T
 	words  []label            // of the routing key
 	met    []*entry[place[T]] // the conditions that the headers meet
-	steps  []uint64           // that stand for those on a path
-	sieve  uint64             // of the steps
+	hops   []uint64           // the hashes that stand for those on a path
+	sieve  uint64             // of the hops
 	value  []byte             // one header's value in canonical form
 	starts []int              // of the headers, where a name repeats
 	table  []byte             // the same headers, without the repeats
