@@ -136,7 +136,7 @@ func (h *Heap) Release(m Ref) {
 	// Only a holder adds references, so none can come once the last holder is here.
 	fields := m.header()
 	if released := int32(fields.heap&mostReleased) + 1; released != fields.references.Load() {
-		if !m.ReleaseShared() {
+		if fields.heap++; released == mostReleased {
 			fields.heap &^= mostReleased
 			fields.references.Add(-mostReleased)
 		}
