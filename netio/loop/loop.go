@@ -133,7 +133,7 @@ func (l *loop) onEvent(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error 
 	if fd == l.bell {
 		l.takeTurns()
 	} else {
-		l.hurried = l.spinner.idle()
+		l.hurried = l.spinner.idle() && events&unix.EPOLLPRI == 0 // after a peek, urgent data would be reported without end
 		l.noteWork()
 		if fd == l.alarm {
 			drainCounter(l.alarm)

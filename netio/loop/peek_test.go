@@ -2,6 +2,8 @@ package loop
 
 import (
 	"io"
+	"net"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -46,5 +48,31 @@ func TestClosingInTheTurnOfAPeekDoesNotResetTheConnection(t *testing.T) {
 		send(t, conn, []byte("abc"))
 		_, err := io.ReadAll(conn)
 		must(t, err)
+	}
+}
+
+// The poller reports urgent data until a read has passed it, which a peek never does.
+func TestUrgentDataIsPassedOver(t *testing.T) {
+	for _, spin := range []string{"never", "always"} {
+		t.Run(spin, func(t *testing.T) {
+			var fd atomic.Int32
+			ln, _ := serveSpinning(t, spin, func(c *Conn, b []byte) (int, bool) {
+				fd.Store(int32(c.fd))
+				return echo(c, b)
+			})
+			conn := dial(t, ln)
+			raw, err := conn.(*net.TCPConn).SyscallConn()
+			must(t, err)
+			for range 20 {
+				send(t, conn, []byte("abc"))
+				expect(t, conn, []byte("abc"))
+				must(t, raw.Control(func(fd uintptr) { err = unix.Sendto(int(fd), []byte("!"), unix.MSG_OOB, nil) }))
+				must(t, err)
+				eventually(t, "the socket has nothing to report", func() bool {
+					n, err := unix.Poll([]unix.PollFd{{Fd: fd.Load(), Events: unix.POLLIN | unix.POLLPRI}}, 0)
+					return n == 0 && err == nil
+				})
+			}
+		})
 	}
 }
