@@ -111,10 +111,13 @@ func (c *Conn) ready(events netpoll.IOEvent) {
 	}
 	switch {
 	case events&(netpoll.ReadEvents|netpoll.ErrEvents) == 0:
+	case c.paused && c.watched != watchPaused:
+		// Most pauses end before more input comes, and so cost no system call. A hang-up is
+		// reported again if it is this socket's, and not that of the last to have its descriptor.
+		c.watch(watchPaused)
 	case c.paused:
-		// Most pauses end before more input comes, and so cost no system call.
 		// Even a hang-up waits: what was published before it must be read first.
-		if c.watch(watchPaused); events&netpoll.ErrEvents != 0 && !c.mute {
+		if events&netpoll.ErrEvents != 0 && !c.mute {
 			c.mute = true
 			c.WantFlush()
 			c.Resume()

@@ -3,7 +3,10 @@ package loop
 import (
 	"math/rand/v2"
 	"net"
+	"sync/atomic"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestInputComesOnceAndInOrderWhoeverSpeaks(t *testing.T) {
@@ -48,4 +51,40 @@ func TestASpeakerIsNotReadWhileItIsPausedOrAfterItHasGone(t *testing.T) {
 
 	must(t, conn.Close())
 	eventually(t, "the loop has forgotten it", holds(func(l *loop) bool { return l.speaker == speaker{} }))
+}
+
+// A speaker can end between a poll and its event, and an accept in between then gets its descriptor.
+func TestAPausedConnectionOutlivesTheHangUpOfTheLastOwnerOfItsDescriptor(t *testing.T) {
+	var served *Conn
+	ln, _ := serve(t, func(c *Conn, b []byte) (int, bool) {
+		served = c
+		used, _ := echo(c, b)
+		return used, used > 0
+	})
+	conn := dial(t, ln)
+	send(t, conn, []byte("hello"))
+	expect(t, conn, []byte("hello"))
+	var gone bool
+	ln.group.onEach(func(l *loop) {
+		l.serve(served.fd, unix.EPOLLIN|unix.EPOLLERR|unix.EPOLLHUP)
+		gone = served.Gone()
+	})
+	if gone {
+		t.Fatal("its output is thrown away")
+	}
+}
+
+func TestAPausedConnectionNoticesItsOwnReset(t *testing.T) {
+	var gone atomic.Bool
+	ln, _ := serve(t, func(c *Conn, b []byte) (int, bool) {
+		gone.Store(c.Gone())
+		used, _ := echo(c, b)
+		return used, !c.Gone()
+	})
+	conn := dial(t, ln)
+	send(t, conn, []byte("hello"))
+	expect(t, conn, []byte("hello"))
+	must(t, conn.(*net.TCPConn).SetLinger(0))
+	must(t, conn.Close())
+	eventually(t, "it has gone", gone.Load)
 }
