@@ -105,6 +105,14 @@ func (q *Queue) ReadAhead() (bytes int) {
 	return bytes
 }
 
+// LaneKeys returns the keys of a delay's lanes.
+func (q *Queue) LaneKeys() (keys []uint64) {
+	for _, l := range q.lanes {
+		keys = append(keys, l.id.Lane)
+	}
+	return keys
+}
+
 // Core returns the core that the queue is on.
 func (q *Queue) Core() *Core { return q.core }
 

@@ -155,7 +155,9 @@ func (q *Queue) stepDelay() (spent int) {
 	if first != nil && first.due > now {
 		next = min(next, first.due)
 	}
-	q.wakeBy(next)
+	if q.wakeBy(next); fired > 0 && unsorted != store.Never {
+		q.schedule() // the timetable has room again
+	}
 	return spent + fired
 }
 
@@ -167,7 +169,7 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 			break
 		}
 		key := delayKey(head.time, now)
-		if key == 0 && !q.mayAwait(l) || key != 0 && !q.mayMove(head) {
+		if key == 0 && !q.mayAwait(l) || key != 0 && !q.mayMove(l, head) {
 			break
 		}
 		e := l.pop(head)
@@ -196,16 +198,21 @@ func (q *Queue) mayAwait(l *lane) bool {
 	return false
 }
 
-// mayMove reports whether the log has room for an entry. If not, the queue will have another step.
-func (q *Queue) mayMove(e *Entry) bool {
-	if e.isLogged() && (q.core.disk.LogCongested() || q.replica.isFull()) {
-		q.wakeBy(q.core.clock.Now() + int64(sweepInterval))
+// mayMove reports whether the disk keeps up with the moving of a lane's entries. If not, the queue will have another step.
+//
+// Those that are logged wait for the log. The others may take much memory first, since on
+// a full disk it is the moving of a whole segment that makes room.
+func (q *Queue) mayMove(from *lane, e *Entry) bool {
+	c := q.core
+	if e.isLogged() && (c.disk.LogCongested() || q.replica.isFull()) || from.paged > 0 && c.memory.Pressure == Crammed && c.disk.PagerCongested() {
+		q.wakeBy(c.clock.Now() + int64(sweepInterval))
 		return false
 	}
 	return true
 }
 
 func (q *Queue) dropImminent() {
+	q.delay.split = split{}
 	for timetable := &q.delay.imminent; timetable.first() != nil; {
 		var e Entry
 		l, slot := timetable.take()

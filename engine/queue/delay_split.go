@@ -29,7 +29,7 @@ func (s split) key(due int64, widestShift uint64) uint64 {
 func (q *Queue) stepSplit(now int64) (spent int) {
 	d := q.delay
 	for first := d.imminent.first(); first != nil; first = d.imminent.first() {
-		if spent >= queueTurnBytes || !q.mayMove(first.lane.held.at(first.slot)) {
+		if spent >= queueTurnBytes || !q.mayMove(first.lane, first.lane.held.at(first.slot)) {
 			return spent
 		}
 		var e Entry
@@ -41,7 +41,7 @@ func (q *Queue) stepSplit(now int64) (spent int) {
 	l := d.split.lane
 	for l.count > 0 && l.damage == nil {
 		head := l.head()
-		if head == nil || spent >= queueTurnBytes || !q.mayMove(head) {
+		if head == nil || spent >= queueTurnBytes || !q.mayMove(l, head) {
 			return spent
 		}
 		e := l.pop(head)

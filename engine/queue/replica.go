@@ -60,7 +60,9 @@ func (q *Queue) Replicate(leading bool) {
 	}
 	r := &Replica{queue: q, leading: true, wake: func() {}}
 	r.eachLane((*lane).recordSettled)
-	q.replica = r
+	if q.replica = r; q.Kind == Delay {
+		r.NextSeq = q.delay.usedSeq
+	}
 	r.eachLane(func(l *lane) {
 		r.NextSeq = max(r.NextSeq, l.nextSeq)
 		l.track()
