@@ -51,6 +51,7 @@ type Core struct {
 	disk    *store.Core
 	dialect message.Dialect
 	memory  Memory
+	diskLow bool
 
 	pool      ring.Pool[Entry]
 	runnable  ring.Deque[*Queue]
@@ -136,6 +137,9 @@ func (c *Core) Flush() {
 
 // WhenSynced calls then once all that has been logged is durable, and never if the store fails.
 func (c *Core) WhenSynced(then func()) { c.afterSync.Push(syncWaiter{c.disk.Barrier(), then}) }
+
+// SetDiskLow tells the core whether free disk space is below its limit.
+func (c *Core) SetDiskLow(low bool) { c.diskLow = low }
 
 // Disk returns the core's end of the store.
 func (c *Core) Disk() *store.Core { return c.disk }

@@ -127,7 +127,9 @@ func (q *Queue) imminentFull() bool {
 
 func (q *Queue) stepDelay() (spent int) {
 	d, now := q.delay, q.core.clock.Now()
-	if d.split.lane != nil {
+	if q.core.diskLow {
+		d.split = split{}
+	} else if d.split.lane != nil {
 		return q.stepSplit(now)
 	}
 	// Lanes are emptied in the order of their starts, and nothing is fired ahead of one that may hold something earlier.
@@ -145,9 +147,12 @@ func (q *Queue) stepDelay() (spent int) {
 			i--
 		}
 	}
-	fired := 0
+	fired, before := 0, unsorted
+	if q.core.diskLow && q.imminentFull() {
+		before = store.Never
+	}
 	first := d.imminent.first()
-	for ; first != nil && first.due <= now && first.due < unsorted && fired < queueTurnBytes && !q.lettersFull(); first = d.imminent.first() {
+	for ; first != nil && first.due <= now && first.due < before && fired < queueTurnBytes && !q.lettersFull(); first = d.imminent.first() {
 		l, slot := d.imminent.take()
 		fired += int(l.held.at(slot).Size)
 		q.post(l, slot, Due)
@@ -188,7 +193,7 @@ func (q *Queue) mayAwait(l *lane) bool {
 		return true
 	}
 	switch first := q.delay.imminent.first().due; {
-	case first < spanStart(l.id.Lane): // which makes room when it leaves
+	case first < spanStart(l.id.Lane) || q.core.diskLow: // which makes room when it leaves
 	case spanShift(l.id.Lane) == finestShift:
 		return true
 	default:

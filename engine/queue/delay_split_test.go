@@ -103,6 +103,31 @@ func TestSortingTransientMessagesDoesNotOutrunTheDisk(t *testing.T) {
 	})
 }
 
+func TestDelayedMessagesLeaveADiskThatHasNoRoomToSortThem(t *testing.T) {
+	const messages = 5_000
+	withRig(t, sizes{1, 64 << 10, 4 * ample, 64 << 10}, func(t *testing.T, r *rig) {
+		r.declareDelay()
+		for id := range messages {
+			r.postpone(id, 60_000+int64(id%50))
+			r.turn(0)
+		}
+		sink := r.clients[0].consume("due", 0, nil)
+		r.rest()
+		r.disk.Resize(r.disk.UsedBytes() + 400<<10)
+		r.group.Report(0, true)
+		var ids []int
+		for r.setTime(r.now + 59_999); r.now < epoch+61_000; r.setTime(r.now + 1) {
+			for _, id := range sink.drain() {
+				if ids = append(ids, id); r.now < epoch+60_000+int64(id%50) {
+					t.Fatalf("message %d leaves early", id)
+				}
+			}
+		}
+		slices.Sort(ids)
+		wantRange(t, ids, 0, messages)
+	})
+}
+
 // Messages that were published at different times are in lanes that overlap. Sorting those now and
 // then makes a lane again that it had emptied, while the log still has that one's records.
 func TestAPowerCutLosesNothingFromALaneThatIsMadeAgain(t *testing.T) {

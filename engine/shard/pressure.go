@@ -149,6 +149,7 @@ func (s *Shard) account() {
 		s.reported = now
 		g.assess()
 	}
+	s.queues.SetDiskLow(g.gauge.diskLow.Load())
 	if s.queues.SetPressure(queue.Pressure(g.gauge.pressure.Load())); now.mapped == 0 {
 		return
 	}
