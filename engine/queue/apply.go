@@ -12,7 +12,7 @@ import (
 // Apply carries out committed edits, which are at that place in the log if at any. Those that a
 // leader is given are its own. After an error it may be called again with the same.
 func (r *Replica) Apply(edits []byte, place store.Place) error {
-	q, seq := r.queue, r.NextSeq
+	q, seq, moves := r.queue, r.NextSeq, 0
 	a := arrivals{queue: q, entries: q.core.committed[:0]}
 	err := store.ReadEdits(edits, place, func(edit *store.Edit) error {
 		switch {
@@ -32,13 +32,17 @@ func (r *Replica) Apply(edits []byte, place store.Place) error {
 			a.flush()
 			r.follow(edit)
 		case edit.Kind == store.EditMoved:
-			var e Entry
-			l, slot := r.endMove()
-			l.unhold(slot, &e)
-			l.end(&e)
+			moves++
 		}
 		return nil
 	})
+	// Ending a move cannot be repeated, so it waits until no second try can come.
+	for ; err == nil && moves > 0 && !q.closed; moves-- {
+		var e Entry
+		l, slot := r.endMove()
+		l.unhold(slot, &e)
+		l.end(&e)
+	}
 	if a.flush(); err == nil {
 		r.NextSeq = seq
 	}
