@@ -130,14 +130,15 @@ func (g *Group) Start() <-chan error {
 	g.submit(&proposal{entry: &meta.Entry{Command: meta.Sweep{Node: g.Seat.ID}, Origin: g.Seat.ID}, insists: true, then: func(meta.Effects, error) {}})
 	// This greeting is sent only when the node has caught up, so it also makes a learner a voter.
 	self := meta.Member{ID: g.Seat.ID, Name: g.Seat.Name, Address: g.Address, Voter: true}
-	g.submit(&proposal{entry: &meta.Entry{Command: self, Origin: g.Seat.ID}, insists: true, then: func(_ meta.Effects, err error) {
+	greeting := &proposal{entry: &meta.Entry{Command: self, Origin: g.Seat.ID}, insists: true, then: func(_ meta.Effects, err error) {
 		if g.starting = false; g.greeting == 0 {
 			err = nil // whether by an entry or by a snapshot
 		}
 		g.announceApplied()
 		outcome <- err
-	}})
-	g.greeting, g.starting = g.lastSerial, true
+	}}
+	g.submit(greeting) // others may be proposing already
+	g.greeting, g.starting = greeting.serial, true
 	go g.run()
 	return outcome
 }
