@@ -94,12 +94,7 @@ func (b *Broker) Reset(force bool) error {
 			return errors.New("the node is running; stop it with stop_app first")
 		}
 		if !force {
-			if err := b.offline(formation{alone: true}, func() error {
-				if err := b.awaitHeirs(); err != nil {
-					return err
-				}
-				return council.Caller(b.app.key.Call).Leave(b.app.ctx, b.cluster.council)
-			}); err != nil {
+			if err := b.offline(formation{alone: true}, b.leave); err != nil {
 				return fmt.Errorf("the node has not been reset, since it could not leave its cluster; force_reset does not try to: %w", err)
 			}
 		}

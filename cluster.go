@@ -27,6 +27,9 @@ const (
 	// heirsTime is how long one that leaves waits for others to catch up with its queues.
 	heirsTime     = 5 * time.Minute
 	heirsInterval = 50 * time.Millisecond
+	// leaveTimeouts is for how many link timeouts it then asks to be removed. Members that are
+	// being reset at the same time run only for that, and may do so a moment later.
+	leaveTimeouts = 3
 )
 
 // A membership is the part of a broker that has cluster.listen, for one run of its engine.
@@ -234,4 +237,21 @@ func (b *Broker) awaitHeirs() error {
 		case <-time.After(heirsInterval):
 		}
 	}
+}
+
+// leave has the cluster remove this node, unless it has done so.
+func (b *Broker) leave() error {
+	call, group := council.Caller(b.app.key.Call), b.cluster.council
+	err := b.awaitHeirs()
+	if err == nil {
+		deadline := time.Now().Add(leaveTimeouts * b.settings.Cluster.LinkTimeout)
+		for err = call.Leave(b.app.ctx, group); err != nil && b.app.ctx.Err() == nil && time.Now().Before(deadline); {
+			time.Sleep(heirsInterval)
+			err = call.Leave(b.app.ctx, group)
+		}
+	}
+	if err != nil && call.IsForgotten(b.app.ctx, group) {
+		return nil
+	}
+	return err
 }

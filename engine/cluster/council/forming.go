@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,9 +23,9 @@ type Caller func(ctx context.Context, address string, request []byte) ([]byte, e
 // A request that neither joins nor leaves asks how the node stands.
 type request struct {
 	Join *meta.Member
-	// Leave is a member of Cluster.
-	Leave   link.NodeID
-	Cluster string
+	// Leave and About are members of Cluster.
+	Leave, About link.NodeID
+	Cluster      string
 }
 
 type reply struct {
@@ -33,8 +34,10 @@ type reply struct {
 	// Forming says that the node is empty and in no cluster.
 	Forming bool
 	Cluster string
-	ID      link.NodeID
-	Records Admission
+	// Forgotten says that the cluster has removed the node that the request is about.
+	Forgotten bool
+	ID        link.NodeID
+	Records   Admission
 }
 
 func encode(v any) []byte {
@@ -74,7 +77,10 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 		err = errors.New("it is of another cluster")
 	case q.Leave != 0 && !g.reachesMajority(q.Leave):
 		// If those that are down never came back, the rest could not even forget them.
-		err = errors.New("too few of the other members run to be a majority without this one; first start or forget those that are down")
+		err = fmt.Errorf("too few members would run to be a majority; first start %s, or else run start_app on the node that is to leave, "+
+			"and forget_cluster_node for each that is gone for good", strings.Join(g.absentees(q.Leave), " and "))
+	case q.About != 0:
+		r.Forgotten = q.Cluster == g.Seat.Cluster && q.About <= g.State.LastNodeID() && g.State.Member(q.About) == nil
 	case q.Leave != 0:
 		if _, err = g.State.Apply(meta.Forget{Node: q.Leave}); meta.Refused(err, meta.NotFound) {
 			err = nil
@@ -87,6 +93,16 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 		r.Refusal = err.Error()
 	}
 	return encode(r)
+}
+
+// absentees names the voters that this node is not linked to, but for one.
+func (g *Group) absentees(but link.NodeID) (names []string) {
+	for _, m := range g.State.Members() {
+		if m.Voter && m.ID != but && !g.Reaches(m.ID) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
 }
 
 // admit makes a node a learner, which counts towards no majority.
@@ -160,6 +176,14 @@ func (call Caller) Leave(ctx context.Context, g *Group) (faults error) {
 		faults = errors.Join(faults, err)
 	}
 	return faults
+}
+
+// IsForgotten reports whether another member says that this one has been removed, which no link would tell it.
+func (call Caller) IsForgotten(ctx context.Context, g *Group) bool {
+	return slices.ContainsFunc(g.State.Members(), func(m *meta.Member) bool {
+		r, _ := call.ask(ctx, m.Address, request{About: g.Seat.ID, Cluster: g.Seat.Cluster})
+		return r.Forgotten
+	})
 }
 
 const (

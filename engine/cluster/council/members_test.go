@@ -142,7 +142,7 @@ func TestANodeLeavesOnlyIfTheOthersKeepAMajority(t *testing.T) {
 		w := newWorld(t, 0, 3)
 		leave := func() error { return w.caller(1).Leave(t.Context(), w.node(1).group) }
 		w.crash(3)
-		if err := leave(); !strings.Contains(fmt.Sprint(err), "start or forget those that are down") {
+		if err := leave(); !strings.Contains(fmt.Sprint(err), "first start n3, or else") {
 			t.Fatalf("with the third down, it gives %v", err)
 		}
 		_, err := w.node(2).state.Apply(meta.Forget{Node: 3})
