@@ -111,7 +111,7 @@ func (f *federatedExchange) declareQueues() error {
 	if !f.exchange.Durable { // a restart ends it, and leaves no link to clear up
 		spec.Args = expiring(spec.Args)
 	}
-	f.link.expiry = expiryOf(spec.Args)
+	f.link.noteArguments(spec.Args)
 	_, err := f.source.declareQueue(spec)
 	if meta.Refused(err, meta.PreconditionFailed) {
 		if _, absent := f.source.inspectQueue(f.queue); absent != nil { // so the fault is in the new arguments

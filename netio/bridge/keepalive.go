@@ -12,7 +12,6 @@ import (
 
 // A link keeps its own queues from expiring by looking at them. A consumer would do that too, but AMQP 0-9-1 has none
 // that takes no messages, and what one holds for long meets the source's consumer_timeout and its delivery limit.
-// A quorum queue of RabbitMQ 4.2 is renewed by no look, nor by a declaration.
 const (
 	looksPerExpiry = 4
 	// shortestLook bounds the load on the source.
@@ -27,11 +26,12 @@ func expiring(args field.Table) field.Table {
 	return slices.Clip(args).With("x-expires", field.Int((24 * time.Hour).Milliseconds()))
 }
 
-// expiryOf returns zero if a queue has no x-expires.
-func expiryOf(args field.Table) time.Duration {
+// noteArguments takes those that the link declares its queues with.
+func (l *link) noteArguments(args field.Table) {
 	given, _ := args.Get("x-expires")
 	ms, _ := given.Int()
-	return time.Duration(min(ms, meta.LongestTTL)) * time.Millisecond
+	kind, _ := args.Get("x-queue-type")
+	l.expiry, l.isClassic = time.Duration(min(ms, meta.LongestTTL))*time.Millisecond, string(kind.Data) == "classic"
 }
 
 // lookTime is the time from one look to the next.
@@ -60,6 +60,9 @@ func (l *link) watch(ctx context.Context, shrinking bool) bool {
 
 // watchQueues is [link.watch] on one connection. Each look keeps the queues from expiring, as a consumer would.
 func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) error {
+	if l.needsRenewal(source) {
+		defer background(ctx, func(ctx context.Context) { l.renew(ctx, source.state().endpoint) })()
+	}
 	for before := 0; ; {
 		status, err := source.inspectQueue(l.queue)
 		if err == nil && l.filled != "" {

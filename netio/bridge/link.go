@@ -65,11 +65,12 @@ type link struct {
 	left    int64 // how many it has yet to move, or endless
 	lostAt  int64 // the number of the oldest message that it held when it last lost its source
 
-	queue    string        // that it reads, which its task tells it
-	filled   string        // another, where messages wait meanwhile
-	expiry   time.Duration // the x-expires that it has given them, if any
-	owns     bool          // it has declared them for itself, and they may expire
-	obstacle obstacle
+	queue     string        // that it reads, which its task tells it
+	filled    string        // another, where messages wait meanwhile
+	expiry    time.Duration // the x-expires that it has given them, if any
+	isClassic bool          // it has given them that type
+	owns      bool          // it has declared them for itself, and they may expire
+	obstacle  obstacle
 
 	forwarded, pending, remaining atomic.Int64
 	target                        atomic.Pointer[line]

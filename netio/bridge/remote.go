@@ -26,6 +26,7 @@ const channel = 1
 type remote struct {
 	socket
 	cluster  string
+	isErlang bool // which tells RabbitMQ from the brokers that give its name
 	frameMax int
 
 	// The reader's.
@@ -63,8 +64,10 @@ func (r *remote) shakeHands(name string) error {
 		return err
 	}
 	start.Short() // the version
-	cluster, _ := start.Table().Get("cluster_name")
-	r.cluster = string(cluster.Data)
+	server := start.Table()
+	cluster, _ := server.Get("cluster_name")
+	platform, _ := server.Get("platform")
+	r.cluster, r.isErlang = string(cluster.Data), bytes.HasPrefix(platform.Data, []byte("Erlang"))
 	mechanism, response := r.endpoint.credentials(strings.Fields(string(start.LongStr())))
 	var can field.Table
 	for _, capability := range []string{"authentication_failure_close", "basic.nack", "connection.blocked", "consumer_cancel_notify"} {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/wire091"
-	"github.com/lepusmq/lepus/engine/meta"
 )
 
 const (
@@ -159,6 +158,9 @@ func (s *shovel) settling(last *Message) { s.bookmark.settling(last) }
 
 // clear removes a tap, and a bookmark.
 func (s *shovel) clear(open func(use func(broker) error) error, replaced bool) error {
+	if !replaced {
+		defer removeBookmark(s.bookmark.engine, s.givenNamesKey())
+	}
 	if s.bookmark.remove(); !s.hasTap() {
 		return nil
 	}
@@ -171,7 +173,7 @@ var errInUse = errors.New("it is in use")
 func deleteOwnQueue(b broker, name string, replaced bool) error {
 	status, err := b.inspectQueue(name)
 	switch {
-	case meta.Refused(err, meta.NotFound):
+	case isAbsent(err):
 		return nil
 	case err != nil:
 		return err

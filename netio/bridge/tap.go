@@ -35,9 +35,9 @@ func (s *shovel) openTap(b broker) (err error) {
 // other. Such a queue serves for as long as it exists, whatever the user is allowed later.
 func (s *shovel) declareTap(b broker) (string, error) {
 	args := expiring(s.queueArgs.AppendWithout(nil, purposeArgument).With(purposeArgument, field.String("shovel")))
-	s.link.expiry = expiryOf(args)
+	s.link.noteArguments(args)
 	given := s.givenNames()
-	for _, name := range slices.Sorted(maps.Values(given)) {
+	for _, name := range s.tapsAmong(given) {
 		if _, err := b.inspectQueue(name); !isAbsent(err) {
 			return name, err
 		}
@@ -54,8 +54,7 @@ func (s *shovel) declareTap(b broker) (string, error) {
 		return "", fmt.Errorf("%w; and without a name: %w", refusal, err)
 	}
 	// It gets no binding, and so no message, until its name is safe.
-	at := b.state().endpoint
-	given[at.address+"/"+at.vhost] = name
+	given[s.tapAt(b.state().endpoint)] = name
 	if err := s.bookmark.engine.Change(meta.SetBookmark(s.givenNamesKey(), given)); err != nil {
 		return "", errors.Join(fmt.Errorf("keep the name of its queue: %w", err), b.deleteQueue(name))
 	}
@@ -67,10 +66,10 @@ func isAbsent(err error) bool {
 	return meta.Refused(err, meta.NotFound) && strings.Contains(err.Error(), "no queue")
 }
 
-func (s *shovel) givenNamesKey() string { return s.bookmark.name + " queues" }
+func (s *shovel) givenNamesKey() string { return idOf(string(s.kind), s.vhost, s.name) + " queues" }
 
-// givenNames returns the names that sources have given to the tap, by where each was declared.
-// The shovel's URIs may lead to nodes of one cluster, or to separate brokers.
+// givenNames returns the names that sources have given to the taps of this shovel and its earlier definitions, by
+// [shovel.tapAt]. Its URIs may lead to nodes of one cluster, or to separate brokers.
 func (s *shovel) givenNames() map[string]string {
 	names := map[string]string{}
 	if engine := s.bookmark.engine; engine != nil {
@@ -79,15 +78,36 @@ func (s *shovel) givenNames() map[string]string {
 	return names
 }
 
-func (s *shovel) clearTap(open func(use func(broker) error) error, replaced bool) error {
-	err := open(func(b broker) (err error) {
-		for _, name := range s.givenNames() {
-			err = errors.Join(err, deleteOwnQueue(b, name, replaced))
+func (s *shovel) tapAt(at *endpoint) string { return idOf(s.tap()) + idOf(at.address, at.vhost) }
+
+// tapsAmong returns those of the given names that stand for [shovel.tap].
+func (s *shovel) tapsAmong(given map[string]string) (names []string) {
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if strings.HasPrefix(key, idOf(s.tap())) {
+			names = append(names, given[key])
 		}
-		return errors.Join(err, deleteOwnQueue(b, s.tap(), replaced))
-	})
-	if !errors.Is(err, errInUse) {
-		removeBookmark(s.bookmark.engine, s.givenNamesKey())
 	}
-	return err
+	return names
+}
+
+// clearTap forgets a name only with its queue. A shovel that was changed may yet find that by another address.
+func (s *shovel) clearTap(open func(use func(broker) error) error, replaced bool) error {
+	given := s.givenNames()
+	names := s.tapsAmong(given)
+	return open(func(b broker) error {
+		for _, name := range names {
+			if err := deleteOwnQueue(b, name, replaced); err != nil {
+				return err
+			}
+		}
+		if key := s.tapAt(b.state().endpoint); given[key] != "" {
+			delete(given, key)
+			_ = s.bookmark.engine.Change(meta.SetBookmark(s.givenNamesKey(), given)) // a name too many does no harm
+		}
+		// RabbitMQ refuses even a look at a name that the user may not declare.
+		if err := deleteOwnQueue(b, s.tap(), replaced); len(names) == 0 || !meta.Refused(err, meta.AccessRefused) {
+			return err
+		}
+		return nil
+	})
 }

@@ -215,3 +215,22 @@ func TestAStandInDoesNotExpireWhileItsLinkIsStuck(t *testing.T) {
 	check(t, err)
 	expect(t, here.consume("q"), 1, 3)
 }
+
+func TestAQuorumQueueDoesNotExpireWhileTheDestinationIsDown(t *testing.T) {
+	t.Parallel()
+	here, absent := newOther(t), start(t, configOf(t, nil))
+	runner, there := newLepus(t), siteOf(t, absent)
+	check(t, absent.Close())
+	here.exchange("a+b/c", "fanout")
+	// One delivery that came back would be dropped.
+	args := object{"x-expires": expires, "x-queue-type": "quorum", "x-delivery-limit": 0}
+	runner.shovel(joined(object{"src-uri": here.uri(), "src-exchange": "a+b/c", "src-queue-args": args}, there.at("dest", "amqp091", "to")))
+	runner.awaitError("shovels/V", "refused")
+	here.send("a+b/c", "", numbered(1, 3)...)
+	// RabbitMQ looks at a quorum queue's lease only now and then.
+	here.queue("slow witness", amqp.Table{"x-expires": 2 * expires, "x-queue-type": "quorum"})
+	here.ownQueues(2)
+	here.ownQueues(1)
+	there = newLepus(t, settings{"listeners.tcp.default": there.address})
+	expect(t, there.consume(there.queue("to", nil)), 1, 3)
+}

@@ -25,10 +25,8 @@ func TestAShovelThatMayNotNameItsQueueMissesNothingWhileItIsAway(t *testing.T) {
 	b, there := start(t, config), newOther(t).neighbour()
 	here, user := siteOf(t, b), there.vhost
 	there.must("PUT", "vhosts/V", object{"default_queue_type": "quorum"})
-	there.addUser(user, `^amq\.`, "")
-	t.Cleanup(func() { there.request("DELETE", "users/"+user, nil) })
 	here.shovel(object{
-		"src-uri": strings.Replace(there.uri(), "guest:guest", user+":"+user, 1), "src-exchange": "amq.fanout",
+		"src-uri": there.restricted(), "src-exchange": "amq.fanout",
 		"dest-uri": "amqp://", "dest-queue": here.queue("to", nil),
 	})
 	there.awaitBindings("amq.fanout", 1)
@@ -48,6 +46,37 @@ func TestAShovelThatMayNotNameItsQueueMissesNothingWhileItIsAway(t *testing.T) {
 	expect(t, here.consume("to"), 1, 5)
 	equal(t, "the queues", there.ownQueues(1), []string{second})
 
+	here.must("DELETE", "parameters/shovel/V/s", nil)
+	there.ownQueues(0)
+}
+
+// restricted returns the URI of a user who may declare only queues that the broker names.
+func (s *site) restricted() string {
+	user := s.vhost
+	s.addUser(user, `^amq\.`, "")
+	s.t.Cleanup(func() { s.request("DELETE", "users/"+user, nil) })
+	return strings.Replace(s.uri(), "guest:guest", user+":"+user, 1)
+}
+
+func TestAShovelFindsItsUnnamedQueueAtTheSourcesNewAddress(t *testing.T) {
+	t.Parallel()
+	here, there := newLepus(t), newOther(t).neighbour()
+	uri, old := there.restricted(), newCable(t, there.address)
+	keys := object{
+		"src-uri": strings.Replace(uri, there.address, old.Addr().String(), 1), "src-exchange": "amq.fanout",
+		"dest-uri": "amqp://", "dest-queue": here.queue("to", nil),
+	}
+	here.shovel(keys)
+	there.awaitBindings("amq.fanout", 1)
+	queue := there.ownQueues(1)[0]
+	there.awaitConsumers(queue, 1)
+	check(t, old.Close())
+	old.cut()
+	there.awaitConsumers(queue, 0)
+	there.send("amq.fanout", "", numbered(1, 5)...)
+	keys["src-uri"] = uri
+	here.shovel(keys)
+	expect(t, here.consume("to"), 1, 5)
 	here.must("DELETE", "parameters/shovel/V/s", nil)
 	there.ownQueues(0)
 }
