@@ -240,14 +240,19 @@ func (b *Broker) awaitHeirs() error {
 }
 
 // leave has the cluster remove this node, unless it has done so.
-func (b *Broker) leave() error {
+func (b *Broker) leave() (err error) {
 	call, group := council.Caller(b.app.key.Call), b.cluster.council
-	err := b.awaitHeirs()
-	if err == nil {
-		deadline := time.Now().Add(leaveTimeouts * b.settings.Cluster.LinkTimeout)
-		for err = call.Leave(b.app.ctx, group); err != nil && b.app.ctx.Err() == nil && time.Now().Before(deadline); {
-			time.Sleep(heirsInterval)
-			err = call.Leave(b.app.ctx, group)
+	var deadline time.Time
+	for count := 0; ; time.Sleep(heirsInterval) {
+		members := b.engine.State.Members()
+		if err = b.awaitHeirs(); err != nil {
+			break
+		}
+		if len(members) != count {
+			count, deadline = len(members), time.Now().Add(leaveTimeouts*b.settings.Cluster.LinkTimeout)
+		}
+		if err = call.Leave(b.app.ctx, group, members); err == nil || b.app.ctx.Err() != nil || time.Now().After(deadline) {
+			break
 		}
 	}
 	if err != nil && call.IsForgotten(b.app.ctx, group) {

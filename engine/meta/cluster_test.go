@@ -183,7 +183,7 @@ func anyCommand(r *rand.Rand) Command {
 	}
 	if r.IntN(25) == 0 {
 		id := link.NodeID(4 + r.IntN(4))
-		commands = []Command{DeleteVHost{"v"}, Sweep{link.NodeID(1 + r.IntN(3))}, Forget{id}, Member{id, fmt.Sprint("n", id%2+4), other, true}}
+		commands = []Command{DeleteVHost{"v"}, Sweep{link.NodeID(1 + r.IntN(3))}, Forget{Node: id}, Member{id, fmt.Sprint("n", id%2+4), other, true}}
 	}
 	return commands[r.IntN(len(commands))]
 }
@@ -243,7 +243,7 @@ func TestQueuesArePlacedAsTheirArgumentsSay(t *testing.T) {
 	a.expect("all", true, 2, 4, 3, 1)
 	a.expect("pinned", false, 4)
 
-	a.apply(0, Forget{4})
+	a.apply(0, Forget{Node: 4})
 	a.expect("three", true, 2, 3)
 	if _, exists := a.nodes[0].VHost("/").FindQueue("pinned"); exists {
 		t.Error("a queue has outlived its only node")
@@ -281,7 +281,7 @@ func TestADelayExchangeOutlivesItsLastNode(t *testing.T) {
 	old, _ := s.VHost("/").FindExchange("later")
 	from, to := s.BindingsFrom(old), s.BindingsToExchange(old)
 
-	a.apply(1, Forget{3})
+	a.apply(1, Forget{Node: 3})
 	x, _ := s.VHost("/").FindExchange("later")
 	if q := x.Delay(); !old.Deleted() || q.Key() == old.Delay().Key() || !slices.Equal(q.Placement().Founders, []link.NodeID{2}) {
 		t.Errorf("its queue has the key %d, and is placed as %+v", q.Key(), *q.Placement())

@@ -88,7 +88,7 @@ func (s *State) undo(record []byte) error {
 	case Retain:
 		return Retain{VHost: c.VHost, Retained: Retained{Topic: c.Topic}}.apply(s)
 	case Member:
-		return Forget{c.ID}.apply(s)
+		return Forget{Node: c.ID}.apply(s)
 	case DeclareExchange:
 		return DeleteExchange{VHost: c.VHost, Name: c.Name}.apply(s)
 	case DeclareQueue:

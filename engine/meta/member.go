@@ -89,12 +89,19 @@ func (c Member) apply(s *State) error {
 }
 
 // Forget removes a member for good, and with it the queues that no other has.
-type Forget struct{ Node link.NodeID }
+type Forget struct {
+	Node link.NodeID
+	// Heirs are those that a node which leaves has counted on. All must still be members.
+	Heirs []link.NodeID
+}
 
 func (c Forget) apply(s *State) error {
 	m, rest := s.Member(c.Node), s.membersWithout(c.Node)
 	if m == nil {
 		return Errorf(NotFound, "the node is not a member of the cluster")
+	}
+	if slices.ContainsFunc(c.Heirs, func(id link.NodeID) bool { return s.Member(id) == nil }) {
+		return Errorf(Locked, "another node has left meanwhile")
 	}
 	heir := slices.IndexFunc(rest, func(m *Member) bool { return m.Voter })
 	if heir < 0 && !s.restoring {

@@ -26,6 +26,7 @@ type request struct {
 	// Leave and About are members of Cluster.
 	Leave, About link.NodeID
 	Cluster      string
+	Heirs        []link.NodeID
 }
 
 type reply struct {
@@ -68,7 +69,7 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 	r := reply{Name: name, Forming: forming}
 	err := gob.NewDecoder(bytes.NewReader(b)).Decode(&q)
 	switch {
-	case err != nil || g == nil && q == (request{}):
+	case err != nil || g == nil && q.Join == nil && q.Cluster == "":
 	case g == nil:
 		err = errors.New("it is starting, or is in no cluster")
 	case q.Join != nil:
@@ -82,7 +83,7 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 	case q.About != 0:
 		r.Forgotten = q.Cluster == g.Seat.Cluster && q.About <= g.State.LastNodeID() && g.State.Member(q.About) == nil
 	case q.Leave != 0:
-		if _, err = g.State.Apply(meta.Forget{Node: q.Leave}); meta.Refused(err, meta.NotFound) {
+		if _, err = g.State.Apply(meta.Forget{Node: q.Leave, Heirs: q.Heirs}); meta.Refused(err, meta.NotFound) {
 			err = nil
 		}
 	}
@@ -164,12 +165,17 @@ func (call Caller) Join(ctx context.Context, address string, self meta.Member) (
 }
 
 // Leave has another member remove this one, which still runs, since its vote may be needed.
-func (call Caller) Leave(ctx context.Context, g *Group) (faults error) {
-	for _, m := range g.State.Members() {
+// That is refused if one has left of the members that were there when it found that it could go.
+func (call Caller) Leave(ctx context.Context, g *Group, members []*meta.Member) (faults error) {
+	q := request{Leave: g.Seat.ID, Cluster: g.Seat.Cluster}
+	for _, m := range members {
+		q.Heirs = append(q.Heirs, m.ID)
+	}
+	for _, m := range members {
 		if m.ID == g.Seat.ID {
 			continue
 		}
-		_, err := call.ask(ctx, m.Address, request{Leave: g.Seat.ID, Cluster: g.Seat.Cluster})
+		_, err := call.ask(ctx, m.Address, q)
 		if err == nil {
 			return nil
 		}

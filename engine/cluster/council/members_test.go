@@ -140,7 +140,7 @@ func TestAnAdmissionThatComesLateTakesNoVoteAway(t *testing.T) {
 func TestANodeLeavesOnlyIfTheOthersKeepAMajority(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, 0, 3)
-		leave := func() error { return w.caller(1).Leave(t.Context(), w.node(1).group) }
+		leave := func() error { return w.caller(1).Leave(t.Context(), w.node(1).group, w.node(1).state.Members()) }
 		w.crash(3)
 		if err := leave(); !strings.Contains(fmt.Sprint(err), "first start n3, or else") {
 			t.Fatalf("with the third down, it gives %v", err)
@@ -150,5 +150,18 @@ func TestANodeLeavesOnlyIfTheOthersKeepAMajority(t *testing.T) {
 		w.must(leave())
 		w.crash(1)
 		w.expectToGoOnAlone(2)
+	})
+}
+
+func TestANodeDoesNotLeaveOnceOneThatItCountedOnHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 0, 3)
+		all := w.node(1).state.Members()
+		w.must(w.caller(3).Leave(t.Context(), w.node(3).group, all))
+		if err := w.caller(2).Leave(t.Context(), w.node(2).group, all); !strings.Contains(fmt.Sprint(err), "has left meanwhile") {
+			t.Fatalf("it gives %v", err)
+		}
+		w.must(w.caller(2).Leave(t.Context(), w.node(2).group, w.node(2).state.Members()))
+		w.expectToGoOnAlone(1)
 	})
 }

@@ -165,7 +165,7 @@ func (o *operators) leave(id link.NodeID) {
 		err := Caller(func(ctx context.Context, address string, request []byte) ([]byte, error) {
 			asked = true
 			return o.caller(id)(ctx, address, request)
-		}).Leave(o.t.Context(), g)
+		}).Leave(o.t.Context(), g, g.State.Members())
 		if !asked {
 			return errors.Join(errors.New("it is alone"), behind)
 		}

@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	"slices"
+
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 )
@@ -37,6 +39,10 @@ func (g *group) dependsOnSelf() bool {
 		return false
 	}
 	if g.leader == 0 || g.office != nil && (!g.isServing() || g.office.changeAt > g.standing.Applied) {
+		return true
+	}
+	// A voter that has left the cluster counts against the majority until the queue has removed it.
+	if slices.ContainsFunc(g.standing.Voters, func(node uint64) bool { return g.host.engine.State.Member(link.NodeID(node)) == nil }) {
 		return true
 	}
 	alone := true
