@@ -27,8 +27,8 @@ const (
 	// heirsTime is how long one that leaves waits for others to catch up with its queues.
 	heirsTime     = 5 * time.Minute
 	heirsInterval = 50 * time.Millisecond
-	// leaveTimeouts is for how many link timeouts it then asks to be removed. Members that are
-	// being reset at the same time run only for that, and may do so a moment later.
+	// leaveTimeouts is for how many link timeouts it waits for members that are down, and then asks to be
+	// removed. Members that are being reset at the same time run only for that, and may do so a moment later.
 	leaveTimeouts = 3
 )
 
@@ -220,16 +220,19 @@ func (b *Broker) seedWhenCaughtUp() error {
 // awaitHeirs waits until the other members of this node's replicated queues can do without it.
 func (b *Broker) awaitHeirs() error {
 	state, timeout := b.engine.State, b.settings.Cluster.LinkTimeout
-	for start := time.Now(); ; {
-		queues, err := b.cluster.replicas.Dependants()
+	for start, hoped := time.Now(), time.Now(); ; {
+		queues, lasting, err := b.cluster.replicas.Dependants()
 		if err != nil || len(queues) == 0 {
 			return err
+		} else if !lasting {
+			hoped = time.Now()
 		}
 		isHelped := func(q *meta.Queue) bool {
 			return slices.ContainsFunc(q.Placement().Members, func(node link.NodeID) bool { return node != state.Self && state.Proposer.Reaches(node) })
 		}
-		if waited := time.Since(start); waited > heirsTime || waited > timeout && !slices.ContainsFunc(queues, isHelped) {
-			return fmt.Errorf("it would lose %d replicated queues whose other members are down or catching up, such as %s", len(queues), queues[0])
+		if waited := time.Since(start); waited > heirsTime || time.Since(hoped) > leaveTimeouts*timeout || waited > timeout && !slices.ContainsFunc(queues, isHelped) {
+			err = fmt.Errorf("it would lose %d replicated queues whose other members are down or catching up, such as %s", len(queues), queues[0])
+			return b.cluster.council.WithRemedy(err, state.Self)
 		}
 		select {
 		case <-b.app.ctx.Done():

@@ -78,8 +78,7 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 		err = errors.New("it is of another cluster")
 	case q.Leave != 0 && !g.reachesMajority(q.Leave):
 		// If those that are down never came back, the rest could not even forget them.
-		err = fmt.Errorf("too few members would run to be a majority; first start %s, or else run start_app on the node that is to leave, "+
-			"and forget_cluster_node for each that is gone for good", strings.Join(g.absentees(q.Leave), " and "))
+		err = g.WithRemedy(errors.New("too few members would run to be a majority"), q.Leave)
 	case q.About != 0:
 		r.Forgotten = q.Cluster == g.Seat.Cluster && q.About <= g.State.LastNodeID() && g.State.Member(q.About) == nil
 	case q.Leave != 0:
@@ -96,14 +95,19 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 	return encode(r)
 }
 
-// absentees names the voters that this node is not linked to, but for one.
-func (g *Group) absentees(but link.NodeID) (names []string) {
+// WithRemedy adds, to the reason why a node may not leave, what to do about the other voters that are down, if any are.
+func (g *Group) WithRemedy(refusal error, leaving link.NodeID) error {
+	var names []string
 	for _, m := range g.State.Members() {
-		if m.Voter && m.ID != but && !g.Reaches(m.ID) {
+		if m.Voter && m.ID != leaving && !g.Reaches(m.ID) {
 			names = append(names, m.Name)
 		}
 	}
-	return names
+	if names == nil {
+		return refusal
+	}
+	return fmt.Errorf("%w; first start %s, or else run start_app on the node that is to leave, "+
+		"and forget_cluster_node for each that is gone for good", refusal, strings.Join(names, " and "))
 }
 
 // admit makes a node a learner, which counts towards no majority.
