@@ -1,0 +1,97 @@
+package quorum_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/queue"
+)
+
+// Each fault comes to the leader of a delay while a split's moves are not yet committed, in the first split or a later one.
+func TestDelayedMessagesLeaveInOrderThoughTheirLeaderFailsWhileSorting(t *testing.T) {
+	faults := []func(w *world, leader *node){
+		func(w *world, leader *node) { w.end(kill, leader) },
+		func(w *world, leader *node) { w.end(cleanStop, leader) },
+		func(w *world, _ *node) { w.end(powerCut, w.nodes...); w.heal() },
+		func(w *world, leader *node) { w.isolate(leader) },
+		func(_ *world, leader *node) { leader.replicas.HandOver(leader.find(delay), leader.id%3+1) },
+	}
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(t, seed, 3)
+				defer w.end(kill, w.nodes...)
+				w.failWhileSorting(faults[seed%5], int(seed/5%3)*sorted/3)
+			})
+		})
+	}
+}
+
+// sorted is how many messages of 500 bytes are due at once, with 10 KiB to sort them in.
+const sorted = 300
+
+func (w *world) failWhileSorting(fault func(*world, *node), after int) {
+	w.budgetBytes = 16 << 10
+	w.end(cleanStop, w.nodes...)
+	w.newSubject(delay)
+	w.heal()
+	w.awaitSilence()
+	leader, confirmed := w.awaitLeader(delay), 0
+	c, dueAt := leader.connect(func(_ int, taken bool) {
+		if taken {
+			confirmed++
+		}
+	}), time.Now().Add(time.Minute)
+	for _, id := range w.random.Perm(sorted) {
+		w.until("the publisher may go on", time.Minute, func() bool { return !c.Waiting() })
+		wait := time.Until(dueAt) + time.Duration(id)*2*stepTime // the leader may read its clock a step later
+		c.publish(leader.find(delay), id, 500, message.Traits{}, field.Table{}.With(queue.DelayHeader, field.Int(wait.Milliseconds())))
+	}
+	w.until("all are confirmed", time.Minute, func() bool { return confirmed == sorted })
+	// After that stop all are due, so only a split moves any.
+	w.end(cleanStop, w.nodes...)
+	time.Sleep(2 * time.Minute)
+	w.heal()
+
+	left := func() (count int) {
+		for _, n := range w.nodes {
+			if q := n.find(due); q != nil {
+				count += q.Contents.Len()
+			}
+		}
+		return count
+	}
+	w.until("a split is under way", time.Minute, func() bool {
+		if leader = w.leader(delay); leader == nil {
+			return false
+		}
+		q := &leader.find(delay).Contents
+		return left() >= after && q.IsBehind() && q.Replica().InDoubt()
+	})
+	before := left()
+	fault(w, leader)
+	w.pass(time.Second)
+	w.heal()
+	w.until("the delays are over", time.Minute, func() bool {
+		return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.find(delay).Contents.Holds() })
+	})
+	// Only what has left the failed leader may leave again.
+	var all, elsewhere []int
+	for _, n := range w.nodes {
+		ids, _ := n.contents(due)
+		if all = append(all, ids...); n != leader {
+			elsewhere = append(elsewhere, ids...)
+		}
+		ids = slices.DeleteFunc(ids, func(id int) bool { return id < before })
+		w.expect(fmt.Sprint("the order at node ", n.id), ids, distinct(ids))
+	}
+	w.expect("those that have left the other nodes", slices.Sorted(slices.Values(elsewhere)), distinct(elsewhere))
+	w.expect("those that have left", distinct(all), span(0, sorted))
+}
+
+func distinct(ids []int) []int { return slices.Compact(slices.Sorted(slices.Values(ids))) }
