@@ -123,7 +123,7 @@ func (f *federatedExchange) declareQueues() error {
 		return err
 	}
 	f.filled, f.read = f.queue, standIn
-	if _, err = f.source.inspectQueue(standIn); meta.Refused(err, meta.NotFound) {
+	if _, err = f.source.inspectQueue(standIn); isAbsent(err) {
 		f.read, err = f.queue, nil
 	}
 	return err

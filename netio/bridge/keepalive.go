@@ -69,14 +69,16 @@ func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) e
 			_, err = source.inspectQueue(l.filled)
 		}
 		switch {
-		case meta.Refused(err, meta.NotFound) || err == nil && status.Messages < before && shrinking:
+		case isAbsent(err) || err == nil && status.Messages < before && shrinking:
 			return nil
-		case err != nil:
+		case err == nil:
+			before = max(status.Messages, 1) // an empty queue has no obstacle
+		case !meta.Refused(err, meta.NotFound): // with that, its node is down, and its lease runs again when that is back
 			return err
-		case !sleep(ctx, l.lookTime()):
+		}
+		if !sleep(ctx, l.lookTime()) {
 			return context.Cause(ctx)
 		}
-		before = max(status.Messages, 1) // an empty queue has no obstacle
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/shard"
 )
@@ -18,6 +19,9 @@ import (
 type impatientBroker struct {
 	mu     sync.Mutex
 	queues map[string]*mortalQueue
+	// The node of all queues but the one elsewhere is down between these times. Their leases start anew when it is back.
+	downAt, backAt time.Time
+	elsewhere      string
 }
 
 type mortalQueue struct {
@@ -48,12 +52,13 @@ func (*impatientEnd) beginSending(sending) error   { return nil }
 func (e *impatientEnd) declareQueue(spec meta.QueueSpec) (string, error) {
 	e.host.mu.Lock()
 	defer e.host.mu.Unlock()
-	if e.host.queues[spec.Name] != nil {
-		return "", meta.Errorf(meta.PreconditionFailed, "inequivalent arguments")
-	}
 	given, _ := spec.Args.Get("x-expires")
 	ms, _ := given.Int()
-	e.host.queues[spec.Name] = &mortalQueue{expiry: time.Duration(ms) * time.Millisecond, usedAt: time.Now()}
+	if q, expiry := e.host.queues[spec.Name], time.Duration(ms)*time.Millisecond; q == nil {
+		e.host.queues[spec.Name] = &mortalQueue{expiry: expiry, usedAt: time.Now()}
+	} else if q.expiry != expiry {
+		return "", meta.Errorf(meta.PreconditionFailed, "inequivalent arguments")
+	}
 	return spec.Name, nil
 }
 
@@ -61,7 +66,10 @@ func (e *impatientEnd) use(name string, consumes bool) error {
 	e.host.mu.Lock()
 	defer e.host.mu.Unlock()
 	q := e.host.queues[name]
-	if q.isGone() {
+	if now := time.Now(); q != nil && name != e.host.elsewhere && !now.Before(e.host.downAt) && now.Before(e.host.backAt) {
+		q.usedAt = e.host.backAt
+		return meta.Errorf(meta.NotFound, "home node of queue '%s' in vhost '/' is down or inaccessible", name)
+	} else if q.isGone() {
 		return meta.Errorf(meta.NotFound, "no queue '%s'", name)
 	}
 	q.usedAt, q.isConsumed = time.Now(), q.isConsumed || consumes
@@ -112,18 +120,56 @@ func TestAShovelKeepsItsQueueOverOneConnectionWhileTheDestinationIsDown(t *testi
 			if err := k.done(); err != nil {
 				t.Fatal(err)
 			}
-			b := &impatientBroker{queues: map[string]*mortalQueue{}}
+			// Nor does it give up on a queue whose node is down for a while.
+			expiry := time.Duration(ms) * time.Millisecond
+			b := &impatientBroker{queues: map[string]*mortalQueue{}, downAt: time.Now().Add(3 * expiry), backAt: time.Now().Add(5 * expiry)}
 			b.outlive(t, d, ms, 1, func(isSource bool, nth int) bool { return isSource && nth == 1 })
 		})
 	}
 }
 
-func TestAFederatedExchangeKeepsTheStandInWhileItEmptiesTheQueue(t *testing.T) {
+func someExchange(t *testing.T) (*meta.State, *meta.Exchange) {
 	state := meta.New(1)
 	if _, err := state.Apply(meta.AddVHost{Name: "/"}); err != nil {
 		t.Fatal(err)
 	}
-	x := state.VHost("/").Exchanges()[1]
+	return state, state.VHost("/").Exchanges()[1]
+}
+
+func TestAFederatedExchangeWaitsForAStandInWhoseNodeIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		state, x := someExchange(t)
+		d := readUpstream(&keys{table: field.Table{}.With("uri", field.String("amqp://a"))}, "/", "up").federateExchange(state, x, "here")
+		queue, standIn := "federation: "+x.Name+" -> here", new(mortalQueue)
+		b := &impatientBroker{queues: map[string]*mortalQueue{standInFor(queue): standIn}, backAt: time.Now().Add(time.Second), elsewhere: queue}
+		if b.outlive(t, d, 2000, 2, func(bool, int) bool { return true }); !standIn.isConsumed {
+			t.Error("its messages are left behind")
+		}
+	})
+}
+
+// The texts are those of RabbitMQ 4.2.5 and of lepus, which has no code's name before them for a local end.
+func TestOnlyAQueueThatIsSaidNotToExistIsAbsent(t *testing.T) {
+	const queue = "queue 'no queue 'q'' in vhost 'NOT_FOUND - no queue 'v''"
+	for text, absent := range map[string]bool{
+		"no " + queue: true,
+		"home node 'rabbit@a' of durable " + queue + " is down or inaccessible": false,
+		"home node of " + queue + " is down or inaccessible":                    false,
+		queue + " has no leader that this node can reach":                       false,
+		queue + " process is stopped by supervisor":                             false,
+		queue + " has crashed and failed to restart":                            false,
+		"failed to perform operation on " + queue + " due to timeout":           false,
+	} {
+		for _, text := range []string{text, "NOT_FOUND - " + text} {
+			if isAbsent(refusalOf(wire091.NotFound, text)) != absent {
+				t.Errorf("%s: absent should be %t", text, absent)
+			}
+		}
+	}
+}
+
+func TestAFederatedExchangeKeepsTheStandInWhileItEmptiesTheQueue(t *testing.T) {
+	state, x := someExchange(t)
 	for _, ms := range expiries {
 		for _, hasDestination := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {

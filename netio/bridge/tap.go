@@ -61,9 +61,11 @@ func (s *shovel) declareTap(b broker) (string, error) {
 	return name, nil
 }
 
-// isAbsent tells a queue that does not exist from one whose node is down, which has the same code.
+// isAbsent tells a queue that does not exist from one whose node is down, which has the same code. Only the
+// text's start is the broker's own. With a text that it does not know, a link waits and leaves nothing behind.
 func isAbsent(err error) bool {
-	return meta.Refused(err, meta.NotFound) && strings.Contains(err.Error(), "no queue")
+	e, refused := errors.AsType[*meta.Error](err)
+	return refused && e.Refusal == meta.NotFound && strings.HasPrefix(strings.TrimPrefix(e.Text, "NOT_FOUND - "), "no queue '")
 }
 
 func (s *shovel) givenNamesKey() string { return idOf(string(s.kind), s.vhost, s.name) + " queues" }
