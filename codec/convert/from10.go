@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/percent"
 	"github.com/lepusmq/lepus/codec/wire091"
 	"github.com/lepusmq/lepus/codec/wire10"
 )
@@ -215,7 +216,7 @@ func basicFrom10(c *Converter) {
 	}
 	if quoted, ok := bytes.CutPrefix(p[wire10.ReplyTo].Data, []byte(wire10.QueuePrefix)); !ok {
 		c.setShort(wire091.ReplyTo, p[wire10.ReplyTo])
-	} else if grown, ok := wire10.AppendUnquoted(c.values, quoted); ok && len(grown)-len(c.values) <= math.MaxUint8 {
+	} else if grown, ok := percent.AppendDecoded(c.values, quoted); ok && len(grown)-len(c.values) <= math.MaxUint8 {
 		c.set(wire091.ReplyTo, grown)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/field"
 	"github.com/lepusmq/lepus/codec/mqtt"
+	"github.com/lepusmq/lepus/codec/percent"
 	"github.com/lepusmq/lepus/codec/wire10"
 )
 
@@ -34,7 +35,7 @@ func (c *Converter) writeMQTT(w *wire10.Writer, d *Delivery) {
 		list := w.Composite(wire10.PropertiesSection)
 		if w.Null().Null().Null().Null(); answerable {
 			key, _ := headers.Get(replyTopicHeader)
-			c.values = wire10.AppendQuoted(appendExchangeAddress(c.values[:0], d.Exchange), key.Data)
+			c.values = percent.AppendEncoded(appendExchangeAddress(c.values[:0], d.Exchange), key.Data)
 			w.Bytes(wire10.String, c.values)
 		} else {
 			w.Null()
@@ -58,7 +59,7 @@ func (c *Converter) writeMQTT(w *wire10.Writer, d *Delivery) {
 
 // appendExchangeAddress appends the address of an exchange, up to where a key follows.
 func appendExchangeAddress(b, exchange []byte) []byte {
-	return append(wire10.AppendQuoted(append(b, wire10.ExchangePrefix...), exchange), '/')
+	return append(percent.AppendEncoded(append(b, wire10.ExchangePrefix...), exchange), '/')
 }
 
 // mqttFrom10 makes the properties of a message of AMQP 1.0, and returns whether that is durable.
@@ -74,7 +75,7 @@ func (c *MQTTConverter) mqttFrom10(properties []byte) bool {
 	}
 	c.values = appendExchangeAddress(c.values[:0], c.Exchange)
 	if quoted, ok := bytes.CutPrefix(p[wire10.ReplyTo].Data, c.values); ok {
-		if c.values, ok = wire10.AppendUnquoted(c.values[:0], quoted); ok {
+		if c.values, ok = percent.AppendDecoded(c.values[:0], quoted); ok {
 			c.addResponseTopic(c.values)
 		}
 	}

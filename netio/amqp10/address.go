@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lepusmq/lepus/codec/percent"
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/meta"
 )
@@ -28,7 +29,7 @@ func appendRoute(b, address []byte) (_ []byte, ok bool) {
 	for _, quoted := range [...][]byte{exchange, key} {
 		var unquoted bool
 		at := len(b)
-		b, unquoted = wire10.AppendUnquoted(append(b, 0), quoted)
+		b, unquoted = percent.AppendDecoded(append(b, 0), quoted)
 		b[at], ok = byte(len(b)-at-1), ok && unquoted && len(b)-at-1 <= math.MaxUint8
 	}
 	return b, ok

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lepusmq/lepus/codec/convert"
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/percent"
 	"github.com/lepusmq/lepus/codec/wire10"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/access"
@@ -95,7 +96,7 @@ func (c *call) listBindings() error {
 }
 
 func writeBindings(w *wire10.Writer, bindings []meta.BindingSpec) {
-	quoted := func(name string) []byte { return wire10.AppendQuoted(nil, []byte(name)) }
+	quoted := func(name string) []byte { return percent.AppendEncoded(nil, []byte(name)) }
 	list := w.Open(wire10.List)
 	for _, b := range bindings {
 		kind := "queue"

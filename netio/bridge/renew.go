@@ -2,8 +2,6 @@ package bridge
 
 import (
 	"context"
-	"net/url"
-	"strings"
 
 	"github.com/lepusmq/lepus/codec/wire10"
 )
@@ -52,7 +50,7 @@ func (l *link) renewOver(line *line) error {
 
 // touch does not stay attached, since a link tells by a queue's consumers whether it has been emptied.
 func (r *remote10) touch(queue string) error {
-	address := "/queues/" + strings.ReplaceAll(url.QueryEscape(queue), "+", "%20")
+	address := string(wire10.AppendQueueAddress(nil, []byte(queue)))
 	if err := r.attach(&wire10.Attach{IsReceiver: true}, address, wire10.Value{}); err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/lepusmq/lepus/codec/percent"
 )
 
 // An Object is a JSON object of the API.
@@ -82,7 +84,7 @@ func (c *Client) build(ctx context.Context, r Request) (_ *http.Request, err err
 		case ".", "..":
 			return strings.Repeat("%2E", len(value))
 		}
-		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+		return percent.Encode(value)
 	})
 	if err != nil {
 		return nil, err

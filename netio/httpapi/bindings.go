@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/codec/percent"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/definitions"
 )
@@ -145,12 +146,9 @@ func (c *call) bind() (any, error) {
 	if err := c.change(meta.Bind{BindingSpec: b}); err != nil {
 		return nil, err
 	}
-	c.w.Header().Set("Location", escapeSegment(c.arg("destination"))+"/"+escapeSegment(propertiesKey(b)))
+	c.w.Header().Set("Location", percent.Encode(c.arg("destination"))+"/"+percent.Encode(propertiesKey(b)))
 	return created, nil
 }
-
-// escapeSegment leaves no plus or colon, which clients would read as a space or as the end of a scheme.
-func escapeSegment(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 func (c *call) unbind() (any, error) {
 	b, err := c.findBinding()
