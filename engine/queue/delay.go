@@ -44,9 +44,11 @@ func delayKey(due, now int64) uint64 {
 	if due-now < int64(imminentTime) {
 		return 0
 	}
-	shift := uint64(max(bits.Len64(uint64(due-now))-4, narrowestShift))
-	return spanKey(due, shift)
+	return spanKey(due, max(shiftFor(due-now), narrowestShift))
 }
+
+// shiftFor returns the shift of a span that is a sixteenth to an eighth of a distance, or else of the finest.
+func shiftFor(distance int64) uint64 { return uint64(max(bits.Len64(uint64(distance))-4, finestShift)) }
 
 func spanKey(due int64, shift uint64) uint64 { return shift<<shiftAt | uint64(due)>>shift }
 
@@ -203,13 +205,13 @@ func (q *Queue) mayAwait(l *lane) bool {
 	return false
 }
 
-// mayMove reports whether the disk keeps up with the moving of a lane's entries. If not, the queue will have another step.
+// mayMove reports whether the disk and the other replicas keep up with the moving of a lane's entries. If not, the queue will have another step.
 //
 // Those that are logged wait for the log. The others may take much memory first, since on
 // a full disk it is the moving of a whole segment that makes room.
 func (q *Queue) mayMove(from *lane, e *Entry) bool {
 	c := q.core
-	if e.isLogged() && (c.disk.LogCongested() || q.replica.isFull()) || from.paged > 0 && c.memory.Pressure == Crammed && c.disk.PagerCongested() {
+	if q.replica.isFull() || e.isLogged() && c.disk.LogCongested() || from.paged > 0 && c.memory.Pressure == Crammed && c.disk.PagerCongested() {
 		q.wakeBy(c.clock.Now() + int64(sweepInterval))
 		return false
 	}

@@ -1,9 +1,6 @@
 package queue
 
-import (
-	"math"
-	"math/bits"
-)
+import "math"
 
 // finestShift is that of a lane that is never split. It spans 256 ns, and the numbers of narrower spans would not fit in a key.
 const finestShift = 8
@@ -26,7 +23,7 @@ type split struct {
 
 func (s split) key(due int64, widestShift uint64) uint64 {
 	distance := max(due-s.origin, s.origin-due)
-	return spanKey(due, min(uint64(max(bits.Len64(uint64(distance))-4, finestShift)), widestShift))
+	return spanKey(due, min(shiftFor(distance), widestShift))
 }
 
 func (q *Queue) stepSplit(now int64) (spent int) {

@@ -103,6 +103,28 @@ func TestSortingTransientMessagesDoesNotOutrunTheDisk(t *testing.T) {
 	})
 }
 
+// Transient messages that were paged out before there was a replica are in no log, but their moves are proposed like any.
+func TestMovingTransientMessagesDoesNotOutrunTheOtherReplicas(t *testing.T) {
+	const messages, size = 400, 64 << 10
+	for _, wait := range []int64{58_000, 60_001} { // to narrower lanes, and by a split
+		withRig(t, sizes{1, 256 << 10, 4 * ample, ample}, func(t *testing.T, r *rig) {
+			r.declareDelay()
+			for id := range messages {
+				r.clients[0].publish("later", "", post{id: id, size: size, headers: arguments{queue.DelayHeader: 60_000}})
+				r.rest()
+			}
+			r.delay().Replicate(true) // with no driver, so nothing is committed
+			r.setTime(r.now + wait)
+			r.rest()
+			if live := r.group.Shard(0).LiveMessages(); live > messages/2 {
+				t.Errorf("after %d ms, %d of %d messages are in memory", wait, live, messages)
+			}
+			r.connect(0).Change(meta.DeleteExchange{VHost: "/", Name: "later"}, r.must)
+			r.finish("due")
+		})
+	}
+}
+
 func TestDelayedMessagesLeaveADiskThatHasNoRoomToSortThem(t *testing.T) {
 	const messages = 5_000
 	withRig(t, sizes{1, 64 << 10, 4 * ample, 64 << 10}, func(t *testing.T, r *rig) {

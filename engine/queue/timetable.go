@@ -53,10 +53,17 @@ func (t *timetable) first() *appointment {
 
 // take removes the earliest appointment, of which there is one.
 func (t *timetable) take() (*lane, uint32) {
-	if t.bytes -= t.first().size(); t.lineIsFirst() {
-		a := t.line.Pop()
-		return a.lane, a.slot
+	var a appointment
+	if t.lineIsFirst() {
+		a = t.line.Pop()
+	} else {
+		a = t.popHeap()
 	}
+	t.bytes -= a.size()
+	return a.lane, a.slot
+}
+
+func (t *timetable) popHeap() appointment {
 	n := len(t.heap) - 1
 	heap, first, last, at := t.heap[:n+1], t.heap[0], t.heap[n], 0
 	for child := 1; child < n; child = 2*at + 1 {
@@ -71,5 +78,5 @@ func (t *timetable) take() (*lane, uint32) {
 	if heap[at], t.heap = last, heap[:n]; n == 0 && cap(heap) > keptEntries {
 		t.heap = nil
 	}
-	return first.lane, first.slot
+	return first
 }
