@@ -20,13 +20,15 @@ func TestDelayedMessagesLeaveInOrderThoughTheirLeaderFailsWhileSorting(t *testin
 		func(w *world, _ *node) { w.end(powerCut, w.nodes...); w.heal() },
 		func(w *world, leader *node) { w.isolate(leader) },
 		func(_ *world, leader *node) { leader.replicas.HandOver(leader.find(delay), leader.id%3+1) },
+		// It steps down, and may lead again with what it has taken back.
+		func(w *world, leader *node) { w.end(powerCut, w.nodes[leader.id%3], w.nodes[(leader.id+1)%3]) },
 	}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld(t, seed, 3)
 				defer w.end(kill, w.nodes...)
-				w.failWhileSorting(faults[seed%5], int(seed/5%3)*sorted/3)
+				w.failWhileSorting(faults[seed%6], int(seed/6%3)*sorted/3)
 			})
 		})
 	}
@@ -73,7 +75,6 @@ func (w *world) failWhileSorting(fault func(*world, *node), after int) {
 		q := &leader.find(delay).Contents
 		return left() >= after && q.IsBehind() && q.Replica().InDoubt()
 	})
-	before := left()
 	fault(w, leader)
 	w.pass(time.Second)
 	w.heal()
@@ -87,8 +88,13 @@ func (w *world) failWhileSorting(fault func(*world, *node), after int) {
 		if all = append(all, ids...); n != leader {
 			elsewhere = append(elsewhere, ids...)
 		}
-		ids = slices.DeleteFunc(ids, func(id int) bool { return id < before })
-		w.expect(fmt.Sprint("the order at node ", n.id), ids, distinct(ids))
+		var firsts []int
+		for _, id := range ids {
+			if !slices.Contains(firsts, id) {
+				firsts = append(firsts, id)
+			}
+		}
+		w.expect(fmt.Sprint("the order at node ", n.id), firsts, distinct(ids))
 	}
 	w.expect("those that have left the other nodes", slices.Sorted(slices.Values(elsewhere)), distinct(elsewhere))
 	w.expect("those that have left", distinct(all), span(0, sorted))
