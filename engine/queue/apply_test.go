@@ -34,3 +34,36 @@ func TestALeaderEndsEachMoveOnceThoughApplyingIsTriedAgain(t *testing.T) {
 		r.finish("copied")
 	})
 }
+
+// A lane that has emptied is all that remembers which of those numbers it has had.
+func TestADelayTakesNoMessageTwiceThoughItsLaneHasEmptiedBeforeTheNextTry(t *testing.T) {
+	for _, follows := range []bool{false, true} {
+		withRig(t, roomy, func(t *testing.T, r *rig) {
+			r.declareDelay()
+			r.delay().Open(r.find("due").Core())
+			r.delay().Replicate(true)
+			r.postpone(0, 2_000)
+			sink, replica := r.clients[0].consume("due", 0, nil), r.delay().Replica()
+			r.rest()
+			var edits []byte
+			replica.Take(func(taken []byte) bool { edits = slices.Clone(taken); return true })
+			if replica.Apply(append(slices.Clone(edits), 0xFF), store.Place{}) == nil {
+				t.Fatal("the first try is meant to fail at its end")
+			}
+			r.setTime(r.now + 2_001)
+			wantRange(t, sink.drain(), 0, 1)
+			if follows {
+				replica.Follow()
+				r.delay().Step()
+			}
+			r.must(replica.Apply(edits, store.Place{}))
+			replica.Committed()
+			if r.rest(); len(sink.drain()) > 0 || r.delay().Holds() {
+				t.Errorf("it has the message again; following: %t", follows)
+			}
+			if r.delay().Step(); len(r.delay().LaneKeys()) > 0 {
+				t.Errorf("the lane stays; following: %t", follows)
+			}
+		})
+	}
+}

@@ -144,7 +144,7 @@ func (q *Queue) stepDelay() (spent int) {
 		}
 		if spent += q.cascade(l, now, queueTurnBytes-spent); l.count > 0 && l.damage == nil || l.moving > 0 {
 			unsorted = spanStart(l.id.Lane)
-		} else if l.count+l.held.count == 0 && l.id.Lane != 0 {
+		} else if l.isSpent() {
 			d.usedSeq, q.lanes = max(d.usedSeq, l.nextSeq), slices.DeleteFunc(q.lanes, func(other *lane) bool { return other == l })
 			i--
 		}
@@ -166,6 +166,12 @@ func (q *Queue) stepDelay() (spent int) {
 		q.schedule() // the timetable has room again
 	}
 	return spent + fired
+}
+
+// isSpent reports whether a delay can do without a lane. One that is ahead of its replica's log has yet to ignore the numbers that it has had.
+func (l *lane) isSpent() bool {
+	r := l.queue.replica
+	return l.count+l.held.count == 0 && l.id.Lane != 0 && (r == nil || l.nextSeq <= r.NextSeq)
 }
 
 // cascade moves messages from a lane whose span is near to where they now belong.

@@ -259,7 +259,7 @@ func (l *lane) voidHeld() {
 func (q *Queue) stepPassive() (spent int) {
 	if q.Kind == Delay {
 		// A lane that is needed again is made again, and the queue's numbers go on.
-		q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool { return l.count+l.held.count == 0 && l.id.Lane != 0 && !l.loading })
+		q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool { return l.isSpent() && !l.loading })
 	}
 	if q.Lazy {
 		spent = q.pageOutLazily()
