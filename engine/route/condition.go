@@ -127,3 +127,11 @@ func appendMember(b []byte, v field.Value) []byte {
 	binary.BigEndian.PutUint32(b[start-4:], uint32(len(b)-start))
 	return b
 }
+
+// splitCanonical returns the kind of a value in canonical form, and the rest of it.
+func splitCanonical[S string | []byte](canonical S) (field.Kind, S) {
+	if len(canonical) == 0 {
+		return field.KindArray, canonical
+	}
+	return field.Kind(canonical[0]), canonical[1:]
+}

@@ -95,7 +95,34 @@ func (d *dictionary[V]) find(l *label) *entry[V] {
 	}
 }
 
-// add adds an entry whose text is new.
+// appendWithHash appends all entries that have a hash, whatever their texts.
+func (d *dictionary[V]) appendWithHash(entries []*entry[V], hash uint64) []*entry[V] {
+	if e := d.sole.Load(); e != nil {
+		if e.hash == hash {
+			return append(entries, e)
+		}
+		return entries
+	}
+	s := d.root.Load()
+	if s == nil {
+		return entries
+	}
+	s = s.partFor(hash)
+	for i := 0; ; i++ {
+		g := s.group(hash, i)
+		tags := g.tags.Load()
+		for found := findByte(tags, tagOf(hash)) % onePassed; found != 0; found &= found - 1 {
+			if e := g.slots[uint(bits.TrailingZeros64(found))/8].Load(); e != nil && e.hash == hash {
+				entries = append(entries, e)
+			}
+		}
+		if tags < onePassed || i+1 == len(s.groups) {
+			return entries
+		}
+	}
+}
+
+// add adds an entry. Only a few may share a hash.
 func (d *dictionary[V]) add(e *entry[V]) {
 	root := d.root.Load()
 	if sole := d.sole.Load(); sole != nil {

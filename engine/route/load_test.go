@@ -58,6 +58,11 @@ var workloads = []workload{
 	{"headers-grid", "headers", false,
 		func(i int) (string, field.Table) { return "", table("a", i%10, "b", i/10%10, "c", i/100) },
 		func(i, _ int) (string, field.Table) { return "", table("a", i%10, "b", i/10%10, "c", i/100) }},
+	{"headers-long", "headers", false,
+		func(i int) (string, field.Table) { return "", longHeaders(i) },
+		func(i, salt int) (string, field.Table) {
+			return "", longHeaders(i).With("x-request-id", field.Int(int64(salt)))
+		}},
 	{"headers-any", "headers", false,
 		func(i int) (string, field.Table) {
 			return "", table("x-match", "any", "user", strconv.Itoa(i), "group", i)
@@ -72,6 +77,10 @@ var workloads = []workload{
 
 func reading(i, salt int) (string, field.Table) {
 	return fmt.Sprintf("region%d.device%d.heat.%d", i%13, i, salt), nil
+}
+
+func longHeaders(i int) field.Table {
+	return table("content-type", "application/json", "customer-id", fmt.Sprintf("6f1c2a9e-77b0-4c55-9d0e-%012d", i))
 }
 
 func gridKey(i int) (string, field.Table) {
@@ -175,6 +184,32 @@ func TestReadersSeeWholeVersionsWhileAWriterChangesTheTable(t *testing.T) {
 	}
 }
 
+func TestABindingIsFoundWhileItsRuleMoves(t *testing.T) {
+	headers, sent := newTable("headers"), table("a", 0, "b", 0)
+	var done atomic.Bool
+	var reader sync.WaitGroup
+	var steady atomic.Pointer[field.Table]
+	steady.Store(&sent)
+	headers.Add(Binding[int]{Args: sent, Target: -1})
+	reader.Go(func() {
+		for s := new(Scratch[int]); !done.Load(); {
+			if got := headers.Match(nil, nil, *steady.Load(), s); !slices.Equal(got, []int{-1}) {
+				t.Errorf("matched %v", got)
+				return
+			}
+		}
+	})
+	// Each round's first binding moves when its last fills the file of their first condition.
+	for i := 1; i < 2000*(fileRoom+1); i++ {
+		b := Binding[int]{ID: uint64(i), Args: table("a", i/(fileRoom+1), "b", i), Target: -1}
+		if headers.Add(b); i%(fileRoom+1) == 0 {
+			steady.Store(&b.Args)
+		}
+	}
+	done.Store(true)
+	reader.Wait()
+}
+
 // A matcher that backtracks would never finish this.
 func TestRunsOfWildcardsDoNotBlowUp(t *testing.T) {
 	table := newTable("topic")
@@ -195,7 +230,7 @@ func TestFamiliesAndOffsetsStayFewWhateverTheGaps(t *testing.T) {
 	var inspect func(n *entry[place[int]])
 	inspect = func(n *entry[place[int]]) {
 		for size := 1; n != nil; n, size = n.value.next.Load(), size+1 {
-			if closed := reach(n.value.reach.Load()).closed(); size > 100 || uint32(closed) >= 1<<5 {
+			if closed := n.value.load().closed(); size > 100 || uint32(closed) >= 1<<5 {
 				t.Fatalf("a family has %d variants, or offsets of %b", size, closed)
 			}
 			for _, text := range []string{"", "a", leapText} {
@@ -203,7 +238,7 @@ func TestFamiliesAndOffsetsStayFewWhateverTheGaps(t *testing.T) {
 			}
 		}
 	}
-	inspect(&table.top)
+	inspect(table.top.children.sole.Load())
 }
 
 func TestALongKeyLeavesNoLargeScratch(t *testing.T) {
@@ -227,6 +262,22 @@ func TestABindingWithThousandsOfConditionsMatchesOnce(t *testing.T) {
 	headers.Add(Binding[int]{ID: 2, Args: append(table("x-match", "any"), many...), Target: 2})
 	wantTargets(t, headers.Match(nil, nil, many, new(Scratch[int])), []int{1, 2})
 	wantTargets(t, headers.Match(nil, nil, allButOne, new(Scratch[int])), []int{2})
+}
+
+func TestBindingsThatShareThousandsOfConditionsMatch(t *testing.T) {
+	const size = 10_000
+	var all field.Table
+	for i := range size {
+		all = all.With(fmt.Sprintf("%05d", i), void)
+	}
+	headers, s := newTable("headers"), new(Scratch[int])
+	var want []int
+	for i := range fileRoom + 2 {
+		want = append(want, i)
+		headers.Add(Binding[int]{ID: uint64(i), Args: all.AppendWithout(nil, fmt.Sprintf("%05d", size-1-i)), Target: i})
+	}
+	wantTargets(t, headers.Match(nil, nil, all, s), want)
+	wantTargets(t, headers.Match(nil, nil, all.AppendWithout(nil, fmt.Sprintf("%05d", size-1)), s), want[:1])
 }
 
 func benchmarkWorkloads(b *testing.B, run func(b *testing.B, w workload, size int)) {

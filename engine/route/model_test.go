@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -195,6 +196,62 @@ func TestTablesAgreeWithANaiveMatcher(t *testing.T) {
 	}
 }
 
+// Bindings with few different conditions fill files, so that rules move and go down branches.
+func TestCrowdedHeadersAgreeWithANaiveMatcher(t *testing.T) {
+	random, s := rand.New(rand.NewPCG(1, 1)), new(Scratch[int])
+	values := []field.Value{field.Int(1), field.String("1"), void, field.String("a long string"), field.String("a long strinG")}
+	for round := range 30 {
+		// The first names differ only beyond their heads, and the last share their bits with others.
+		names := []string{"a long name", "a long namE", "a", "b", "c", ""}[:2+round%5]
+		some := func(values []field.Value) (t field.Table) {
+			for _, i := range random.Perm(len(names))[random.IntN(len(names)+1):] {
+				t = t.With(names[i], values[random.IntN(len(values))])
+			}
+			return t
+		}
+		headers := newTable("headers")
+		var bound []Binding[int]
+		for id := range 600 {
+			args := some(values[:2+round%4])
+			if id < 40 && round%2 == 1 {
+				args = args.With(fmt.Sprint("other", id), void)
+			} else if id%8 == 0 {
+				args = args.With("x-match", field.String("any"))
+			}
+			bound = append(bound, Binding[int]{ID: uint64(id), Args: args, Target: id})
+			headers.Add(bound[len(bound)-1])
+			for random.IntN(900) < id && len(bound) > 0 {
+				i := random.IntN(len(bound))
+				headers.Remove(bound[i])
+				bound = slices.Delete(bound, i, i+1)
+			}
+			if id%4 != 0 {
+				continue
+			}
+			sent, want := append(some(values), some(values[:2])...), []int(nil)
+			for _, b := range bound {
+				if naiveHeaders(b.Args, sent) {
+					want = append(want, b.Target)
+				}
+			}
+			wantTargets(t, headers.Match(nil, nil, sent, s), want)
+		}
+		for _, b := range bound {
+			headers.Remove(b)
+		}
+		wantEmpty(t, headers)
+	}
+}
+
+// Texts with one hash cannot be made up, since the hash is seeded.
+func TestALongValueIsComparedInFull(t *testing.T) {
+	headers, s, sent := new(headers[int]), new(Scratch[int]), table("a", "a long string")
+	headers.Add(Binding[int]{Args: sent, Target: 1})
+	wantTargets(t, headers.Match(nil, nil, sent, s), []int{1})
+	headers.rules.files.sole.Load().text = string(table("", "a long strinG"))
+	wantTargets(t, headers.Match(nil, nil, sent, s), nil)
+}
+
 // everyKey returns each key of up to five words.
 func everyKey(words ...string) []string {
 	all := append([]string{""}, words...)
@@ -285,18 +342,15 @@ func wantEmpty(t rapid.TB, table Table[int]) {
 	case *fanout[int]:
 		empty = table.current.Load() == nil
 	case *topic[int]:
-		empty = table.isBare()
+		empty = table.top.isBare()
 	case *headers[int]:
-		empty = table.isBare()
-		for i := range table.names {
-			empty = empty && table.names[i].Load() == nil
+		empty = table.rules.files.isEmpty() && table.rules.top.columns.Load() == 0 && table.rules.atTop == [64]int{} &&
+			table.columns.byName.isEmpty() && table.columns.presences.Load() == 0
+		for i := range table.columns.near {
+			empty = empty && table.columns.near[i].Load() == nil
 		}
 	}
 	if !empty {
 		t.Fatalf("a %T without bindings still holds something", table)
 	}
-}
-
-func (t *tree[T]) isBare() bool {
-	return t.top.value.children.isEmpty() && t.top.value.targets.Load() == nil
 }

@@ -2,7 +2,7 @@
 //
 // A change costs about the size of its binding, and is visible on return. The
 // caller lets one writer in at a time. Each match sees one whole version of a
-// table, and takes no lock unless several changes overtake it.
+// table, and takes no lock unless several changes overtake it, or one that moves other bindings.
 package route
 
 import (

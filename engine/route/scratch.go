@@ -6,15 +6,10 @@ type Scratch[T any] struct {
 	// Steps grows by about the nodes and words that each topic match has looked at.
 	Steps int
 
-	found  []T
-	words  []label            // of the routing key
-	met    []*entry[place[T]] // the conditions that the headers meet
-	hops   []uint64           // the hashes that stand for those on a path
-	sieve  uint64             // of the hops
-	value  []byte             // one header's value in canonical form
-	starts []int              // of the headers, where a name repeats
-	table  []byte             // the same headers, without the repeats
-	seen   Seen               // the nodes or bindings that can be reached in several ways
+	found []T
+	words []label // of the routing key
+	row   row     // of the headers
+	seen  Seen    // the nodes or bindings that can be reached in several ways
 }
 
 // Seen is a set of numbers that empties in constant time: a slot counts only if

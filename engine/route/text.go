@@ -37,9 +37,10 @@ func labelIn(b []byte, start, end int) label {
 
 func labelOfBytes(b []byte) label { return labelIn(b, 0, len(b)) }
 
-func labelOfString(text string) label {
-	return labelOfBytes(unsafe.Slice(unsafe.StringData(text), len(text)))
-}
+func labelOfString(text string) label { return labelOfBytes(bytesOf(text)) }
+
+// bytesOf returns a text's own bytes, which must not be changed.
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
 // hashShort hashes the lowest bytes of x, in steps that could each be undone.
 func hashShort(x uint64, size int) uint64 {
@@ -94,9 +95,4 @@ func findByte(x uint64, c byte) uint64 {
 }
 
 // sieveBit gives a hash one of 64 bits.
-func sieveBit(hash uint64) uint64 { return 1 << sievePosition(hash) }
-
-func sievePosition(hash uint64) uint64 { return hash >> 24 % 64 }
-
-// sifts reports whether a hash passes a sieve.
-func sifts(sieve, hash uint64) bool { return sieve&sieveBit(hash) != 0 }
+func sieveBit(hash uint64) uint64 { return 1 << (hash >> 24 % 64) }

@@ -18,35 +18,39 @@ import (
 //
 // A state of a match is a node and the number of words consumed. A match visits
 // each live state once, so no pattern costs more than its words times the key's.
-type topic[T any] struct{ tree[T] }
+type topic[T any] struct {
+	versions[T]
+	top place[T]
+}
 
 func (t *topic[T]) Add(b Binding[T])    { t.put(b, &b.Target) }
 func (t *topic[T]) Remove(b Binding[T]) { t.put(b, nil) }
 
 func (t *topic[T]) put(b Binding[T], target *T) {
-	e := t.begin(b.ID, target)
-	defer e.end()
-	n, last, before, after := &t.top, "", gap(0), gap(0)
-	leave := func(to reach) {
-		n = e.stepTo(n, last, between(before, 0))
-		n.value.reach.Or(uint64(to))
-	}
-	for word := range strings.SplitSeq(b.Key, ".") {
+	path := appendPath(make([]step, 0, 12), b.Key)
+	t.begin()
+	defer t.end()
+	t.top.put(path, b.ID, target)
+}
+
+// appendPath appends the steps that lead to a pattern's bindings.
+func appendPath(path []step, pattern string) []step {
+	last, after := step{}, gap(0)
+	for word := range strings.SplitSeq(pattern, ".") {
 		switch {
-		case b.Key == "":
+		case pattern == "":
 		case word == "#":
 			after |= gapIsOpen
 		case word != "*":
-			leave(after.reach())
-			last, before, after = word, after, 0
+			path, last, after = append(path, last), step{word, between(after, 0), after.reach()}, 0
 		case after.least()+1 < leapWords:
 			after += gapWord
 		default:
-			leave(reachesLeap)
-			last, before, after = leapText, 0, after&gapIsOpen
+			path, last, after = append(path, last), step{word: leapText, reach: reachesLeap}, after&gapIsOpen
 		}
 	}
-	e.arrive(e.stepTo(n, last, between(before, after)))
+	last.variant |= between(0, after)
+	return append(path, last)
 }
 
 // usualWords is the most that a routing key has. Only one from a CC header can have more.
@@ -54,7 +58,7 @@ const usualWords = 256
 
 // splitWords splits a key at its dots. The empty key has no words.
 //
-// This and [Scratch.visit] are not inlined, for the reason that [headers.findMet] gives.
+// This and [Scratch.visit] are not inlined, for the reason that [columns.read] gives.
 //
 //go:noinline
 func splitWords(words []label, key []byte) []label {
@@ -85,7 +89,7 @@ func (t *topic[T]) Match(dst []T, key []byte, _ field.Table, s *Scratch[T]) []T 
 	s.words = splitWords(s.words, key)
 	dst = t.whole(dst, s, func() {
 		s.seen.Reset()
-		s.visit(t.top.value.children.sole.Load(), 0, 0, 0)
+		s.visit(t.top.children.sole.Load(), 0, 0, 0)
 	})
 	if clear(s.words); len(s.words) > usualWords {
 		s.words = nil
@@ -110,16 +114,16 @@ func (w way) admits(g gap, words int) bool { return g.takes(words) && way(g)&w&c
 //go:noinline
 func (s *Scratch[T]) visit(n *entry[place[T]], skipped, consumed int, came way) {
 	for ; n != nil; n = n.value.next.Load() {
-		v := n.value.variant
+		v := n.value.load()
 		s.Steps++
 		if !came.admits(v.before(), skipped) {
 			continue
 		}
-		r, goes := reach(n.value.reach.Load()), came&belowOpen|way(v.before()&gapIsOpen)*belowOpen
-		offsets := r.closed()
+		goes := came&belowOpen | way(v.before()&gapIsOpen)*belowOpen
+		offsets := v.closed()
 		// A node is visited in the order of the words, so its open gaps cover every later visit at the first.
-		if (r.open() != 0 || v.after().isOpen()) && (goes != belowOpen || s.seen.Add(n.value.id)) {
-			offsets, s.Steps = offsets|r.open(), s.Steps+len(s.words)-consumed
+		if (v.open() != 0 || v.after().isOpen()) && (goes != belowOpen || s.seen.Add(n.value.id())) {
+			offsets, s.Steps = offsets|v.open(), s.Steps+len(s.words)-consumed
 		} else {
 			goes |= closedOnly
 		}
@@ -127,13 +131,13 @@ func (s *Scratch[T]) visit(n *entry[place[T]], skipped, consumed int, came way) 
 			s.found = targets.appendTo(s.found)
 		}
 		for at := uint(consumed); offsets != 0 && at < uint(len(s.words)); at, offsets = at+1, offsets>>1 {
-			if word := &s.words[at]; offsets&1 != 0 && sifts(n.value.sieve.Load(), word.hash) {
+			if word := &s.words[at]; offsets&1 != 0 && v&wordBit(word.hash) != 0 {
 				if child := n.value.children.find(word); child != nil {
 					s.visit(child, int(at)-consumed, int(at)+1, goes)
 				}
 			}
 		}
-		if r&reachesLeap != 0 && consumed+leapWords <= len(s.words) {
+		if v&reachesLeap != 0 && consumed+leapWords <= len(s.words) {
 			s.visit(n.value.children.find(&leapLabel), 0, consumed+leapWords, goes)
 		}
 	}
