@@ -200,8 +200,14 @@ func FuzzTable(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) {
 		// Without spare capacity, reading past the end panics.
 		table := Table(slices.Clip(b))
-		if table.Check() != nil {
+		names, err := table.Survey()
+		if err != nil {
 			return
+		}
+		for name := range table.All() {
+			if len(name) > 0 && !names.MayHave(string(name)) {
+				t.Errorf("the survey of %q has missed %q", b, name)
+			}
 		}
 		if got := rebuild(Nested(table)); !bytes.Equal(got.Data, b) {
 			t.Errorf("%q was rebuilt as %q", b, got.Data)

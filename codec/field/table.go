@@ -32,18 +32,34 @@ var (
 type Table []byte
 
 // Check reports whether t is well formed, nested values included.
-func (t Table) Check() error { return check(t, KindTable, 1) }
+func (t Table) Check() error {
+	_, err := t.Survey()
+	return err
+}
 
-func check(b []byte, container Kind, depth int) error {
+// Survey is [Table.Check], and notes what names it passes.
+func (t Table) Survey() (Names, error) { return check(t, KindTable, 1) }
+
+// Names tell of most names that a table lacks them. They have a bit for the last byte of each.
+type Names uint64
+
+// AnyNames are those of a table that has not been surveyed.
+const AnyNames = ^Names(0)
+
+// MayHave takes a name that is not empty.
+func (n Names) MayHave(name string) bool { return n&(1<<(name[len(name)-1]%64)) != 0 }
+
+func check(b []byte, container Kind, depth int) (names Names, err error) {
 	if depth > MaxDepth {
-		return ErrTooDeep
+		return 0, ErrTooDeep
 	}
 	at := 0
 	for at < len(b) {
 		if container == KindTable {
 			if at += 1 + int(b[at]); at >= len(b) {
-				return errTruncated
+				return 0, errTruncated
 			}
+			names |= 1 << (b[at-1] % 64)
 		}
 		kind := Kind(b[at])
 		if kind == KindString && at+5 <= len(b) { // most are, and need no look at their layout
@@ -53,7 +69,7 @@ func check(b []byte, container Kind, depth int) error {
 		layout := &kinds[kind]
 		if at += 1 + int(layout.size); !layout.counted {
 			if layout.name == "" {
-				return ErrUnknownKind
+				return 0, ErrUnknownKind
 			}
 			continue
 		}
@@ -62,15 +78,15 @@ func check(b []byte, container Kind, depth int) error {
 		}
 		start := at
 		if at += countBefore(b, start); (kind == KindTable || kind == KindArray) && at <= len(b) {
-			if err := check(b[start:at], kind, depth+1); err != nil {
-				return err
+			if _, err := check(b[start:at], kind, depth+1); err != nil {
+				return 0, err
 			}
 		}
 	}
 	if at > len(b) {
-		return errTruncated
+		return 0, errTruncated
 	}
-	return nil
+	return names, nil
 }
 
 // dataAt returns where the data is of the value whose kind is b[at].

@@ -102,12 +102,18 @@ func (r *Reader) LongStr() []byte { return r.take(int(r.Long())) }
 
 // Table reads a field table and checks it.
 func (r *Reader) Table() field.Table {
-	t := field.Table(r.LongStr())
-	if err := t.Check(); err != nil {
-		r.fail(err)
-		return nil
-	}
+	t, _ := r.surveyTable()
 	return t
+}
+
+func (r *Reader) surveyTable() (field.Table, field.Names) {
+	t := field.Table(r.LongStr())
+	names, err := t.Survey()
+	if err != nil {
+		r.fail(err)
+		return nil, 0
+	}
+	return t, names
 }
 
 // A Writer appends one method frame to a buffer, field by field:

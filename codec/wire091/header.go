@@ -62,6 +62,7 @@ func (p Property) flag() uint16 { return 0x8000 >> p }
 type Properties struct {
 	flags  uint16
 	values [propertyCount][]byte
+	names  field.Names // of the headers
 }
 
 // Decode checks encoded properties and points p at their values.
@@ -75,7 +76,7 @@ func (p *Properties) Decode(encoded []byte) error {
 		flags &^= property.flag()
 		switch property {
 		case Headers:
-			p.values[property] = r.Table()
+			p.values[property], p.names = r.surveyTable()
 		case DeliveryMode, Priority:
 			p.values[property] = r.take(1)
 		case Timestamp:
@@ -115,6 +116,11 @@ func (p *Properties) Headers() field.Table {
 	return headers
 }
 
+// MayHaveHeader is true of each header's name, and of few others.
+func (p *Properties) MayHaveHeader(name string) bool {
+	return p.flags&Headers.flag() != 0 && p.names.MayHave(name)
+}
+
 // cutHeaders splits, around the place of the headers, encoded properties that [Properties.Decode] has accepted.
 func cutHeaders(encoded []byte) (before []byte, headers field.Table, after []byte) {
 	flags, at := be.Uint16(encoded), 2
@@ -144,7 +150,7 @@ func AppendWithHeaders(dst, encoded []byte, headers field.Table) []byte {
 // Set gives a property a value, which must have a size that the property allows.
 func (p *Properties) Set(property Property, value []byte) {
 	p.flags |= property.flag()
-	p.values[property] = value
+	p.values[property], p.names = value, field.AnyNames
 }
 
 // Clear removes a property.

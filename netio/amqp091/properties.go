@@ -55,7 +55,7 @@ func (ch *channel) checkProperties(properties *wire091.Properties) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	blind, err := ch.incoming.readCopies(properties.Headers())
+	blind, err := ch.incoming.readCopies(properties)
 	if err != nil {
 		return nil, err
 	}
@@ -77,12 +77,12 @@ func (ch *channel) checkProperties(properties *wire091.Properties) ([]byte, erro
 
 // readCopies notes the further routing keys in CC and BCC, and reports whether
 // there is a BCC. Its keys are added to the route, as blind keys.
-func (in *incoming) readCopies(headers field.Table) (blind bool, err error) {
-	if !bytes.Contains(headers, []byte("CC")) {
+func (in *incoming) readCopies(properties *wire091.Properties) (blind bool, err error) {
+	if !properties.MayHaveHeader("CC") && !properties.MayHaveHeader("BCC") {
 		return false, nil
 	}
 	keys, routeSize := in.envelope.Keys, len(in.route)
-	for len(headers) > 0 {
+	for headers := properties.Headers(); len(headers) > 0; {
 		var name []byte
 		var value field.Value
 		if name, value, headers = headers.Next(); string(name) != "CC" && string(name) != "BCC" {
@@ -119,7 +119,7 @@ func Prepare(exchange, key string, properties *wire091.Properties, body []byte) 
 	if err != nil {
 		return nil, err
 	}
-	blind, err := in.readCopies(properties.Headers())
+	blind, err := in.readCopies(properties)
 	if err != nil {
 		return nil, err
 	}
