@@ -2,12 +2,10 @@ package loop
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
-	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
 
 	"github.com/lepusmq/lepus/engine/clock"
@@ -30,15 +28,15 @@ type acceptor struct {
 
 func (a *acceptor) ready(netpoll.IOEvent) {
 	// An accept that finds nobody has still made a socket, which costs far more than asking.
-	for i := 0; i == 0 || i < acceptsInTurn && isReadable(a.fd); i++ {
-		fd, peer, err := socket.Accept(a.fd)
-		switch {
-		case err == nil:
+	// One who ends an idle time is answered first, and the poller reports any others.
+	for i := 0; i == 0 || i < acceptsInTurn && !a.loop.hurried && isReadable(a.fd); i++ {
+		switch fd, peer, errno := accept(a.fd); errno {
+		case 0:
 			a.adopt(fd, peer)
-		case errors.Is(err, unix.EAGAIN):
+		case unix.EAGAIN:
 			return
-		case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE), errors.Is(err, unix.ENOBUFS), errors.Is(err, unix.ENOMEM):
-			a.pause(err)
+		case unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM:
+			a.pause(errno)
 			return
 		default:
 			// accept(2) passes on the errors of a connection that is already dead.

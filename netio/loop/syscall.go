@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -38,6 +39,25 @@ func skip(fd, n int) int {
 
 func writev(fd int, iovecs []unix.Iovec) (int, unix.Errno) {
 	return rawCall(unix.SYS_WRITEV, fd, unsafe.Pointer(&iovecs[0]), len(iovecs), 0)
+}
+
+// accept is [unix.Accept4] less its call to getsockopt, which asks whether the protocol is L2TP.
+// It leaves out the name of a client on a Unix socket.
+func accept(listener int) (fd int, peer unix.Sockaddr, errno unix.Errno) {
+	var raw unix.RawSockaddrInet6
+	size := uint32(unsafe.Sizeof(raw))
+	done, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener),
+		uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
+	port := int(binary.BigEndian.Uint16((*[2]byte)(unsafe.Pointer(&raw.Port))[:]))
+	switch raw.Family {
+	case unix.AF_INET:
+		peer = &unix.SockaddrInet4{Port: port, Addr: (*unix.RawSockaddrInet4)(unsafe.Pointer(&raw)).Addr}
+	case unix.AF_INET6:
+		peer = &unix.SockaddrInet6{Port: port, ZoneId: raw.Scope_id, Addr: raw.Addr}
+	case unix.AF_UNIX:
+		peer = &unix.SockaddrUnix{Name: "@"}
+	}
+	return int(done), peer, errno
 }
 
 // isReadable may say no because of a signal.
