@@ -68,3 +68,47 @@ func TestBurstReachesEachConsumerOfAFanOutUnderItsOwnTags(t *testing.T) {
 		}
 	}
 }
+
+// Their connections are written from one buffer, though some have other output.
+func TestFanOutReachesEachConnectionUnderItsOwnTags(t *testing.T) {
+	t.Parallel()
+	const messages = 10_000
+	exchange, none := connect(t).exchange("fanout"), []byte(wire.NoProperties)
+	tags := []string{"a", "b", "c", "a longer tag", "d"}
+	var consumers []*raw
+	for i, tag := range tags {
+		r, queue := connectRaw(t), newName(t)
+		r.call(1, wire.QueueDeclareOK, declareFrame(queue, nil))
+		r.call(1, wire.QueueBindOK, ticketed(1, wire.QueueBind).ShortStr(queue).ShortStr(exchange).ShortStr("").Bits().Table(nil).End())
+		r.call(1, wire.BasicConsumeOK, consumeFrame(1, queue, tag, true))
+		// Each starts at another delivery tag.
+		r.send(burst("", queue, none, numbers(1, i+1)...))
+		for range i + 1 {
+			r.delivery()
+		}
+		consumers = append(consumers, r)
+	}
+	body := func(n int) string { return fmt.Sprintf("%0*d", 100+n%50, n) }
+	publisher := connectRaw(t)
+	for first := 0; first < messages; first += 1000 {
+		var frames []byte
+		for n := range 1000 {
+			frames = append(frames, burst(exchange, "key", none, body(first+n))...)
+		}
+		publisher.send(frames)
+		consumers[first/1000%len(consumers)].send(ticketed(1, wire.ExchangeDeclare).ShortStr(exchange).ShortStr("").Bits(true).Table(nil).End())
+	}
+	for i, r := range consumers {
+		for n := 0; n < messages; {
+			method, args := r.next().method()
+			if method == wire.ExchangeDeclareOK {
+				continue
+			}
+			tag, number := string(args.ShortStr()), args.LongLong()
+			if _, got := r.content(); method != wire.BasicDeliver || tag != tags[i] || number != uint64(i+2+n) || string(got) != body(n) {
+				t.Fatalf("message %d for %q came as %v, to %q, with tag %d and body %q", n, tags[i], method, tag, number, got)
+			}
+			n++
+		}
+	}
+}

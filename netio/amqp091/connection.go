@@ -58,6 +58,7 @@ type connection struct {
 	front.Client
 	*scratch
 	*service
+	loan             loan
 	dialect          *dialect
 	mechanism        string
 	clientProperties field.Table

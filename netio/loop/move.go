@@ -14,6 +14,7 @@ func (c *Conn) Depart() bool {
 	}
 	l, same := c.loop, func(other *Conn) bool { return other == c }
 	c.handler.Flushing()
+	c.output.redeem(l)
 	l.dirty, l.resumed = slices.DeleteFunc(l.dirty, same), slices.DeleteFunc(l.resumed, same)
 	if c.leave(); c.shared != nil {
 		l.rings.active = slices.DeleteFunc(l.rings.active, func(s *shared) bool { return s == c.shared })

@@ -24,6 +24,10 @@ type output struct {
 	parts   ring.Deque[part]
 	placed  int // of own, up to the last part
 	shared  int // bytes in parts
+
+	lender   Lender
+	promised int  // by it; there is then nothing else
+	borrowed bool // own is the lender's
 }
 
 type part struct {
@@ -32,25 +36,30 @@ type part struct {
 	owner     message.Ref
 }
 
-func (o *output) size() int { return len(o.own) - o.written + o.shared }
+func (o *output) size() int { return len(o.own) - o.written + o.shared + o.promised }
 
 // Buffer returns the output for the caller to append about that many bytes to,
 // and pass to [Conn.Commit].
 func (c *Conn) Buffer(room int) []byte {
-	if o := &c.output; cap(o.own)-len(o.own) < room {
+	if o := &c.output; cap(o.own)-len(o.own) <= room {
 		c.makeRoom(room)
 	}
 	return c.output.own
 }
 
-// makeRoom writes a large output before the turn ends, and so keeps a turn's
-// buffers within the pool however wide a fan-out is.
 func (c *Conn) makeRoom(room int) {
+	c.flushIfLarge()
+	o := &c.output
+	if o.borrow(); o.borrowed || cap(o.own)-len(o.own) < room {
+		o.grow(c.loop, room, c.lastFlushBytes)
+	}
+}
+
+// flushIfLarge writes a large output before the turn ends, and so keeps a turn's
+// buffers within the pool however wide a fan-out is.
+func (c *Conn) flushIfLarge() {
 	if c.output.size() >= earlyBytes && (c.web == nil || !c.web.delimited) {
 		c.flushEarly()
-	}
-	if o := &c.output; cap(o.own)-len(o.own) < room {
-		o.grow(c.loop, room, c.lastFlushBytes)
 	}
 }
 
@@ -66,7 +75,7 @@ func (o *output) grow(l *loop, room, usual int) {
 	unwritten := o.own[o.written:]
 	// A busy connection asks for its usual size at once, not doubling by doubling.
 	own := append(l.buffers.get(max(len(unwritten)*3/2+room, usual)), unwritten...)
-	l.buffers.put(o.own)
+	o.dropOwn(l)
 	o.own, o.placed, o.written = own, max(o.placed-o.written, 0), 0
 }
 
@@ -78,6 +87,7 @@ func (c *Conn) Commit(b []byte) {
 
 // Share adds part of a message to the output without copying it.
 func (c *Conn) Share(data []byte, owner message.Ref) {
+	c.output.redeem(c.loop)
 	c.output.share(data, owner)
 	c.WantFlush()
 }
@@ -132,6 +142,7 @@ func (c *Conn) flush() {
 
 func (c *Conn) flushOutput(last bool) {
 	o := &c.output
+	o.borrow()
 	if c.web != nil {
 		o = c.web.outgoing(last)
 	}
@@ -140,11 +151,10 @@ func (c *Conn) flushOutput(last bool) {
 	}
 	if c.records == nil {
 		c.writtenBytes += c.send(o)
-		return
-	}
-	if c.sendSealed(o, last); c.mute || o.size() == 0 {
+	} else if c.sendSealed(o, last); c.mute || o.size() == 0 {
 		o.discard(c.loop)
 	}
+	c.output.giveBack(c.loop)
 }
 
 // send writes as much of an output as the kernel takes, and returns how much.
@@ -235,7 +245,8 @@ func (o *output) advance(l *loop, n int) {
 }
 
 func (o *output) discard(l *loop) {
+	o.borrow()
 	o.advance(l, o.size())
-	l.buffers.put(o.own)
-	o.own, o.written, o.placed = nil, 0, 0
+	o.dropOwn(l)
+	o.written, o.placed = 0, 0
 }

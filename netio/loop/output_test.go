@@ -2,11 +2,21 @@ package loop
 
 import (
 	"bytes"
+	"errors"
 	"testing"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 )
+
+// A lender has one buffer, whose contents do not last.
+type lender struct{ promised, lent []byte }
+
+func (l *lender) Lend() []byte {
+	l.lent, l.promised = append(l.lent[:0], l.promised...), nil
+	return l.lent
+}
 
 func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 	engine := newEngine(t)
@@ -14,7 +24,7 @@ func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		l := &loop{shard: engine.Shard(0)}
 		c := &Conn{loop: l}
-		o := &c.output
+		o, from := &c.output, new(lender)
 		defer o.discard(l)
 		var unwritten []byte
 		var sharedEnds []int // of each shared message, in all that was added
@@ -45,7 +55,14 @@ func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 					share(1)
 				}
 			},
+			"promise": func(t *rapid.T) {
+				if size := rapid.IntRange(1, 2000).Draw(t, "size"); c.MayPromise() {
+					from.promised = append(from.promised, fill(make([]byte, size))...)
+					c.Promise(size, from)
+				}
+			},
 			"write": func(t *rapid.T) {
+				o.borrow()
 				size := l.gather(o)
 				var offered []byte
 				for _, iovec := range l.iovecs {
@@ -56,6 +73,7 @@ func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 				}
 				n := rapid.OneOf(rapid.IntRange(0, size), rapid.Just(size)).Draw(t, "taken")
 				o.advance(l, n)
+				o.giveBack(l)
 				unwritten = unwritten[n:]
 			},
 			"discard": func(*rapid.T) {
@@ -63,6 +81,9 @@ func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 				unwritten = nil
 			},
 			"": func(t *rapid.T) {
+				if clear(from.lent); len(from.promised) != o.promised {
+					t.Fatalf("the lender has %d bytes in place of %d", len(from.promised), o.promised)
+				}
 				for len(sharedEnds) > 0 && sharedEnds[0] <= added-len(unwritten) {
 					sharedEnds = sharedEnds[1:]
 				}
@@ -72,6 +93,22 @@ func TestOutputIsWhatWasAddedHoweverItIsWritten(t *testing.T) {
 			},
 		})
 	})
+}
+
+func TestWhatTheKernelLeavesOfALoanIsCopied(t *testing.T) {
+	engine := newEngine(t)
+	defer func() { must(t, engine.Close()) }()
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	must(t, err)
+	defer func() { must(t, errors.Join(unix.Close(fds[0]), unix.Close(fds[1]))) }()
+	must(t, unix.SetsockoptInt(fds[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 16<<10))
+	c, sent := &Conn{loop: &loop{shard: engine.Shard(0)}, fd: fds[0]}, bytes.Repeat([]byte("lent "), earlyBytes)
+	from := &lender{promised: sent}
+	c.Promise(len(sent), from)
+	clear(from.lent)
+	if written := c.Written(); written == 0 || !c.blocked || !bytes.Equal(c.output.first(), sent[written:]) {
+		t.Errorf("after %d of %d bytes, the output has %.20q", written, len(sent), c.output.first())
+	}
 }
 
 func TestBufferPoolKeepsNoMoreThanItsBound(t *testing.T) {
