@@ -1,6 +1,7 @@
 package lepus
 
 import (
+	"cmp"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
@@ -17,6 +18,8 @@ type goMemory struct {
 	alone bool
 	last  look
 	limit int64
+	// percent is the collector's, as GOGC has it, or zero while that has been left alone.
+	percent int
 }
 
 // A look is what the process had allocated, and the CPU time that it had used, at some time.
@@ -59,32 +62,49 @@ func (m *goMemory) leaveRoom(otherBytes int64, limits tuning.Limits) {
 	}
 }
 
-// Once it has been quiet, slack above restingSlackBytes is given back.
+// pace lets a small heap gather some 12 MiB of garbage, unless GOGC has said how much. A collection
+// takes milliseconds however little is alive, and by default one would follow every 600 connections.
+func (m *goMemory) pace(live, watermark int64) {
+	if percent := percentFor(live, watermark); percent != cmp.Or(m.percent, 100) && os.Getenv("GOGC") == "" {
+		m.percent = percent
+		debug.SetGCPercent(percent)
+	}
+}
+
+func percentFor(live, watermark int64) int {
+	if watermark < 256<<20 {
+		return 100
+	}
+	return 100 * int(min(max(12<<20/max(live, 1), 1), 4))
+}
+
+// Once it has been quiet, slack is given back if it is more than is alive, within these bounds.
 const (
-	quietTime         = time.Second
-	quietBytes        = 1 << 20
-	restingSlackBytes = 16 << 20
+	quietTime                = time.Second
+	quietBytes               = 1 << 20
+	leastSlack, restingSlack = 4 << 20, 16 << 20
 )
 
-func readGoMemory() (inUse, slack, allocated int64) {
+func readGoMemory() (inUse, live, slack, allocated int64) {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
 		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"},
 	}
 	metrics.Read(samples)
 	at := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
-	return at(0) - at(1) - at(2), at(2) + at(3) - at(4), at(5)
+	return at(0) - at(1) - at(2), at(4), at(2) + at(3) - at(4), at(5)
 }
 
 // measure returns the bytes in use. The collector runs only as the heap grows, so
 // the garbage of a burst would stay, and could keep an alarm on for ever. It is
-// collected here when memory is tight and it passes mostSlack, or when the burst is over.
-func (m *goMemory) measure(tight bool, mostSlack int64, quota float64) int64 {
-	inUse, slack, allocated := readGoMemory()
+// collected here when memory is tight and it is a sixteenth of the watermark, or when the burst is over.
+func (m *goMemory) measure(tight bool, watermark int64, quota float64) int64 {
+	inUse, live, slack, allocated := readGoMemory()
+	m.pace(live, watermark)
 	rested := m.hasRested(look{time.Now(), allocated, usedTime()}, quota)
-	if tight && slack > max(mostSlack, 4*quietBytes) || slack > restingSlackBytes && rested {
+	if tight && slack > max(watermark/16, leastSlack) || rested && slack > min(max(live, leastSlack), restingSlack) {
 		debug.FreeOSMemory()
-		inUse, _, _ = readGoMemory()
+		inUse, _, _, _ = readGoMemory()
 	}
 	return inUse
 }

@@ -29,3 +29,14 @@ func TestABurstIsOverOnlyWhenNeitherMemoryNorTimeIsUsed(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyASmallHeapWithMemoryToSpareGathersMoreGarbage(t *testing.T) {
+	for _, c := range []struct {
+		live, watermark int64
+		percent         int
+	}{{0, 1 << 30, 400}, {2 << 20, 1 << 30, 400}, {6 << 20, 1 << 30, 200}, {7 << 20, 1 << 30, 100}, {1 << 30, 8 << 30, 100}, {2 << 20, 64 << 20, 100}} {
+		if got := percentFor(c.live, c.watermark); got != c.percent {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}

@@ -32,7 +32,7 @@ func (b *Broker) report() time.Duration {
 	used, watermark := b.engine.Memory()
 	var overhead int64
 	if b.goMemory.alone {
-		overhead = b.goMemory.measure(used > watermark/4*3 && watermark > 0, watermark/16, b.plan.Quota)
+		overhead = b.goMemory.measure(used > watermark/4*3 && watermark > 0, watermark, b.plan.Quota)
 	} else {
 		overhead = b.estimateOverhead()
 	}
