@@ -58,6 +58,9 @@ var workloads = []workload{
 	{"headers-grid", "headers", false,
 		func(i int) (string, field.Table) { return "", table("a", i%10, "b", i/10%10, "c", i/100) },
 		func(i, _ int) (string, field.Table) { return "", table("a", i%10, "b", i/10%10, "c", i/100) }},
+	{"headers-flags", "headers", false,
+		func(i int) (string, field.Table) { return "", flagged(i) },
+		func(i, _ int) (string, field.Table) { return "", flagged(i) }},
 	{"headers-long", "headers", false,
 		func(i int) (string, field.Table) { return "", longHeaders(i) },
 		func(i, salt int) (string, field.Table) {
@@ -78,6 +81,9 @@ var workloads = []workload{
 func reading(i, salt int) (string, field.Table) {
 	return fmt.Sprintf("region%d.device%d.heat.%d", i%13, i, salt), nil
 }
+
+// flagged has its number in a header's name, and the same value as all the others.
+func flagged(i int) field.Table { return table(fmt.Sprint("user-", i), field.Bool(true)) }
 
 func longHeaders(i int) field.Table {
 	return table("content-type", "application/json", "customer-id", fmt.Sprintf("6f1c2a9e-77b0-4c55-9d0e-%012d", i))
@@ -247,6 +253,24 @@ func TestALongKeyLeavesNoLargeScratch(t *testing.T) {
 	for _, unit := range []string{"a", "."} {
 		if wantTargets(t, table.Match(nil, []byte(strings.Repeat(unit, 1<<16)), nil, s), []int{1}); cap(s.words) > 2*usualWords {
 			t.Errorf("after a key of %q, there is room for %d words", unit, cap(s.words))
+		}
+	}
+}
+
+func TestOneValueUnderManyNamesDoesNotCrowdTheDictionary(t *testing.T) {
+	const size = 5000
+	for _, value := range []field.Value{void, field.Bool(true), field.String("a long string")} {
+		h, passed := new(headers[int]), 0
+		for i := range size {
+			h.Add(Binding[int]{ID: uint64(i), Args: table(fmt.Sprint("user-", i), value)})
+		}
+		for i := range size {
+			hash := h.columns.use(condition{fmt.Sprint("user-", i), string(appendCanonical(nil, value))}, 0).hash
+			groups, _ := h.rules.files.root.Load().partFor(hash).locate(h.rules.files.appendWithHash(nil, hash)[0])
+			passed += groups
+		}
+		if passed > size {
+			t.Errorf("with values of kind %s, a lookup passes %d full groups on average", value.Kind, passed/size)
 		}
 	}
 }

@@ -19,7 +19,8 @@ func (s shape) isLong() bool { return s>>8 == longSize }
 
 func termOf(column uint32, kind field.Kind, hash uint64, size int) term {
 	s := shape(min(size, longSize))<<8 | shape(kind)
-	return term{hash + (uint64(column)<<16|uint64(s))*golden, column, s}
+	// The column must reach the hash's low bits, which choose a group: many names can have one value.
+	return term{hash + (uint64(s)<<32|uint64(column))*golden, column, s}
 }
 
 // presenceIn returns the only term of a column that has no values.
