@@ -275,6 +275,31 @@ func TestOneValueUnderManyNamesDoesNotCrowdTheDictionary(t *testing.T) {
 	}
 }
 
+func TestATableOfManyNamesLeavesNoLargeScratch(t *testing.T) {
+	wide, narrow, s, sent := newTable("headers"), newTable("headers"), new(Scratch[int]), flagged(0)
+	for i := range 5000 {
+		wide.Add(Binding[int]{ID: uint64(i), Args: flagged(i), Target: i})
+	}
+	narrow.Add(Binding[int]{Args: sent})
+	var got []int
+	matchAll := func(tables ...Table[int]) {
+		for range 5000 {
+			for _, table := range tables {
+				got = table.Match(got[:0], nil, sent, s)
+			}
+		}
+		wantTargets(t, got, []int{0})
+	}
+	matchAll(wide)
+	room := &s.row.cells[0]
+	if matchAll(narrow, wide); room != &s.row.cells[0] {
+		t.Error("the row was made again while both tables were in use")
+	}
+	if matchAll(narrow); len(s.row.cells) > 100 {
+		t.Errorf("for one name, there is room for %d columns", len(s.row.cells))
+	}
+}
+
 func TestABindingWithThousandsOfConditionsMatchesOnce(t *testing.T) {
 	var many field.Table
 	for i := range 10_000 {

@@ -34,6 +34,7 @@ type row struct {
 	headers field.Table
 	cells   []cell
 	round   uint64   // a cell counts only if it was written in this one
+	needed  uint64   // the last round that wanted much of a large row
 	filled  []uint32 // the columns of those
 	sieve   uint64   // of their terms
 	value   []byte   // one header's, in canonical form
@@ -47,10 +48,22 @@ type cell struct {
 }
 
 func (r *row) reset(headers field.Table, columns int) {
-	if columns > len(r.cells) {
-		r.cells = make([]cell, 2*columns)
+	if columns > len(r.cells) || len(r.cells) > usualCells {
+		r.fit(columns)
 	}
 	r.headers, r.round, r.filled, r.sieve = headers, r.round+1, r.filled[:0], 0
+}
+
+// A row of more than usualCells is given up when idleRounds have had little use for it.
+const usualCells, idleRounds = 1024, 4096
+
+func (r *row) fit(columns int) {
+	if columns > len(r.cells) || columns < len(r.cells)/4 && r.round-r.needed > idleRounds {
+		r.cells = make([]cell, 2*columns)
+	}
+	if columns >= len(r.cells)/4 {
+		r.needed = r.round
+	}
 }
 
 func (r *row) put(t term, at int) {
