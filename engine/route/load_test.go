@@ -300,6 +300,32 @@ func TestATableOfManyNamesLeavesNoLargeScratch(t *testing.T) {
 	}
 }
 
+// Each file is full of rules whose next term is that of the next file.
+func TestOneBindingDoesNotMoveAllOthers(t *testing.T) {
+	const files = 1000
+	h, s := newTable("headers"), new(Scratch[int])
+	chained := func(i, id int) Binding[int] {
+		return Binding[int]{ID: uint64(id), Args: table(fmt.Sprintf("%04d", i), 1, fmt.Sprintf("%04d", i+1), 1, "id", id), Target: id}
+	}
+	var bound []Binding[int]
+	for id := range files * fileRoom {
+		bound = append(bound, chained(id/fileRoom, id))
+		h.Add(bound[id])
+	}
+	bound = append(bound, chained(0, len(bound)))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	h.Add(bound[len(bound)-1])
+	if runtime.ReadMemStats(&after); after.Mallocs-before.Mallocs > files {
+		t.Errorf("it took %d allocations", after.Mallocs-before.Mallocs)
+	}
+	for _, b := range bound {
+		wantTargets(t, h.Match(nil, nil, b.Args, s), []int{b.Target})
+		h.Remove(b)
+	}
+	wantEmpty(t, h)
+}
+
 func TestABindingWithThousandsOfConditionsMatchesOnce(t *testing.T) {
 	var many field.Table
 	for i := range 10_000 {

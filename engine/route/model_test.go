@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -209,10 +210,17 @@ func TestCrowdedHeadersAgreeWithANaiveMatcher(t *testing.T) {
 			}
 			return t
 		}
+		// With so many conditions in common, rules stay behind in files that have become branches.
+		var common field.Table
+		if round%15 == 4 {
+			for i := range mostSplits + 3 {
+				common = common.With(strconv.Itoa(i), void)
+			}
+		}
 		headers := newTable("headers")
 		var bound []Binding[int]
 		for id := range 600 {
-			args := some(values[:2+round%4])
+			args := slices.Concat(some(values[:2+round%4]), common)
 			if id < 40 && round%2 == 1 {
 				args = args.With(fmt.Sprint("other", id), void)
 			} else if id%8 == 0 {
@@ -228,7 +236,7 @@ func TestCrowdedHeadersAgreeWithANaiveMatcher(t *testing.T) {
 			if id%4 != 0 {
 				continue
 			}
-			sent, want := append(some(values), some(values[:2])...), []int(nil)
+			sent, want := slices.Concat(some(values), some(values[:2]), common), []int(nil)
 			for _, b := range bound {
 				if naiveHeaders(b.Args, sent) {
 					want = append(want, b.Target)
