@@ -83,7 +83,8 @@ func (c *columns) drop(n *entry[column]) {
 //go:noinline
 func (c *columns) read(r *row, headers field.Table) {
 	r.reset(headers, int(c.highest.Load())+2)
-	for at, next := 0, 0; at < len(headers); at = next {
+	var next int
+	for at := 0; at < len(headers); at = next {
 		tag, start, end := headers.Locate(at)
 		head := headOf(eightFrom(headers, at))
 		n := c.near[positionOf(head)].Load()
