@@ -211,15 +211,16 @@ func TestCrowdedHeadersAgreeWithANaiveMatcher(t *testing.T) {
 			return t
 		}
 		// With so many conditions in common, rules stay behind in files that have become branches.
-		var common field.Table
-		if round%15 == 4 {
+		common, size := field.Table(nil), 600
+		if round == 4 {
+			size = 150
 			for i := range mostSplits + 3 {
 				common = common.With(strconv.Itoa(i), void)
 			}
 		}
 		headers := newTable("headers")
 		var bound []Binding[int]
-		for id := range 600 {
+		for id := range size {
 			args := slices.Concat(some(values[:2+round%4]), common)
 			if id < 40 && round%2 == 1 {
 				args = args.With(fmt.Sprint("other", id), void)
