@@ -11,7 +11,8 @@ const (
 	// congestedBytes of unwritten output stop a connection's deliveries.
 	congestedBytes = 512 << 10
 	// earlyBytes of output are written when their buffer is full, without waiting for the turn to end.
-	earlyBytes = 200 << 10
+	// With what takes it past that, such a write mostly fills three of TCP's 64 KiB segments and starts no fourth.
+	earlyBytes = 182 << 10
 	// iovecsInWrite is below the kernel's limit of 1024.
 	iovecsInWrite = 512
 )
