@@ -173,6 +173,7 @@ func (w *webSocket) write(b []byte) {
 
 func (w *webSocket) endMessage() {
 	w.delimited = true
+	w.conn.output.redeem(w.conn.loop)
 	if w.wrap(); w.framed.size() >= earlyBytes {
 		w.conn.flushEarly()
 	}
