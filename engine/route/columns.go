@@ -1,6 +1,7 @@
 package route
 
 import (
+	"encoding/binary"
 	"sync/atomic"
 	"unsafe"
 
@@ -33,6 +34,9 @@ type column struct {
 // headOf takes the first eight bytes of a table's entry, and returns its name's size and up to 7 bytes of the name.
 func headOf(eight uint64) uint64 { return eight & lowBytes[min(uint8(eight), 7)+1] }
 
+// withTail mixes the last eight bytes of a longer name into its head, which keeps the size.
+func withTail(head, eight uint64) uint64 { return head ^ eight*golden&^0xFF }
+
 func positionOf(head uint64) uint64 { return head * (salt | 1) >> 58 }
 
 // use changes the number of conditions that are like one, and returns its term.
@@ -41,6 +45,9 @@ func (c *columns) use(cond condition, by int) term {
 	n := c.byName.find(&l)
 	if n == nil {
 		head := headOf(eightFrom(append([]byte{byte(l.size)}, cond.name...), 0))
+		if l.size > 7 {
+			head = withTail(head, eightFrom(bytesOf(cond.name), l.size-8))
+		}
 		n = &entry[column]{l.hash, cond.name, column{head: head, number: c.take()}}
 		c.byName.add(n)
 		c.sieve.Or(1 << positionOf(head))
@@ -87,6 +94,9 @@ func (c *columns) read(r *row, headers field.Table) {
 	for at := 0; at < len(headers); at = next {
 		tag, start, end := headers.Locate(at)
 		head := headOf(eightFrom(headers, at))
+		if tag-at > 8 {
+			head = withTail(head, binary.LittleEndian.Uint64(headers[tag-8:]))
+		}
 		n := c.near[positionOf(head)].Load()
 		if next = end; n == nil || n.value.head != head || tag-at > 8 && !sameLongText(n.text, unsafe.String(&headers[at+1], tag-at-1)) {
 			if c.sieve.Load()&(1<<positionOf(head)) == 0 {

@@ -202,8 +202,8 @@ func TestCrowdedHeadersAgreeWithANaiveMatcher(t *testing.T) {
 	random, s := rand.New(rand.NewPCG(1, 1)), new(Scratch[int])
 	values := []field.Value{field.Int(1), field.String("1"), void, field.String("a long string"), field.String("a long strinG")}
 	for round := range 30 {
-		// The first names differ only beyond their heads, and the last share their bits with others.
-		names := []string{"a long name", "a long namE", "a", "b", "c", ""}[:2+round%5]
+		// The first names differ only between their heads and tails, and the last share their bits with others.
+		names := []string{"a long name, or very long", "a long namE, or very long", "a", "b", "c", ""}[:2+round%5]
 		some := func(values []field.Value) (t field.Table) {
 			for _, i := range random.Perm(len(names))[random.IntN(len(names)+1):] {
 				t = t.With(names[i], values[random.IntN(len(values))])
