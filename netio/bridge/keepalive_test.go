@@ -148,17 +148,20 @@ func TestAFederatedExchangeWaitsForAStandInWhoseNodeIsDown(t *testing.T) {
 	})
 }
 
-// The texts are those of RabbitMQ 4.2.5 and of lepus, which has no code's name before them for a local end.
+// The texts are those of RabbitMQ 4.2.5, of LavinMQ 2.9.1's source, and of lepus, which has no code's name before them for a local end.
 func TestOnlyAQueueThatIsSaidNotToExistIsAbsent(t *testing.T) {
 	const queue = "queue 'no queue 'q'' in vhost 'NOT_FOUND - no queue 'v''"
 	for text, absent := range map[string]bool{
-		"no " + queue: true,
-		"home node 'rabbit@a' of durable " + queue + " is down or inaccessible": false,
-		"home node of " + queue + " is down or inaccessible":                    false,
-		queue + " has no leader that this node can reach":                       false,
-		queue + " process is stopped by supervisor":                             false,
-		queue + " has crashed and failed to restart":                            false,
-		"failed to perform operation on " + queue + " due to timeout":           false,
+		"no " + queue:              true,
+		"Queue 'q' doesn't exists": true,
+		"Queue 'q' is unavailable": false,
+		"queue 'Queue 'q' doesn't exists' in vhost '/' process is stopped by supervisor": false,
+		"home node 'rabbit@a' of durable " + queue + " is down or inaccessible":          false,
+		"home node of " + queue + " is down or inaccessible":                             false,
+		queue + " has no leader that this node can reach":                                false,
+		queue + " process is stopped by supervisor":                                      false,
+		queue + " has crashed and failed to restart":                                     false,
+		"failed to perform operation on " + queue + " due to timeout":                    false,
 	} {
 		for _, text := range []string{text, "NOT_FOUND - " + text} {
 			if isAbsent(refusalOf(wire091.NotFound, text)) != absent {

@@ -61,11 +61,16 @@ func (s *shovel) declareTap(b broker) (string, error) {
 	return name, nil
 }
 
-// isAbsent tells a queue that does not exist from one whose node is down, which has the same code. Only the
-// text's start is the broker's own. With a text that it does not know, a link waits and leaves nothing behind.
+// isAbsent tells a queue that does not exist from one whose node is down, which has the same code. The
+// midst of the text has users' names. With a text that it does not know, a link waits and leaves nothing behind.
 func isAbsent(err error) bool {
 	e, refused := errors.AsType[*meta.Error](err)
-	return refused && e.Refusal == meta.NotFound && strings.HasPrefix(strings.TrimPrefix(e.Text, "NOT_FOUND - "), "no queue '")
+	if !refused || e.Refusal != meta.NotFound {
+		return false
+	}
+	// The second wording is LavinMQ's, which has all its queues on one node.
+	text := strings.TrimPrefix(e.Text, "NOT_FOUND - ")
+	return strings.HasPrefix(text, "no queue '") || strings.HasPrefix(text, "Queue '") && strings.HasSuffix(text, "' doesn't exists")
 }
 
 func (s *shovel) givenNamesKey() string { return idOf(string(s.kind), s.vhost, s.name) + " queues" }
