@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/store"
 )
 
@@ -164,7 +165,7 @@ type counters struct{ key, member uint64 }
 
 func (c counters) apply(s *State) error {
 	s.lastKey = c.key
-	s.lastMember.Store(c.member)
+	s.roster.Store(&roster{s.Members(), link.NodeID(c.member)})
 	return nil
 }
 

@@ -27,6 +27,7 @@ type agreement struct {
 	t     *testing.T
 	nodes []*State
 	down  link.NodeID
+	disk  *storetest.Disk // of the state that was restored last
 }
 
 func (a *agreement) Reaches(node link.NodeID) bool { return node != a.down }
@@ -58,7 +59,8 @@ func (a *agreement) must(errs ...error) {
 }
 
 func (a *agreement) restored(id link.NodeID, records map[uint64][]byte) *State {
-	files, err := store.Open(store.Options{FS: new(storetest.Disk), Log: slog.New(slog.DiscardHandler)})
+	a.disk = new(storetest.Disk)
+	files, err := store.Open(store.Options{FS: a.disk, Log: slog.New(slog.DiscardHandler)})
 	a.must(err)
 	files.Catalog.Import(maps.Clone(records))
 	s := New(int(id))
@@ -366,4 +368,33 @@ func FuzzReadEntry(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A new node starts with the members that another had when it admitted it. The leader's snapshot may be from before that.
+func TestNoMemberSeemsForgottenWhileASnapshotIsInstalled(t *testing.T) {
+	for _, snapshotHasIt := range []bool{false, true} {
+		a, ahead := agree(t, 4), agree(t, 4)
+		for _, each := range []*agreement{a, ahead} {
+			each.apply(0, Forget{Node: 2, Heirs: []link.NodeID{1}})
+			for i := range 8 { // so that the install reads the disk again and again
+				each.apply(0, Retain{VHost: "/", Retained: Retained{Topic: fmt.Sprint(i), Body: make([]byte, 32<<10)}, Most: RetainedSize{8, 1 << 20}})
+			}
+		}
+		joining := ahead
+		if snapshotHasIt {
+			joining = a
+		}
+		joining.apply(0, Member{5, "n5", "", false})
+		s, looks := a.restored(4, ahead.nodes[0].Roll()), 0
+		a.disk.Intercept(func(storetest.Op) error {
+			if looks++; s.IsForgotten(5) || !s.IsForgotten(2) {
+				t.Errorf("with the members %v of %d, 5 is forgotten: %t, and 2: %t", len(s.Members()), s.LastNodeID(), s.IsForgotten(5), s.IsForgotten(2))
+			}
+			return nil
+		})
+		a.install(s)
+		if a.disk.Intercept(nil); looks < 8 || portray(s) != portray(a.nodes[0]) {
+			t.Errorf("after %d looks, the node has\n%s", looks, portray(s))
+		}
+	}
 }

@@ -221,7 +221,7 @@ func (s *State) localise(e *Entry) Command {
 // counters is the record of the numbers that must not be used again.
 func (s *State) counters() store.Change {
 	return store.Change{Key: countersKey, Record: newRecord("counters", "").
-		With("key", field.Int(int64(s.lastKey))).With("member", field.Int(int64(s.lastMember.Load())))}
+		With("key", field.Int(int64(s.lastKey))).With("member", field.Int(int64(s.LastNodeID())))}
 }
 
 // Found makes the node, whose ID is 1, the first member of a cluster, with all that

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/store"
 )
 
@@ -26,6 +27,9 @@ func (s *State) Install(old, fresh *store.View) (all []Effects, err error) {
 			all = append(all, *e)
 		}
 		return err
+	}
+	if err := step(func() error { return s.rewindRoster(fresh) }); err != nil {
+		return nil, fmt.Errorf("record %d: %w", countersKey, err)
 	}
 	// Each object goes before those that it needs, and before a namesake comes.
 	for _, key := range slices.Backward(slices.DeleteFunc(slices.Collect(old.Keys(0, ForeignKeys)), fresh.Has)) {
@@ -48,6 +52,20 @@ func (s *State) Install(old, fresh *store.View) (all []Effects, err error) {
 		}
 	}
 	return all, nil
+}
+
+// rewindRoster keeps those who have joined since a snapshot from seeming forgotten while it is installed.
+// A new node may know of them by its [State.Roll].
+func (s *State) rewindRoster(fresh *store.View) error {
+	record, err := fresh.Record(countersKey)
+	if err != nil {
+		return err
+	}
+	command, _, err := readRecord(record, 0)
+	if c, ok := command.(counters); ok {
+		s.roster.Store(&roster{s.Members(), min(s.LastNodeID(), link.NodeID(c.member))})
+	}
+	return err
 }
 
 // Roll returns the records of the members, which are all that a new one needs to find the others.

@@ -26,13 +26,14 @@ type Member struct {
 // Clustered reports whether the node is a member of a cluster, if only of its own.
 func (s *State) Clustered() bool { return s.Self != 0 }
 
-// Members returns the nodes of the cluster, in order of ID. A single node has none.
-func (s *State) Members() []*Member {
-	if members := s.members.Load(); members != nil {
-		return *members
-	}
-	return nil
+// A roster is replaced as a whole, since an ID up to its last that no member has is that of a forgotten node.
+type roster struct {
+	members []*Member
+	lastID  link.NodeID
 }
+
+// Members returns the nodes of the cluster, in order of ID. A single node has none.
+func (s *State) Members() []*Member { return s.roster.Load().members }
 
 // Member returns the member with that ID, or nil.
 func (s *State) Member(id link.NodeID) *Member {
@@ -53,7 +54,13 @@ func (s *State) findMember(is func(*Member) bool) *Member {
 }
 
 // LastNodeID returns the highest ID that a member has ever had.
-func (s *State) LastNodeID() link.NodeID { return link.NodeID(s.lastMember.Load()) }
+func (s *State) LastNodeID() link.NodeID { return s.roster.Load().lastID }
+
+// IsForgotten reports whether a node has been removed for good. One that this node has yet to hear of has not.
+func (s *State) IsForgotten(id link.NodeID) bool {
+	r := s.roster.Load()
+	return id <= r.lastID && !slices.ContainsFunc(r.members, func(m *Member) bool { return m.ID == id })
+}
 
 // Node returns the node that the connection is on. It is zero on a single node, and for the [Operator].
 func (o Owner) Node() link.NodeID { return link.NodeID(o >> 48) }
@@ -81,8 +88,7 @@ func (c Member) apply(s *State) error {
 	}
 	members := append(s.membersWithout(c.ID), &c)
 	slices.SortFunc(members, func(a, b *Member) int { return cmp.Compare(a.ID, b.ID) })
-	s.members.Store(&members)
-	s.lastMember.Store(max(s.lastMember.Load(), uint64(c.ID)))
+	s.roster.Store(&roster{members, max(s.LastNodeID(), c.ID)})
 	s.put(memberDocument(c.Name), c)
 	s.effects.Members, s.misplaced = true, true
 	return nil
@@ -107,7 +113,7 @@ func (c Forget) apply(s *State) error {
 	if heir < 0 && !s.restoring {
 		return Errorf(PreconditionFailed, "%s is the last member of the cluster", m.Name)
 	}
-	s.members.Store(&rest)
+	s.roster.Store(&roster{rest, s.LastNodeID()})
 	s.remove(memberDocument(m.Name))
 	if s.effects.Members, s.misplaced = true, true; s.restoring {
 		return nil

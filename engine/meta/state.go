@@ -35,10 +35,9 @@ type State struct {
 	// IsDrained, unless nil, says which nodes get a queue only if no other can. It is set before any is declared.
 	IsDrained func(link.NodeID) bool
 
-	members    atomic.Pointer[[]*Member]
-	lastMember atomic.Uint64
-	keyed      keyedQueues
-	loads      map[link.NodeID]load // guarded as keyed is
+	roster atomic.Pointer[roster]
+	keyed  keyedQueues
+	loads  map[link.NodeID]load // guarded as keyed is
 
 	parameters route.Map[*Parameter]
 	// Churn counts what has happened to the queues of clients.
@@ -70,10 +69,12 @@ type State struct {
 
 // New returns the empty state of a broker with that many shards.
 func New(shards int) *State {
-	return &State{
+	s := &State{
 		queuesOn: make([]int, shards), replies: map[*VHost]int{}, documents: map[document]uint64{}, durable: map[uint64]*Queue{}, owned: map[Owner]map[*Queue]struct{}{},
 		keyed: keyedQueues{queues: map[uint64]*Queue{}}, loads: map[link.NodeID]load{}, promised: map[link.NodeID]int{}, linksChanged: make(chan struct{}, 1),
 	}
+	s.roster.Store(new(roster))
+	return s
 }
 
 // A Command is one change. It either takes effect whole or returns an [*Error].

@@ -80,7 +80,7 @@ func Answer(g *Group, name string, forming bool, b []byte) []byte {
 		// If those that are down never came back, the rest could not even forget them.
 		err = g.WithRemedy(errors.New("too few members would run to be a majority"), q.Leave)
 	case q.About != 0:
-		r.Forgotten = q.Cluster == g.Seat.Cluster && q.About <= g.State.LastNodeID() && g.State.Member(q.About) == nil
+		r.Forgotten = q.Cluster == g.Seat.Cluster && g.State.IsForgotten(q.About)
 	case q.Leave != 0:
 		if _, err = g.State.Apply(meta.Forget{Node: q.Leave, Heirs: q.Heirs}); meta.Refused(err, meta.NotFound) {
 			err = nil

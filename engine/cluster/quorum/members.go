@@ -102,12 +102,12 @@ func (g *group) leave(dismissal position) {
 // removal no majority could agree to. Neither has committed anything without the other, so this one
 // has it all. It commits the removal by itself, in a term that needed its vote, and starts again.
 func (g *group) outliveOtherVoter() {
-	s, state := &g.standing, g.host.engine.State
+	s := &g.standing
 	if len(s.Voters) != 2 || !g.isVoter(g.host.self) || g.leader != 0 {
 		return
 	}
 	other := link.NodeID(s.Voters[1-slices.Index(s.Voters, uint64(g.host.self))])
-	if other > state.LastNodeID() || state.Member(other) != nil {
+	if !g.host.engine.State.IsForgotten(other) {
 		return
 	}
 	var unapplied []store.Entry
