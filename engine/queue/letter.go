@@ -52,6 +52,25 @@ func (c *Core) NextLetter() (letter Letter, ok bool) {
 // HasLetters reports whether there is a letter.
 func (c *Core) HasLetters() bool { return c.letters.Len() > 0 }
 
+// Forwards reports whether the queue has letters that are not done.
+func (q *Queue) Forwards() bool { return q.letterBytes > 0 }
+
+// Restrain has a queue come to the end of its letters, so that whoever serves it next doubles none, or lets it go on. One that
+// can make letters delivers nothing meanwhile, since a consumer could reject that.
+func (q *Queue) Restrain(restrained bool) {
+	if q.restrained == restrained || restrained && !q.DeadLetter && q.Kind != Delay {
+		return
+	}
+	if q.restrained = restrained; restrained {
+		q.Pause()
+	} else {
+		q.Unpause()
+	}
+}
+
+// IsVoid reports whether the message waits in its replica again, for the next leader. The letter is then done without being routed.
+func (t Letter) IsVoid() bool { return t.lane != nil && t.lane.held.at(t.slot).isVoid() }
+
 // kill disposes of an entry that is neither waiting nor held.
 func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
 	if q.counters.Dead[reason]++; q.DeadLetter && !q.closed {
@@ -114,7 +133,7 @@ const (
 // lane of its own, where it can be paged out and holds up no consumer.
 func (t Letter) Refused() {
 	q := t.Queue
-	if t.lane == nil || q.closed || t.lane.held.at(t.slot).isVoid() {
+	if t.lane == nil || q.closed || t.IsVoid() {
 		t.Done()
 		return
 	}

@@ -25,7 +25,8 @@ func (q *Queue) dropsHead() bool { return q.Overflow == DropHead && q.Kind.expir
 
 func (q *Queue) mustTrim() bool { return q.over(0, 0) && q.dropsHead() }
 
-func (q *Queue) lettersFull() bool { return q.letterBytes > mostLetterBytes }
+// lettersFull reports whether the queue must make no more letters for now.
+func (q *Queue) lettersFull() bool { return q.letterBytes > mostLetterBytes || q.restrained }
 
 // holdsTooMuch reports whether the queue must deliver nothing until messages are
 // settled. Those cannot be paged out, so this is what bounds them.
@@ -96,7 +97,7 @@ func (q *Queue) IsBehind() bool {
 	if q.Passive() {
 		return false
 	}
-	return q.replica.isFull() || q.lettersFull() && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.isDelayBehind()
+	return q.replica.isFull() || q.letterBytes > mostLetterBytes && !q.closed || q.mustTrim() && q.over(-excessMessages, -excessBytes) || q.Kind == Delay && q.isDelayBehind()
 }
 
 // Holds reports whether the queue has any message that it could be behind with.

@@ -84,6 +84,7 @@ type Queue struct {
 	arrivals    uint64
 	getters     []func(Delivery, error)
 	pauses      int
+	restrained  bool
 
 	retries             uint8
 	retrying            bool // refused letters are to be tried again now

@@ -64,6 +64,10 @@ func (f *forwarder) run() {
 }
 
 func (f *forwarder) forward(letter queue.Letter) {
+	if letter.IsVoid() {
+		letter.Done()
+		return
+	}
 	q, old := letter.Queue.Owner.(*meta.Queue), letter.Message
 	x, b, traits := q.Feeds, q.Behaviour(), old.Traits()
 	if b.DeadLetter {

@@ -16,7 +16,7 @@ import (
 // MaxShards is the most shards that a broker has.
 const MaxShards = 256
 
-// windDownTime bounds how long commands and letters have to arrive when the broker stops.
+// windDownTime bounds how long commands and letters have to arrive, and replicas to commit what they have done, when the broker stops.
 const windDownTime = 5 * time.Second
 
 // Options are what a group of shards is made from.
@@ -120,9 +120,7 @@ func (g *Group) Close() error {
 	for _, s := range g.shards {
 		s.sleeping.Store(false) // nothing is signalled from now on
 	}
-	for deadline := time.Now().Add(windDownTime); g.windDown() && time.Now().Before(deadline); {
-		time.Sleep(100 * time.Microsecond)
-	}
+	g.comeToRest()
 	queues := g.State.DurableQueues()
 	for _, s := range g.shards {
 		s.queues.Stop(func(yield func(*queue.Queue) bool) {
@@ -138,6 +136,27 @@ func (g *Group) Close() error {
 		s.heap.Close()
 	}
 	return err
+}
+
+// comeToRest lets the letters arrive, and then the other replicas learn that those have left.
+func (g *Group) comeToRest() {
+	queues, deadline, uncommitted := g.State.DurableQueues(), time.Now().Add(windDownTime), 0
+	await := func() {
+		for (g.windDown() || uncommitted > 0 && g.Store.Trouble() == nil) && time.Now().Before(deadline) {
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+	for _, q := range queues {
+		q.Contents.Restrain(true)
+	}
+	await()
+	for _, q := range queues {
+		if replica := q.Contents.Replica(); replica != nil {
+			uncommitted++
+			replica.WhenCommitted(func(bool) { uncommitted-- })
+		}
+	}
+	await()
 }
 
 // windDown gives each shard a turn, and reports whether another is needed.

@@ -37,9 +37,8 @@ func TestDelayedMessagesLeaveInOrderThoughTheirLeaderFailsWhileSorting(t *testin
 // sorted is how many messages of 500 bytes are due at once, with 10 KiB to sort them in.
 const sorted = 300
 
-func (w *world) failWhileSorting(fault func(*world, *node), after int) {
-	w.budgetBytes = 16 << 10
-	w.end(cleanStop, w.nodes...)
+// postpone has that many messages wait in a new delay. Their ids are in the order in which they are due, from a minute on.
+func (w *world) postpone(count, size int) {
 	w.newSubject(delay)
 	w.heal()
 	w.awaitSilence()
@@ -49,43 +48,64 @@ func (w *world) failWhileSorting(fault func(*world, *node), after int) {
 			confirmed++
 		}
 	}), time.Now().Add(time.Minute)
-	for _, id := range w.random.Perm(sorted) {
+	for _, id := range w.random.Perm(count) {
 		w.until("the publisher may go on", time.Minute, func() bool { return !c.Waiting() })
 		wait := time.Until(dueAt) + time.Duration(id)*2*stepTime // the leader may read its clock a step later
-		c.publish(leader.find(delay), id, 500, message.Traits{}, field.Table{}.With(queue.DelayHeader, field.Int(wait.Milliseconds())))
+		c.publish(leader.find(delay), id, size, message.Traits{}, field.Table{}.With(queue.DelayHeader, field.Int(wait.Milliseconds())))
 	}
-	w.until("all are confirmed", time.Minute, func() bool { return confirmed == sorted })
+	w.until("all are confirmed", time.Minute, func() bool { return confirmed == count })
+}
+
+// left returns how many messages the nodes have in the queue that letters go to.
+func (w *world) left() (count int) {
+	for _, n := range w.nodes {
+		if q := n.find(due); q != nil {
+			count += q.Contents.Len()
+		}
+	}
+	return count
+}
+
+// awaitEmpty returns, sorted, the letters of a queue once it has no more messages.
+func (w *world) awaitEmpty(name string) (all []int) {
+	w.t.Helper()
+	w.until(name+" is empty", time.Minute, func() bool {
+		return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.find(name).Contents.Holds() })
+	})
+	w.pass(2 * time.Second)
+	for _, n := range w.nodes {
+		ids, _ := n.contents(due)
+		all = append(all, ids...)
+	}
+	return slices.Sorted(slices.Values(all))
+}
+
+func (w *world) failWhileSorting(fault func(*world, *node), after int) {
+	w.budgetBytes = 16 << 10
+	w.end(cleanStop, w.nodes...)
+	w.postpone(sorted, 500)
 	// After that stop all are due, so only a split moves any.
 	w.end(cleanStop, w.nodes...)
 	time.Sleep(2 * time.Minute)
 	w.heal()
 
-	left := func() (count int) {
-		for _, n := range w.nodes {
-			if q := n.find(due); q != nil {
-				count += q.Contents.Len()
-			}
-		}
-		return count
-	}
+	var leader *node
 	w.until("a split is under way", time.Minute, func() bool {
 		if leader = w.leader(delay); leader == nil {
 			return false
 		}
 		q := &leader.find(delay).Contents
-		return left() >= after && q.IsBehind() && q.Replica().InDoubt()
+		return w.left() >= after && q.IsBehind() && q.Replica().InDoubt()
 	})
 	fault(w, leader)
 	w.pass(time.Second)
 	w.heal()
-	w.until("the delays are over", time.Minute, func() bool {
-		return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.find(delay).Contents.Holds() })
-	})
+	all := w.awaitEmpty(delay)
 	// Only what has left the failed leader may leave again.
-	var all, elsewhere []int
+	var elsewhere []int
 	for _, n := range w.nodes {
 		ids, _ := n.contents(due)
-		if all = append(all, ids...); n != leader {
+		if n != leader {
 			elsewhere = append(elsewhere, ids...)
 		}
 		var firsts []int

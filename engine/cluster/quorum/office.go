@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"math"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -13,12 +14,18 @@ import (
 // An offer of a snapshot is made again after so many ticks in which nothing of it was asked for.
 const offerTicks = 10
 
+// lettersTime is how long a handover waits for the queue's letters, whose own queues may be on a node that is down.
+const lettersTime = 2 * time.Second
+
 // An office is what a group has while Raft has it lead.
 type office struct {
 	serving   bool
 	misled    bool // about a follower's log
 	followers map[link.NodeID]*follower
 	changeAt  uint64 // the index of the last change of members
+
+	nominee   link.NodeID // to whom it will hand over when the queue's letters are done
+	lettersBy int64       // or at this time
 
 	heir         link.NodeID // to whom it is handing over
 	transferring bool        // Raft has been told
@@ -50,6 +57,9 @@ func (g *group) govern() {
 		}
 		return
 	}
+	if o.nominee != 0 && (!g.queue.Contents.Forwards() || g.host.shard.Now() >= o.lettersBy) {
+		g.yield()
+	}
 	switch {
 	case o.heir != 0 && !o.transferring && g.replica.Taken() == 0:
 		o.transferring = true
@@ -76,7 +86,8 @@ func (g *group) propose(edits []byte) bool { return g.node.Propose(edits) == nil
 
 // stopServing ends the queue's consumers, which find by then that it has no leader here.
 func (g *group) stopServing() {
-	g.office.serving = false
+	g.office.serving, g.office.nominee = false, 0
+	g.queue.Contents.Restrain(false)
 	g.publishLeader()
 	g.replica.Follow()
 }
@@ -97,7 +108,21 @@ func (g *group) leaveOffice() {
 // handOver starts to make another node the leader, if that is fit to be one. What
 // has been published until now is confirmed first.
 func (g *group) handOver(heir link.NodeID) {
-	if !g.isServing() || !g.isFit(heir) {
+	if !g.isServing() || g.office.nominee != 0 || !g.isFit(heir) {
+		return
+	}
+	g.office.nominee, g.office.lettersBy = heir, g.host.shard.Now()+int64(lettersTime)
+	if g.queue.Contents.Restrain(true); !g.queue.Contents.Forwards() {
+		g.yield()
+	}
+}
+
+// yield makes the nominee the heir, or serves on if that is no longer fit.
+func (g *group) yield() {
+	heir := g.office.nominee
+	if !g.isFit(heir) {
+		g.office.nominee = 0
+		g.queue.Contents.Restrain(false)
 		return
 	}
 	g.replica.WhenCommitted(func(bool) {}) // which proposes what has been settled
@@ -131,7 +156,7 @@ func (g *group) eachFollower(visit func(link.NodeID, *tracker.Progress)) {
 // isQuiet reports whether all who can be reached have everything, and know it.
 func (g *group) isQuiet() bool {
 	s := &g.standing
-	quiet := s.Applied == s.Last && g.office.serving
+	quiet := s.Applied == s.Last && g.office.serving && g.office.nominee == 0
 	g.eachFollower(func(node link.NodeID, p *tracker.Progress) {
 		quiet = quiet && p.State == tracker.StateReplicate && p.Match == s.Last && g.office.follower(node).commit == s.Last
 	})

@@ -38,6 +38,7 @@ type world struct {
 
 	logBytes, budgetBytes int64
 	lossy, noSync         bool
+	tunnels               bool // engines that start use each other's queues and alarms, which a lossy world cannot carry
 	cut                   map[[2]link.NodeID]bool
 	flying                []packet
 	sent                  map[link.Topic]int // bytes
@@ -73,6 +74,7 @@ type process struct {
 	receivers [link.Topics]link.Receiver
 	linked    map[link.NodeID]*process
 	applied   int
+	closing   bool // its engine drives itself
 	ended     atomic.Bool
 	diskFails atomic.Bool
 	diskHangs atomic.Bool
@@ -163,10 +165,14 @@ func (w *world) start(n *node) {
 			p.applied = int(binary.BigEndian.Uint32(record))
 		}
 	}
-	p.engine, err = shard.NewGroup(shard.Options{
+	options := shard.Options{
 		Shards: shards, State: state, Store: files, Dialect: headersOnly{}, Log: log,
 		Now: time.Now().UnixNano(), BudgetBytes: w.budgetBytes, WatermarkBytes: 4 * ample,
-	})
+	}
+	if w.tunnels {
+		options.Network = p
+	}
+	p.engine, err = shard.NewGroup(options)
 	w.must(err)
 	p.replicas = quorum.Start(p.engine, p, w.random.Uint64())
 	var syncs atomic.Uint64
@@ -213,8 +219,22 @@ func (w *world) end(how ending, nodes ...*node) {
 		ended, n.process = append(ended, n.process), nil
 	}
 	for _, p := range ended {
+		for id := range p.linked {
+			p.setLink(id, nil)
+		}
 		_ = p.engine.Close() // which fails if its disk has stopped
 	}
+}
+
+// stopLinked is a clean stop during which the node's links still work.
+func (w *world) stopLinked(n *node) {
+	closed, engine := make(chan error, 1), n.engine
+	n.closing = true
+	go func() { closed <- engine.Close() }()
+	w.until("it has stopped", time.Minute, func() bool { return len(closed) > 0 })
+	w.must(<-closed)
+	n.ended.Store(true)
+	n.process = nil
 }
 
 // heal ends all faults, and returns when all nodes have the metadata and are linked.
@@ -272,7 +292,7 @@ func (w *world) step() {
 		}
 	}
 	for _, n := range w.nodes {
-		if n.process == nil {
+		if n.process == nil || n.closing {
 			continue
 		}
 		w.noticeLinks(n)
@@ -301,21 +321,26 @@ func (w *world) step() {
 	}
 }
 
+func (p *process) setLink(id link.NodeID, peer *process) {
+	p.linked[id] = peer
+	for _, r := range p.receivers {
+		if r != nil {
+			r.Linked(id, peer != nil)
+		}
+	}
+}
+
 // noticeLinks brings a link up at both ends together, once both know it to be down.
 func (w *world) noticeLinks(n *node) {
-	set := func(p *process, id link.NodeID, peer *process) {
-		p.linked[id] = peer
-		p.receivers[link.Replication].Linked(id, peer != nil)
-	}
 	for _, peer := range w.nodes {
 		known, works := n.linked[peer.id], peer.process != nil && !w.isCut(n.id, peer.id)
 		switch {
 		case peer == n || w.random.IntN(noticeSteps) != 0:
 		case known != nil && (!works || known != peer.process || peer.linked[n.id] != n.process):
-			set(n.process, peer.id, nil)
+			n.process.setLink(peer.id, nil)
 		case known == nil && works && peer.linked[n.id] == nil:
-			set(n.process, peer.id, peer.process)
-			set(peer.process, n.id, n.process)
+			n.process.setLink(peer.id, peer.process)
+			peer.process.setLink(n.id, n.process)
 		}
 	}
 }
