@@ -42,6 +42,8 @@ type Host interface {
 	Ended(c *Consumer)
 	// Unused says that a queue's lease has run out.
 	Unused(q *Queue)
+	// IsDiskLow reports whether free disk space is below its limit on any node that has a queue's messages.
+	IsDiskLow(q *Queue) bool
 }
 
 // A Core is what the queues of one core share.
@@ -51,7 +53,6 @@ type Core struct {
 	disk    *store.Core
 	dialect message.Dialect
 	memory  Memory
-	diskLow bool
 
 	pool      ring.Pool[Entry]
 	runnable  ring.Deque[*Queue]
@@ -137,9 +138,6 @@ func (c *Core) Flush() {
 
 // WhenSynced calls then once all that has been logged is durable, and never if the store fails.
 func (c *Core) WhenSynced(then func()) { c.afterSync.Push(syncWaiter{c.disk.Barrier(), then}) }
-
-// SetDiskLow tells the core whether free disk space is below its limit.
-func (c *Core) SetDiskLow(low bool) { c.diskLow = low }
 
 // Disk returns the core's end of the store.
 func (c *Core) Disk() *store.Core { return c.disk }

@@ -129,11 +129,10 @@ func (q *Queue) imminentFull() bool {
 
 func (q *Queue) stepDelay() (spent int) {
 	d, now := q.delay, q.core.clock.Now()
-	if q.core.diskLow {
-		d.split = split{}
-	} else if d.split.lane != nil {
+	if d.split.lane != nil && !q.core.host.IsDiskLow(q) {
 		return q.stepSplit(now)
 	}
+	d.split = split{}
 	// Lanes are emptied in the order of their starts, and nothing is fired ahead of one that may hold something earlier.
 	unsorted, next := int64(store.Never), int64(store.Never)
 	for i := 0; i < len(q.lanes) && unsorted == store.Never; i++ {
@@ -150,7 +149,7 @@ func (q *Queue) stepDelay() (spent int) {
 		}
 	}
 	fired, before := 0, unsorted
-	if q.core.diskLow && q.imminentFull() {
+	if q.imminentFull() && q.core.host.IsDiskLow(q) {
 		before = store.Never
 	}
 	first := d.imminent.first()
@@ -201,7 +200,7 @@ func (q *Queue) mayAwait(l *lane) bool {
 		return true
 	}
 	switch first := q.delay.imminent.first().due; {
-	case first < spanStart(l.id.Lane) || q.core.diskLow: // which makes room when it leaves
+	case first < spanStart(l.id.Lane) || q.core.host.IsDiskLow(q): // which makes room when it leaves
 	case spanShift(l.id.Lane) == finestShift:
 		return true
 	default:

@@ -15,7 +15,7 @@ const finestShift = 8
 // to lanes that start after the origin or are of the finest kind.
 //
 // A split may need as much disk as the timetable has memory, and could fill a disk that only its
-// own messages would free. So there is none while the disk is low, and a full timetable leaves unsorted.
+// own messages would free. So there is none while any replica's disk is low, and a full timetable leaves unsorted.
 type split struct {
 	lane   *lane // nil if none is under way
 	origin int64 // the timetable's earliest time

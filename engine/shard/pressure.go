@@ -2,9 +2,11 @@ package shard
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/engine/queue"
 )
@@ -149,7 +151,6 @@ func (s *Shard) account() {
 		s.reported = now
 		g.assess()
 	}
-	s.queues.SetDiskLow(g.gauge.diskLow.Load())
 	if s.queues.SetPressure(queue.Pressure(g.gauge.pressure.Load())); now.mapped == 0 {
 		return
 	}
@@ -159,6 +160,12 @@ func (s *Shard) account() {
 		interval = tightTrimInterval
 	}
 	s.By(&s.trim, s.Now()+int64(interval))
+}
+
+func (h *host) IsDiskLow(q *queue.Queue) bool {
+	alarms := h.group.Neighbours()
+	return h.group.gauge.diskLow.Load() ||
+		slices.ContainsFunc(q.Owner.(*meta.Queue).Placement().Members, func(node link.NodeID) bool { return alarms[node] == lowOnDisk })
 }
 
 // A stall is why a session has been told to wait.
