@@ -27,7 +27,7 @@ func TestDelayedMessagesLeaveThoughOnlyTheFollowersHaveNoRoomToSortThem(t *testi
 func TestAFollowerWhoseDiskIsFullKeepsLittleInMemoryAndCatchesUpLater(t *testing.T) {
 	const messages, size = 400, 64 << 10
 	for _, restarts := range []bool{false, true} {
-		withQueue(t, ofType("quorum"), func(w *world, a, b, c *node) {
+		withQueue(t, ofType("quorum"), func(w *world, a, _, c *node) {
 			w.end(cleanStop, c)
 			w.logBytes, w.budgetBytes = 64<<10, 16<<10
 			w.heal()

@@ -74,7 +74,7 @@ type process struct {
 	receivers [link.Topics]link.Receiver
 	linked    map[link.NodeID]*process
 	applied   int
-	closing   bool // its engine drives itself
+	parting   chan func() // its sends, once its engine drives itself on another goroutine
 	ended     atomic.Bool
 	diskFails atomic.Bool
 	diskHangs atomic.Bool
@@ -85,6 +85,14 @@ func (p *process) Backlog(link.NodeID, link.Topic) int     { return 0 }
 func (p *process) Serve(topic link.Topic, r link.Receiver) { p.receivers[topic] = r }
 
 func (p *process) Send(to link.NodeID, topic link.Topic, payload []byte) {
+	if p.parting != nil {
+		p.parting <- func() { p.send(to, topic, payload) }
+	} else {
+		p.send(to, topic, payload)
+	}
+}
+
+func (p *process) send(to link.NodeID, topic link.Topic, payload []byte) {
 	w, peer, copies := p.world, p.linked[to], 1
 	if to == p.self {
 		peer = p
@@ -229,9 +237,14 @@ func (w *world) end(how ending, nodes ...*node) {
 // stopLinked is a clean stop during which the node's links still work.
 func (w *world) stopLinked(n *node) {
 	closed, engine := make(chan error, 1), n.engine
-	n.closing = true
+	n.parting = make(chan func(), 1000)
 	go func() { closed <- engine.Close() }()
-	w.until("it has stopped", time.Minute, func() bool { return len(closed) > 0 })
+	w.until("it has stopped", time.Minute, func() bool {
+		for len(n.parting) > 0 {
+			(<-n.parting)()
+		}
+		return len(closed) > 0
+	})
 	w.must(<-closed)
 	n.ended.Store(true)
 	n.process = nil
@@ -292,7 +305,7 @@ func (w *world) step() {
 		}
 	}
 	for _, n := range w.nodes {
-		if n.process == nil || n.closing {
+		if n.process == nil || n.parting != nil {
 			continue
 		}
 		w.noticeLinks(n)
@@ -337,10 +350,10 @@ func (w *world) noticeLinks(n *node) {
 		switch {
 		case peer == n || w.random.IntN(noticeSteps) != 0:
 		case known != nil && (!works || known != peer.process || peer.linked[n.id] != n.process):
-			n.process.setLink(peer.id, nil)
+			n.setLink(peer.id, nil)
 		case known == nil && works && peer.linked[n.id] == nil:
-			n.process.setLink(peer.id, peer.process)
-			peer.process.setLink(n.id, n.process)
+			n.setLink(peer.id, peer.process)
+			peer.setLink(n.id, n.process)
 		}
 	}
 }
