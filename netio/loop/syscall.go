@@ -23,8 +23,16 @@ func rawCall(trap uintptr, fd int, p unsafe.Pointer, n int, flags uintptr) (int,
 	}
 }
 
+// read and writev take a socket. Its own calls are quicker than read(2) and writev(2), which pass through the file layer.
 func read(fd int, b []byte) (int, unix.Errno) {
-	return rawCall(unix.SYS_READ, fd, unsafe.Pointer(&b[0]), len(b), 0)
+	return rawCall(unix.SYS_RECVFROM, fd, unsafe.Pointer(&b[0]), len(b), 0)
+}
+
+func writev(fd int, iovecs []unix.Iovec) (int, unix.Errno) {
+	if len(iovecs) == 1 {
+		return rawCall(unix.SYS_SENDTO, fd, unsafe.Pointer(iovecs[0].Base), int(iovecs[0].Len), unix.MSG_NOSIGNAL)
+	}
+	return rawCall(unix.SYS_WRITEV, fd, unsafe.Pointer(&iovecs[0]), len(iovecs), 0)
 }
 
 func peek(fd int, b []byte) (int, unix.Errno) {
@@ -35,10 +43,6 @@ func peek(fd int, b []byte) (int, unix.Errno) {
 func skip(fd, n int) int {
 	n, _ = rawCall(unix.SYS_RECVFROM, fd, nil, n, unix.MSG_TRUNC)
 	return n
-}
-
-func writev(fd int, iovecs []unix.Iovec) (int, unix.Errno) {
-	return rawCall(unix.SYS_WRITEV, fd, unsafe.Pointer(&iovecs[0]), len(iovecs), 0)
 }
 
 // accept is [unix.Accept4] less its call to getsockopt, which asks whether the protocol is L2TP.
