@@ -2,36 +2,94 @@ package bench
 
 import (
 	"cmp"
-	_ "embed" // for the template
+	_ "embed" // for the head of the page
 	"errors"
 	"fmt"
-	"html/template"
+	"html"
 	"io"
 	"slices"
+	"strings"
 )
 
+// markup is HTML that this package has written. A constant is taken for it, and a string is not.
+type markup string
+
 //go:embed page.html
-var pageText string
+var pageHead markup
+
+type page struct{ strings.Builder }
+
+// add is the one way into a page. Each value that is not markup is escaped, and stands for a %s.
+func (p *page) add(format markup, values ...any) {
+	escaped := make([]any, len(values))
+	for i, value := range values {
+		if _, ours := value.(markup); !ours {
+			value = html.EscapeString(fmt.Sprint(value))
+		}
+		escaped[i] = value
+	}
+	fmt.Fprintf(p, string(format), escaped...)
+}
+
+// table takes the first line for the heading, and adds nothing without lines.
+func (p *page) table(title string, lines [][]string) {
+	if len(lines) == 0 {
+		return
+	}
+	p.add("<h2>%s</h2>\n<table>\n", title)
+	for i, line := range lines {
+		p.add("<tr>")
+		for _, cell := range line {
+			switch {
+			case i == 0:
+				p.add("<th>%s</th>", cell)
+			case cell == "MISSED" || cell == "REGRESSED":
+				p.add(`<td class="bad">%s</td>`, cell)
+			case cell == "met" || cell == "improved":
+				p.add(`<td class="good">%s</td>`, cell)
+			default:
+				p.add("<td>%s</td>", cell)
+			}
+		}
+		p.add("</tr>\n")
+	}
+	p.add("</table>\n")
+}
+
+// plots adds nothing if none has a line to draw.
+func (p *page) plots(title, caption string, plots []plot, brokers []string) {
+	var images markup
+	for _, plot := range plots {
+		images += markup(plot.svg(brokers))
+	}
+	if images != "" {
+		p.add("<h2>%s</h2>\n<p>%s</p>\n<div>%s</div>\n", title, caption, images)
+	}
+}
 
 // writePage writes one HTML file that needs no other, and no script.
 func (r *Report) writePage(out io.Writer) error {
-	page, err := template.New("").Parse(pageText)
-	if err != nil {
-		return err
+	var p page
+	p.add("%s<p>%s. %s", pageHead, r.Started.Format("2 January 2006, 15:04 MST"), r.Machine)
+	if r.Machine.Governor != "" {
+		p.add(", governor %s", r.Machine.Governor)
 	}
-	drawn := func(plots []plot) (all template.HTML) {
-		for _, p := range plots {
-			all += template.HTML(p.svg(r.Brokers))
-		}
-		return all
+	p.add(".</p>\n<p>Generator %s, built with %s.</p>\n<p>%s</p>\n", r.Machine.Version, r.Machine.Go, r.method())
+	p.table("Changes", r.changeLines())
+	p.table("Goals", r.goalLines())
+	if bars := r.bars(func(w Workload) bool { return w.Rate == 0 }, ""); bars != "" {
+		p.add("<h2>Throughput</h2>\n%s\n", markup(bars))
 	}
+	p.plots("Latency against load", "A line ends where its broker could not keep the pace, or was not run.", r.loadPlots(), r.Brokers)
+	p.plots("Latency by percentile", "From the time at which a message was due to be sent until it was read.", r.percentilePlots(), r.Brokers)
 	figures, notes := r.figureLines()
-	return page.Execute(out, map[string]any{
-		"Report": r, "Method": r.method(), "Goals": r.goalLines(), "Changes": r.changeLines(), "Figures": figures, "Notes": notes,
-		"Bars":        template.HTML(r.bars(func(w Workload) bool { return w.Rate == 0 }, "")),
-		"Percentiles": drawn(r.percentilePlots()),
-		"Loads":       drawn(r.loadPlots()),
-	})
+	p.table("All figures", figures)
+	for _, note := range notes {
+		p.add("<p>%s</p>\n", note)
+	}
+	p.add("</html>\n")
+	_, err := io.WriteString(out, p.String())
+	return err
 }
 
 // writeHeadline writes the bars of the unpaced flows as an image.

@@ -82,6 +82,19 @@ func TestBarsAreToScaleAndNamesStayText(t *testing.T) {
 	}
 }
 
+func TestEveryTextOfAReportStaysTextInThePage(t *testing.T) {
+	r := sampleReport()
+	r.Machine = Machine{CPU: "<i>cpu", Governor: "<i>governor", Kernel: "<i>kernel", Go: "<i>go", Version: "<i>version%s"}
+	r.Brokers[0], r.Rows[0].Workload.Name, r.Rows[1].Cells[1].Error = "<i>label", "<i>workload", "<i>note"
+	r.Goals = []Goal{{Workload: "<i>workload", Figure: "rate", Other: "<i>other"}}
+	page := written(t, r.writePage)
+	for _, text := range []string{"cpu", "governor", "kernel", "go.", "version%s", "label", "workload", "note", "other"} {
+		if !strings.Contains(page, "&lt;i&gt;"+text) || strings.Contains(page, "<i>") {
+			t.Fatalf("looked for %s in the page\n%s", text, page)
+		}
+	}
+}
+
 func TestTheMedianCurveRanksARunThatFellBehindLast(t *testing.T) {
 	var c Cell
 	for _, s := range []Sample{{Behind: true}, {Latency: new(Latency), Curve: []float64{1, 9}}, {Latency: new(Latency), Curve: []float64{2, 3}}} {
