@@ -4,20 +4,33 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/lepusmq/lepus/bench"
 )
 
 type benchCompareCommand struct {
-	Old string `arg:"" help:"A lepus program to start for each run, or the URL of a running broker."`
-	New string `arg:"" help:"The same, for what is to be judged."`
+	Old, New  string
+	Gate      bench.Gate
+	BrokerCPU *int
+	ClientCPU int
+	Flags     benchFlags
+}
 
-	Confidence float64 `default:"0.95" help:"For all judged figures together."`
-	Tolerance  float64 `default:"0.05" help:"The change for the worse that is let pass, however certain."`
-	BrokerCPU  *int    `name:"broker-cpu" placeholder:"N" help:"The CPU for programs (default: 0)."`
-	ClientCPU  int     `name:"client-cpu" default:"1" help:"The CPU for the generator."`
-
-	Flags benchFlags `kong:"embed,set='duration=300ms',set='warmup=200ms',set='repeats=20'"`
+func (c *benchCompareCommand) define() *cobra.Command {
+	syntax := &cobra.Command{
+		Use: "compare <old> <new>", Short: "Interleave two builds or brokers, and fail if the second has regressed.", Args: arguments(&c.Old, &c.New),
+		Long: "<old> is a lepus program to start for each run, or the URL of a running broker. <new> is the same, for what is to be judged.",
+	}
+	flags := syntax.Flags()
+	flags.Float64Var(&c.Gate.Confidence, "confidence", 0.95, "The `LEVEL` for all judged figures together.")
+	flags.Float64Var(&c.Gate.Tolerance, "tolerance", 0.05, "The `SHARE` by which a figure may get worse and pass, however certain that is.")
+	flags.Func("broker-cpu", "The `CPU` for programs. (default 0)", optional(&c.BrokerCPU, parseInt))
+	flags.IntVar(&c.ClientCPU, "client-cpu", 1, "The `CPU` for the generator.")
+	c.Flags.bind(flags, bench.Options{Duration: 300 * time.Millisecond, Warmup: 200 * time.Millisecond, Repeats: 20})
+	return syntax
 }
 
 // Run prints the changes, and fails if one is a regression.
@@ -27,8 +40,7 @@ func (c *benchCompareCommand) Run(ctx context.Context) error {
 		return err
 	}
 	return c.Flags.measure(targets, func(workloads []bench.Workload, options bench.Options) (*bench.Report, error) {
-		gate := bench.Gate{Confidence: c.Confidence, Tolerance: c.Tolerance}
-		return bench.Compare(ctx, [2]bench.Target(targets), workloads, options, gate, c.ClientCPU)
+		return bench.Compare(ctx, [2]bench.Target(targets), workloads, options, c.Gate, c.ClientCPU)
 	})
 }
 

@@ -5,17 +5,26 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/spf13/cobra"
+
 	"github.com/lepusmq/lepus/bench"
 )
 
 type benchRelayCommand struct {
-	Listen string `default:"127.0.0.1:5670" placeholder:"HOST:PORT" help:"Where to listen. The relay checks no password (default: ${default})."`
-	Spin   bool   `help:"Poll without sleeping for as long as there are clients."`
-	Dir    string `placeholder:"DIR" help:"Where to write and sync persistent messages (default: the temporary directory)."`
+	Listen string
+	Relay  bench.Relay
+}
+
+func (c *benchRelayCommand) define() *cobra.Command {
+	syntax := &cobra.Command{Use: "relay", Short: "Run the ceiling: a relay with no broker in it.", Args: arguments()}
+	flags := syntax.Flags()
+	flags.StringVar(&c.Listen, "listen", "127.0.0.1:5670", "Listen at `HOST:PORT`. The relay checks no password.")
+	flags.BoolVar(&c.Relay.Spin, "spin", false, "Poll without sleeping for as long as there are clients.")
+	flags.StringVar(&c.Relay.Dir, "dir", "", "Write and sync persistent messages in `DIR` (default: the temporary directory).")
+	return syntax
 }
 
 // Run relays until ctx ends.
 func (c *benchRelayCommand) Run(ctx context.Context) error {
-	relay := bench.Relay{Spin: c.Spin, Dir: c.Dir}
-	return relay.Serve(ctx, c.Listen, func(address net.Addr) { fmt.Printf("relay://%v\n", address) })
+	return c.Relay.Serve(ctx, c.Listen, func(address net.Addr) { fmt.Printf("relay://%v\n", address) })
 }

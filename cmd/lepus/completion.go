@@ -1,27 +1,39 @@
 package main
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/alecthomas/kong"
+	"github.com/spf13/cobra"
 
 	"github.com/lepusmq/lepus/netio/cli"
 )
 
 type completionCommand struct {
-	Shell    string   `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
-	Programs []string `arg:"" optional:"" help:"The names to complete (default: lepus and RabbitMQ's programs)."`
+	Shell    string
+	Programs []string
 }
 
-// Help is what kong shows below the summary.
-func (*completionCommand) Help() string {
-	return "Load it with: source <(lepus completion bash)"
+func (c *completionCommand) define() *cobra.Command {
+	return &cobra.Command{
+		Use: "completion <shell> [<program>...]", Short: "Print a shell's completion script.",
+		Long: "<shell> is bash, zsh or fish. The programs are the names to complete (default: lepus and RabbitMQ's programs).\n" +
+			"Load it with: source <(lepus completion bash)",
+		ValidArgs: []string{"bash", "zsh", "fish"},
+		Args: func(syntax *cobra.Command, args []string) error {
+			if len(args) == 0 || !slices.Contains(syntax.ValidArgs, args[0]) {
+				return errors.New("the shell must be bash, zsh or fish")
+			}
+			c.Shell, c.Programs = args[0], args[1:]
+			return nil
+		},
+	}
 }
 
-func (c *completionCommand) Run() error {
+func (c *completionCommand) Run(context.Context) error {
 	if len(c.Programs) == 0 {
 		c.Programs = append(linkNames(), "lepus")
 	}
@@ -30,38 +42,27 @@ func (c *completionCommand) Run() error {
 }
 
 // printCompletions answers [cli.CompleteWord]. It offers flags only once a dash has been typed.
-func printCompletions(app *kong.Application, program string, typed []string) {
+// Cobra's completion is not used: it does not know the [tools], and its script for bash needs another package.
+func printCompletions(program string, typed []string) {
 	last := typed[len(typed)-1]
 	_, args := unlink(program, typed[:len(typed)-1])
-	for _, word := range completions(app, args) {
+	for _, word := range completions(args) {
 		if strings.HasPrefix(word, last) && (last != "" || word[0] != '-') {
 			fmt.Println(word)
 		}
 	}
 }
 
-func completions(app *kong.Application, args []string) (words []string) {
+func completions(args []string) (words []string) {
 	if len(args) > 0 && toolFor(args[0]) != nil {
 		return toolFor(args[0]).Complete(args[1:])
 	}
-	command := app.Node
-	for ; len(args) > 0; args = args[1:] {
-		if at := slices.IndexFunc(command.Children, func(child *kong.Node) bool { return child.Name == args[0] }); at >= 0 {
-			command = command.Children[at]
-		} else {
-			break
+	syntax, args, _ := commandLine(nil).Find(args)
+	for _, child := range syntax.Commands() {
+		if len(args) == 0 {
+			words = append(words, child.Name())
 		}
 	}
-	for i := 0; i < len(command.Children) && len(args) == 0; i++ {
-		words = append(words, command.Children[i].Name)
-	}
-	if command = cmp.Or(command.DefaultCmd, command); command != app.Node {
-		for _, flag := range command.Flags {
-			words = append(words, "--"+flag.Name)
-		}
-		for _, argument := range command.Positional {
-			words = append(words, strings.FieldsFunc(argument.Enum, func(r rune) bool { return r == ',' })...)
-		}
-	}
-	return append(words, "--help")
+	syntax.InitDefaultHelpFlag()
+	return slices.Concat(words, cli.FlagNames(syntax.Flags()), syntax.ValidArgs)
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-
-	"github.com/alecthomas/kong"
 )
 
 // systemDataDir is also the home of the service's user.
@@ -20,14 +18,6 @@ func namedDataDir() string {
 		inRabbitMQs = filepath.Join(dir, "lepus")
 	}
 	return cmp.Or(os.Getenv("LEPUS_DATA_DIR"), inRabbitMQs)
-}
-
-// dataDirFromEnvironment makes the broker run where the tools look for it.
-func dataDirFromEnvironment(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-	if dir := namedDataDir(); flag.Name == "data-dir" && dir != "" {
-		return dir, nil
-	}
-	return nil, nil
 }
 
 func brokerDir() (string, error) {

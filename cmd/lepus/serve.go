@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/lepusmq/lepus"
 	hostconfig "github.com/lepusmq/lepus/config"
@@ -17,14 +19,27 @@ import (
 
 // brokerFlags say how a broker is configured.
 type brokerFlags struct {
-	Config  string   `placeholder:"FILE" help:"Read this rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/lepus if it exists, or else in /etc/rabbitmq)."`
-	DataDir *string  `placeholder:"DIR" help:"The broker's directory (default: $$LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus)."`
-	Set     []string `placeholder:"KEY=VALUE" sep:"none" help:"Give one setting, which wins over files and variables. Repeat for more."`
+	Config  string
+	DataDir *string
+	Set     []string
+}
+
+func (c *brokerFlags) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&c.Config, "config", "", "Read this `FILE`, a rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/lepus if it exists, or else in /etc/rabbitmq).")
+	flags.Func("data-dir", "Keep the broker's data in `DIR` (default: $LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus).", optional(&c.DataDir, parseText))
+	flags.StringArrayVar(&c.Set, "set", nil, "Give one setting as `KEY=VALUE`, which wins over files and variables. Repeat for more.")
 }
 
 type serveCommand struct {
 	brokerFlags
-	Check bool `help:"Check the configuration and the certificates that it names, and exit."`
+	Check bool
+}
+
+func (c *serveCommand) define() *cobra.Command {
+	syntax := &cobra.Command{Use: "serve", Short: "Run the broker.", Args: arguments()}
+	c.bind(syntax.Flags())
+	syntax.Flags().BoolVar(&c.Check, "check", false, "Check the configuration and the certificates that it names, and exit.")
+	return syntax
 }
 
 // Run serves until ctx ends, and reads the certificates again on SIGHUP.

@@ -162,7 +162,7 @@ func TestRootLeavesNoFilesInTheDataDirectoryOfAnotherUsersBroker(t *testing.T) {
 	}
 	salvage := salvageCommand{DataDir: "data"}
 	for range 2 { // No broker has run there, and then only root's has.
-		if err := salvage.Run(); err != nil {
+		if err := salvage.Run(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -170,7 +170,7 @@ func TestRootLeavesNoFilesInTheDataDirectoryOfAnotherUsersBroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	served, _ := serveProcess(t, ".").CombinedOutput()
-	for _, said := range []any{string(served), salvage.Run(), (&detachCommand{salvage}).Run()} {
+	for _, said := range []any{string(served), salvage.Run(t.Context()), (&detachCommand{salvage}).Run(t.Context())} {
 		if !strings.Contains(fmt.Sprint(said), "run this as that user") {
 			t.Errorf("got %v", said)
 		}
@@ -190,7 +190,7 @@ func TestAUserWhoMayNotReadTheServicesConfigurationIsToldOfAWayOut(t *testing.T)
 	_ = unix.Setfsuid(nobody)
 	flags := brokerFlags{DataDir: new("data")}
 	for _, err := range []error{
-		(&serveCommand{flags, false}).Run(t.Context()), (&serveCommand{flags, true}).Run(t.Context()), (&tuneCommand{brokerFlags: flags}).Run(),
+		(&serveCommand{flags, false}).Run(t.Context()), (&serveCommand{flags, true}).Run(t.Context()), (&tuneCommand{brokerFlags: flags}).Run(t.Context()),
 	} {
 		if !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), "give --config a file") {
 			t.Errorf("got %v", err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/spf13/cobra"
 
 	"github.com/lepusmq/lepus/netio/cli"
 	"github.com/lepusmq/lepus/netio/cli/admin"
@@ -129,11 +132,18 @@ func detach(args []string) error {
 }
 
 type linkCommand struct {
-	Dir string `arg:"" type:"path" help:"Where to make them, such as /usr/local/bin."`
+	Dir string
+}
+
+func (c *linkCommand) define() *cobra.Command {
+	return &cobra.Command{
+		Use: "link <dir>", Short: "Make links to lepus under the names of RabbitMQ's programs.", Args: arguments(&c.Dir),
+		Long: "<dir> is where to make them, such as /usr/local/bin.",
+	}
 }
 
 // Run replaces nothing, since RabbitMQ itself may be installed there.
-func (c *linkCommand) Run() error {
+func (c *linkCommand) Run(context.Context) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err

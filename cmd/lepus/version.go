@@ -1,16 +1,23 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/spf13/cobra"
 
 	"github.com/lepusmq/lepus/engine/meta"
 )
 
 type versionCommand struct{}
 
-func (*versionCommand) Run() error {
+func (*versionCommand) define() *cobra.Command {
+	return &cobra.Command{Use: "version", Short: "Print the version.", Args: arguments()}
+}
+
+func (*versionCommand) Run(context.Context) error {
 	_, err := fmt.Printf("lepus %s\nbuilt with %s for %s/%s\nstands in for RabbitMQ %s\n",
 		version(), runtime.Version(), runtime.GOOS, runtime.GOARCH, meta.RabbitMQVersion)
 	return err
