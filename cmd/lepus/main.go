@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/lepusmq/lepus/netio/cli"
+	"github.com/lepusmq/lepus/netio/cli/migrate"
 )
 
 func main() {
@@ -58,6 +59,8 @@ func exitOn(err error) {
 	if wrong, ok := errors.AsType[usageError](err); ok {
 		fmt.Fprintln(os.Stderr, "Usage:", wrong.usage)
 		os.Exit(80)
+	} else if unfinished, ok := errors.AsType[migrate.Unfinished](err); ok {
+		os.Exit(unfinished.ExitCode())
 	}
 	os.Exit(1)
 }
