@@ -1,13 +1,13 @@
 package bench
 
 import (
-	"cmp"
 	_ "embed" // for the head of the page
 	"errors"
 	"fmt"
 	"html"
 	"io"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -135,7 +135,9 @@ func (r *Report) percentilePlots() (plots []plot) {
 func (r *Report) loadPlots() (plots []plot) {
 	var flows []Workload
 	paces := map[Workload][]Row{}
-	for _, row := range slices.SortedStableFunc(slices.Values(r.Rows), func(a, b Row) int { return cmp.Compare(a.Workload.Rate, b.Workload.Rate) }) {
+	byRate := slices.Clone(r.Rows)
+	sort.SliceStable(byRate, func(i, j int) bool { return byRate[i].Workload.Rate < byRate[j].Workload.Rate })
+	for _, row := range byRate {
 		if flow := row.Workload; flow.Rate > 0 {
 			if flow.Name, flow.Rate, flow.Brokers = "", 0, ""; paces[flow] == nil {
 				flows = append(flows, flow)

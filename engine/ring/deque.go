@@ -1,7 +1,5 @@
 package ring
 
-import "slices"
-
 // pageSlots is the most that a Deque allocates or copies at once, and that an empty
 // one holds on to. A flow that fills and empties one in every turn stays below it,
 // and so does not allocate.
@@ -56,7 +54,9 @@ func (d *Deque[T]) grow() {
 	newest := d.pages[at][:d.head%pageSlots]
 	copy(page, newest)
 	clear(newest)
-	d.pages = slices.Insert(d.pages, at, page)
+	d.pages = append(d.pages, nil) // slices.Insert would be compiled for each of dozens of types
+	copy(d.pages[at+1:], d.pages[at:])
+	d.pages[at] = page
 	d.first, d.head, d.size = d.pages[0], d.head+pageSlots, d.size+pageSlots
 }
 

@@ -53,6 +53,11 @@ func appendGob(b []byte, value any) ([]byte, error) {
 
 // Call asks another node, and waits for its answer. It is for goroutines that drive no shard.
 func (p Procedure[Q, A]) Call(g *Group, node link.NodeID, question Q) (answer A, err error) {
+	err = g.call(string(p), node, &question, &answer)
+	return answer, err
+}
+
+func (g *Group) call(procedure string, node link.NodeID, question, answer any) (err error) {
 	c, answered := &g.calls, make(chan *reader, 1)
 	c.mu.Lock()
 	if c.waiting == nil {
@@ -66,12 +71,12 @@ func (p Procedure[Q, A]) Call(g *Group, node link.NodeID, question Q) (answer A,
 
 	var w writer
 	w.numbers(id.number)
-	w.bytes([]byte(p))
-	if w.payload, err = appendGob(w.payload, &question); err != nil {
-		return answer, err
+	w.bytes([]byte(procedure))
+	if w.payload, err = appendGob(w.payload, question); err != nil {
+		return err
 	}
 	if g.Network == nil || !g.Reaches(node) {
-		return answer, g.silence(node)
+		return g.silence(node)
 	}
 	g.Network.Send(node, link.Management, w.payload)
 	select {
@@ -80,14 +85,14 @@ func (p Procedure[Q, A]) Call(g *Group, node link.NodeID, question Q) (answer A,
 			break
 		}
 		if err := r.error(); err != nil {
-			return answer, err
+			return err
 		}
-		return answer, gob.NewDecoder(bytes.NewReader(r.rest)).Decode(&answer)
+		return gob.NewDecoder(bytes.NewReader(r.rest)).Decode(answer)
 	case <-g.stopped:
-		return answer, errStopped
+		return errStopped
 	case <-time.After(callTime):
 	}
-	return answer, g.silence(node)
+	return g.silence(node)
 }
 
 // callEach asks several nodes at once, and returns the answers of those that gave one.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -43,7 +44,7 @@ func connectionsOf(census *shard.Census) []connection {
 		}
 		connections[i] = conn
 	}
-	slices.SortFunc(connections, func(a, b connection) int { return strings.Compare(a.name, b.name) })
+	sort.Slice(connections, func(i, j int) bool { return connections[i].name < connections[j].name })
 	return connections
 }
 

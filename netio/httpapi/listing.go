@@ -17,48 +17,49 @@ const (
 	largestPageSize = 500
 )
 
-// list answers with items, which it may reorder, as the query wants them: filtered by
-// name, sorted, paged and cut to some columns. show appends an item's members to an empty object.
+// list answers with items as the query wants them: filtered by name, sorted,
+// paged and cut to some columns. show appends an item's members to an empty object.
 func list[T any](c *call, items []T, show func(object, T) object) (any, error) {
 	var scratch object
-	describe := func(item T) object {
-		scratch = show(scratch[:0], item)
+	return c.listPositions(len(items), func(i int) object {
+		scratch = show(scratch[:0], items[i])
 		return scratch
-	}
-	total := len(items)
+	})
+}
+
+// listPositions is the part of [list] that is the same for every type.
+func (c *call) listPositions(total int, describe func(position int) object) (any, error) {
+	count, position := total, func(i int) int { return i }
 	if c.query.Get("name") != "" || c.query.Get("sort") != "" {
-		chosen, err := c.choose(total, func(i int) object { return describe(items[i]) })
+		chosen, err := c.choose(total, describe)
 		if err != nil {
 			return nil, err
 		}
-		all := items
-		items = make([]T, len(chosen))
-		for i, key := range chosen {
-			items[i] = all[key.position]
-		}
+		count, position = len(chosen), func(i int) int { return chosen[i].position }
 	}
 	if c.isSet("sort_reverse") {
-		slices.Reverse(items)
+		forwards := position
+		position = func(i int) int { return forwards(count - 1 - i) }
 	}
 	columns := readColumns(c.query)
-	streamOf := func(items []T) stream {
+	streamOf := func(from, to int) stream {
 		return func(yield func(object) bool) {
-			for i := 0; i < len(items) && yield(columns.keep(describe(items[i]))); {
+			for i := from; i < to && yield(columns.keep(describe(position(i)))); {
 				i++
 			}
 		}
 	}
 	if !c.query.Has("page") {
-		return streamOf(items), nil
+		return streamOf(0, count), nil
 	}
-	page, size, err := c.page(len(items))
+	page, size, err := c.page(count)
 	if err != nil {
 		return nil, err
 	}
-	shown := items[(page-1)*size : min(page*size, len(items))]
+	from, to := (page-1)*size, min(page*size, count)
 	return withStatus{http.StatusOK, object{
-		{"filtered_count", len(items)}, {"item_count", len(shown)}, {"items", streamOf(shown)}, {"page", page},
-		{"page_count", (len(items) + size - 1) / size}, {"page_size", size}, {"total_count", total},
+		{"filtered_count", count}, {"item_count", to - from}, {"items", streamOf(from, to)}, {"page", page},
+		{"page_count", (count + size - 1) / size}, {"page_size", size}, {"total_count", total},
 	}}, nil
 }
 

@@ -6,8 +6,8 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"slices"
+	"sort"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -97,7 +97,7 @@ func (c *call) listNodes() (any, error) {
 		return nil, err
 	}
 	nodes := append(c.otherNodes(), node)
-	slices.SortFunc(nodes, func(a, b object) int { return strings.Compare(a.find("name").(string), b.find("name").(string)) })
+	sort.Slice(nodes, func(i, j int) bool { return nodes[i].find("name").(string) < nodes[j].find("name").(string) })
 	return c.listObjects(nodes)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"sort"
 
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/definitions"
@@ -29,7 +30,7 @@ func (s *Server) globalParameters() []*meta.Parameter {
 	all := append(s.Engine.State.GlobalParameters(),
 		&meta.Parameter{Name: meta.ClusterNameParameter, Value: quoted(s.clusterName())},
 		&meta.Parameter{Name: "cluster_tags", Value: json.RawMessage("[]")})
-	slices.SortStableFunc(all, func(a, b *meta.Parameter) int { return cmp.Compare(a.Name, b.Name) })
+	sort.SliceStable(all, func(i, j int) bool { return all[i].Name < all[j].Name })
 	return slices.CompactFunc(all, func(a, b *meta.Parameter) bool { return a.Name == b.Name })
 }
 

@@ -1,8 +1,8 @@
 package httpapi
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/lepusmq/lepus/engine/meta"
 	"github.com/lepusmq/lepus/netio/definitions"
@@ -28,7 +28,7 @@ func (kind policies) list(c *call) (any, error) {
 		all = append(all, v.Policies()...)
 	}
 	all = slices.DeleteFunc(all, func(p *meta.Policy) bool { return p.Operator != kind.operator })
-	slices.SortStableFunc(all, func(a, b *meta.Policy) int { return cmp.Compare(a.Priority, b.Priority) })
+	sort.SliceStable(all, func(i, j int) bool { return all[i].Priority < all[j].Priority })
 	return list(c, all, showPolicy)
 }
 
