@@ -15,8 +15,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/spf13/pflag"
 )
 
 // A Tool is a command line, such as rabbitmqctl's.
@@ -140,18 +138,4 @@ var placeholder = regexp.MustCompile(`\{[a-z_-]+\}`)
 // Expand replaces each {name} of template with value(name).
 func Expand(template string, value func(name string) string) string {
 	return placeholder.ReplaceAllStringFunc(template, func(match string) string { return value(match[1 : len(match)-1]) })
-}
-
-// NewFlagSet returns flags that print nothing, and are listed in the order of their definition.
-func NewFlagSet() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.SortFlags = false
-	return flags
-}
-
-// FlagNames returns the long form of each flag, for completion.
-func FlagNames(flags *pflag.FlagSet) (names []string) {
-	flags.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-	return names
 }

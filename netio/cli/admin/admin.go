@@ -38,7 +38,7 @@ func misused(format string, args ...any) error { return misuse(fmt.Sprintf(forma
 func (Tool) Run(ctx context.Context, env cli.Env, args []string) int {
 	c := &call{ctx: ctx, env: env}
 	flags := c.flagSet()
-	code, err := 2, flags.Parse(args)
+	code, err := 2, cli.Parse(flags, args)
 	if err != nil {
 		err = misuse(err.Error())
 	} else if code, err = 1, c.configure(flags); err == nil {

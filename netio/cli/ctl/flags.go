@@ -104,7 +104,7 @@ func (v *verb) takes(flag string) bool { return slices.Contains(strings.Fields(v
 
 // parse fills in the call. It leaves c.verb nil if it has answered with help.
 func (c *call) parse(args []string) error {
-	if err := c.flags.Parse(respell(c.flags, args)); err != nil {
+	if err := cli.Parse(c.flags, respell(c.flags, args)); err != nil {
 		return fail(exitUsage, "Error (argument validation): %v", err)
 	}
 	words, help := c.flags.Args(), c.on("help")
@@ -144,6 +144,8 @@ func (c *call) checkFlags() error {
 		}
 	}
 	switch formatter := c.get("formatter"); {
+	case c.flags.Changed("data-dir") && c.get("data-dir") == "": // An unset variable must not choose another broker.
+		return c.misuse("--data-dir is empty; give it a value, or leave it out")
 	case !slices.Contains(formatters, formatter):
 		return c.misuse("the formatter must be one of " + strings.Join(formatters, ", "))
 	case c.verb.list == nil && formatter != "table" && formatter != "json":
