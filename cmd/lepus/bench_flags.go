@@ -22,7 +22,7 @@ type benchFlags struct {
 // bind takes the duration, the warm-up and the repeats from defaults.
 func (c *benchFlags) bind(flags *pflag.FlagSet, defaults bench.Options) {
 	flags.StringVarP(&c.Scenarios, "scenarios", "f", "", "A `FILE` of workloads and goals. Without --workload, all of them run.")
-	flags.StringSliceVarP(&c.Workload, "workload", "w", nil, "The `NAMES`, with commas, of workloads to run, or of the groups core, features, width and load. The default is core.")
+	flags.FuncP("workload", "w", "The `NAMES`, with commas, of workloads to run, or of the groups core, features, width and load. The default is core.", commaList(&c.Workload))
 	flags.DurationVarP(&c.Options.Duration, "duration", "d", defaults.Duration, "The `TIME` for which each run is timed.")
 	flags.DurationVar(&c.Options.Warmup, "warmup", defaults.Warmup, "The `TIME` that each run goes before it is timed.")
 	flags.IntVarP(&c.Options.Repeats, "repeats", "r", defaults.Repeats, "Run each workload `N` times on each broker. The median is reported.")

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/lepusmq/lepus/netio/cli"
 )
 
 // A command is one of the program's, other than the [tools].
@@ -58,8 +60,10 @@ func commandLine(chosen *command) *cobra.Command {
 	add(root, &completionCommand{})
 	add(root, &versionCommand{})
 	for _, t := range tools {
-		// They are here to be listed. Each reads its own arguments.
-		root.AddCommand(&cobra.Command{Use: t.command, Short: t.help})
+		// They are here to be listed. Each reads its own arguments, and main has run it unless something came before it.
+		root.AddCommand(&cobra.Command{Use: t.command, Short: t.help, RunE: func(*cobra.Command, []string) error {
+			return errors.New("the command must be the first argument")
+		}})
 	}
 	return root
 }
@@ -74,29 +78,26 @@ type usageError struct {
 func parse(args []string) (chosen command, _ error) {
 	root := commandLine(&chosen)
 	root.SetArgs(args)
-	root.PersistentPreRunE = func(syntax *cobra.Command, _ []string) error { return checkValues(syntax.Flags(), args) }
+	root.PersistentPreRunE = func(syntax *cobra.Command, _ []string) error {
+		return cli.CheckFlags(syntax.Flags(), args, checkValue)
+	}
 	if syntax, err := root.ExecuteC(); err != nil {
-		return nil, usageError{err, syntax.UseLine()}
+		return nil, usageError{errors.New(regexp.MustCompile(quotedLogin).ReplaceAllString(err.Error(), "://***@")), syntax.UseLine()}
 	}
 	return chosen, nil
 }
 
-// checkValues refuses a flag in the place of a value, which pflag takes for the value.
-// With the variable unset, `serve --data-dir $DIR --check` would start a broker.
-func checkValues(flags *pflag.FlagSet, args []string) error {
-	if end := slices.Index(args, "--"); end >= 0 {
-		args = args[:end+1]
-	}
-	for i, next := range args[1:] {
-		var flag *pflag.Flag
-		if name, long := strings.CutPrefix(args[i], "--"); long {
-			flag = flags.Lookup(name)
-		} else if len(name) == 2 && name[0] == '-' {
-			flag = flags.ShorthandLookup(name[1:])
-		}
-		if flag != nil && flag.NoOptDefVal == "" && len(next) > 1 && next[0] == '-' {
-			return fmt.Errorf("%s needs a value; give one that begins with a dash as --%s=VALUE", args[i], flag.Name)
-		}
+// quotedLogin finds the user and password of a URL that an error quotes with %q.
+// With the variable unset, `bench --pid $PID URL` has one in the place of a number.
+const quotedLogin = `://(\\.|[^"\\])*@`
+
+// checkValue refuses what an unset variable leaves. `serve --data-dir $DIR --check` would start a broker,
+// since pflag takes a flag for a value, and `migrate --to "$URL"` would fill the one on this host.
+func checkValue(flag *pflag.Flag, value string, apart bool) error {
+	if value == "" {
+		return fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
+	} else if apart && len(value) > 1 && value[0] == '-' {
+		return fmt.Errorf("--%s needs a value; give one that begins with a dash as --%[1]s=VALUE", flag.Name)
 	}
 	return nil
 }
@@ -105,7 +106,7 @@ func checkValues(flags *pflag.FlagSet, args []string) error {
 func suggestFlag(syntax *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok || unknown.GetSpecifiedShortnames() != "" {
-		return err
+		return cli.FlagError(err)
 	}
 	known := &cobra.Command{SuggestionsMinimumDistance: 2}
 	syntax.Flags().VisitAll(func(flag *pflag.Flag) { known.AddCommand(&cobra.Command{Use: flag.Name, Run: printHelp}) })

@@ -26,6 +26,7 @@ func TestFlagsAndDefaultsReachTheirCommand(t *testing.T) {
 		"bench compare a b": &benchCompareCommand{
 			Old: "a", New: "b", Gate: bench.Gate{Confidence: 0.95, Tolerance: 0.05}, ClientCPU: 1, Flags: benchFlags{Options: comparing},
 		},
+		"bench --json report r": &benchReportCommand{"r", benchOutput{JSON: true}},
 		"migrate --from u --to-key k --queue a,b": &migrateCommand{migrate.Options{
 			From: migrate.End{URL: "u"}, To: migrate.End{KeyFile: "k"}, DataDir: "/env", Queues: []string{"a,b"},
 			Steps: []migrate.Step{migrate.Definitions, migrate.Messages}, Parallel: 8,
@@ -33,6 +34,26 @@ func TestFlagsAndDefaultsReachTheirCommand(t *testing.T) {
 	} {
 		if got, err := parse(strings.Fields(line)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", line, got, err)
+		}
+	}
+}
+
+func TestWhatWouldNotBeHonouredIsRefusedWithoutItsPassword(t *testing.T) {
+	const url = `amqp://ann:"secret@ secret@host`
+	for want, lines := range map[string][][]string{
+		"unknown flag: -test.": {{"serve", "-test.v"}},
+		"the first argument":   {{"", "ctl", "ping"}, {"--help=false", "admin"}},
+		" is empty":            {{"serve", "--config", ""}, {"bench", "-f", "", url}, {"migrate", "--from", url, "--to="}},
+		`not "links\nlinks"`:   {{"migrate", "--from", url, "--steps", "links\nlinks"}},
+		"unknown flag: -f":     {{"migrate", "-from=" + url}},
+		"two dashes":           {{"serve", "---set=default_pass=secret"}},
+		"too many arguments":   {{"serve", "--set", "default_pass", "secret"}, {"bench", "compare", url, url, url}},
+		`"amqp://***@host"`:    {{url}, {"bench", "--pid", url}, {"bench", "-d", url}},
+	} {
+		for _, line := range lines {
+			if _, err := parse(line); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+				t.Errorf("%q: got %v, want %s", line, err, want)
+			}
 		}
 	}
 }

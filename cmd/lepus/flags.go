@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -17,7 +18,8 @@ func arguments(into ...*string) cobra.PositionalArgs {
 		if len(args) < len(into) {
 			return errMissingArgument
 		} else if len(args) > len(into) {
-			return fmt.Errorf("unexpected argument %q", args[len(into)])
+			// None is quoted, as it may hold a password.
+			return fmt.Errorf("too many arguments: got %d besides the flags, want %d", len(args), len(into))
 		}
 		for i, arg := range args {
 			*into[i] = arg
@@ -32,6 +34,14 @@ func optional[T any](into **T, parse func(string) (T, error)) func(string) error
 		value, err := parse(text)
 		*into = &value
 		return err
+	}
+}
+
+// commaList adds the parts of a value to a list. pflag's own reads CSV, and drops all but its first line.
+func commaList(into *[]string) func(string) error {
+	return func(text string) error {
+		*into = append(*into, strings.Split(text, ",")...)
+		return nil
 	}
 }
 

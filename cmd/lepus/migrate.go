@@ -26,7 +26,8 @@ func (c *migrateCommand) define() *cobra.Command {
 	flags.BoolVar(&c.Go, "go", false, "Go ahead. Without this, there is only a report.")
 	flags.StringArrayVar(&c.VHosts, "vhost", nil, "Only the virtual host of this `NAME`, and its users. May be repeated.")
 	flags.StringArrayVar(&c.Queues, "queue", nil, "Only the messages of the queue of this `NAME`; * stands for any text. May be repeated.")
-	steps := flags.StringSlice("steps", []string{"definitions", "messages"}, "The `LIST` of what to move: definitions, messages, links.")
+	var steps []string
+	flags.Func("steps", "The `LIST`, with commas, of what to move: definitions, messages, links. The default is the first two.", commaList(&steps))
 	flags.BoolVar(&c.SkipRefused, "skip-refused", false, "Go on without the definitions that the target refuses.")
 	flags.BoolVar(&c.AcceptRisk, "accept-risk", false, "Also move the messages of queues in which a crash or an expiry could lose them.")
 	flags.IntVar(&c.Parallel, "parallel", 8, "Drain `N` queues at a time.")
@@ -34,7 +35,10 @@ func (c *migrateCommand) define() *cobra.Command {
 	addGroup(flags, "Connecting", endFlags(&c.To, "to-"))
 	_ = syntax.MarkFlagRequired("from") // it fails only for a flag that is not defined
 	syntax.PreRunE = func(*cobra.Command, []string) error {
-		for _, name := range *steps {
+		if steps == nil {
+			c.Steps = []migrate.Step{migrate.Definitions, migrate.Messages}
+		}
+		for _, name := range steps {
 			step := migrate.Step(name)
 			if step != migrate.Definitions && step != migrate.Messages && step != migrate.Links {
 				return fmt.Errorf("--steps takes definitions, messages and links, not %q", name)
@@ -60,8 +64,6 @@ const mostParallel = 64
 
 func (c *migrateCommand) Run(ctx context.Context) (err error) {
 	switch {
-	case c.From.URL == "" || len(c.Steps) == 0:
-		return errors.New("--from and --steps cannot be empty")
 	case c.Parallel < 1 || c.Parallel > mostParallel:
 		return errors.New("--parallel must be from 1 to 64")
 	case c.To.URL != "" && c.DataDir != namedDataDir():

@@ -19,14 +19,13 @@ import (
 
 // brokerFlags say how a broker is configured.
 type brokerFlags struct {
-	Config  string
-	DataDir *string
-	Set     []string
+	Config, DataDir string
+	Set             []string
 }
 
 func (c *brokerFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Config, "config", "", "Read this `FILE`, a rabbitmq.conf or rabbitmq.config, and the conf.d, advanced.config and enabled_plugins beside it (default: those in /etc/lepus if it exists, or else in /etc/rabbitmq).")
-	flags.Func("data-dir", "Keep the broker's data in `DIR` (default: $LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus).", optional(&c.DataDir, parseText))
+	flags.StringVar(&c.DataDir, "data-dir", "", "Keep the broker's data in `DIR` (default: $LEPUS_DATA_DIR, or else /var/lib/lepus for root, otherwise ~/.local/share/lepus).")
 	flags.StringArrayVar(&c.Set, "set", nil, "Give one setting as `KEY=VALUE`, which wins over files and variables. Repeat for more.")
 }
 
@@ -107,11 +106,8 @@ func (c *brokerFlags) config() (config lepus.Config, err error) {
 		}
 		config.Settings[key] = value
 	}
-	if c.DataDir == nil {
+	if config.DataDir = c.DataDir; c.DataDir == "" {
 		config.DataDir, err = brokerDir()
-	} else if config.DataDir = *c.DataDir; config.DataDir == "" {
-		// That is what an unset variable gives, and the broker would delete its messages when it stops.
-		err = errors.New("--data-dir is empty; name a directory, or leave the flag out")
 	}
 	return config, err
 }

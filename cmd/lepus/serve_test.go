@@ -144,7 +144,7 @@ func TestServeRefusesADataDirectoryInUse(t *testing.T) {
 
 func TestServeRefusesADataDirectoryWithoutAName(t *testing.T) {
 	out, err := serveProcess(t, t.TempDir(), "--data-dir", "").CombinedOutput()
-	if fmt.Sprint(err) != "exit status 1" || !strings.Contains(string(out), "--data-dir is empty") {
+	if fmt.Sprint(err) != "exit status 80" || !strings.Contains(string(out), "--data-dir is empty") {
 		t.Errorf("got %v:\n%s", err, out)
 	}
 }
@@ -188,7 +188,7 @@ func TestAUserWhoMayNotReadTheServicesConfigurationIsToldOfAWayOut(t *testing.T)
 	runtime.LockOSThread()
 	defer unix.Setfsuid(os.Geteuid()) //nolint:errcheck // it reports no failure
 	_ = unix.Setfsuid(nobody)
-	flags := brokerFlags{DataDir: new("data")}
+	flags := brokerFlags{DataDir: "data"}
 	for _, err := range []error{
 		(&serveCommand{flags, false}).Run(t.Context()), (&serveCommand{flags, true}).Run(t.Context()), (&tuneCommand{brokerFlags: flags}).Run(t.Context()),
 	} {
