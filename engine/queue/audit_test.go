@@ -122,3 +122,13 @@ func listOf[T any](d *ring.Deque[T]) (list []T) {
 	}
 	return list
 }
+
+// SetDiskLow has the core ask a function, in place of its host, whether a disk is low.
+func (c *Core) SetDiskLow(isLow func() bool) { c.host = diskHost{c.host, isLow} }
+
+type diskHost struct {
+	Host
+	isLow func() bool
+}
+
+func (h diskHost) IsDiskLow(*Queue) bool { return h.isLow() }

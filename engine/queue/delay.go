@@ -128,8 +128,9 @@ func (q *Queue) imminentFull() bool {
 }
 
 func (q *Queue) stepDelay() (spent int) {
-	d, now := q.delay, q.core.clock.Now()
-	if d.split.lane != nil && !q.core.host.IsDiskLow(q) {
+	// The answer may change at any time, and a step that both made no split and waited for one would be the last.
+	d, now, diskLow := q.delay, q.core.clock.Now(), q.core.host.IsDiskLow(q)
+	if d.split.lane != nil && !diskLow {
 		return q.stepSplit(now)
 	}
 	d.split = split{}
@@ -141,7 +142,7 @@ func (q *Queue) stepDelay() (spent int) {
 			next = min(next, nears)
 			continue
 		}
-		if spent += q.cascade(l, now, queueTurnBytes-spent); l.count > 0 && l.damage == nil || l.moving > 0 {
+		if spent += q.cascade(l, now, queueTurnBytes-spent, diskLow); l.count > 0 && l.damage == nil || l.moving > 0 {
 			unsorted = spanStart(l.id.Lane)
 		} else if l.isSpent() {
 			d.usedSeq, q.lanes = max(d.usedSeq, l.nextSeq), slices.DeleteFunc(q.lanes, func(other *lane) bool { return other == l })
@@ -149,7 +150,7 @@ func (q *Queue) stepDelay() (spent int) {
 		}
 	}
 	fired, before := 0, unsorted
-	if q.imminentFull() && q.core.host.IsDiskLow(q) {
+	if diskLow && q.imminentFull() {
 		before = store.Never
 	}
 	first := d.imminent.first()
@@ -174,14 +175,14 @@ func (l *lane) isSpent() bool {
 }
 
 // cascade moves messages from a lane whose span is near to where they now belong.
-func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
+func (q *Queue) cascade(l *lane, now int64, budget int, diskLow bool) (spent int) {
 	for l.count > 0 && spent < budget {
 		head := l.head()
 		if head == nil {
 			break
 		}
 		key := delayKey(head.time, now)
-		if key == 0 && !q.mayAwait(l) || key != 0 && !q.mayMove(l, head) {
+		if key == 0 && !q.mayAwait(l, diskLow) || key != 0 && !q.mayMove(l, head) {
 			break
 		}
 		e := l.pop(head)
@@ -195,12 +196,12 @@ func (q *Queue) cascade(l *lane, now int64, budget int) (spent int) {
 }
 
 // mayAwait reports whether the timetable takes another message of a lane. If not, the queue will have another step.
-func (q *Queue) mayAwait(l *lane) bool {
+func (q *Queue) mayAwait(l *lane, diskLow bool) bool {
 	if !q.imminentFull() {
 		return true
 	}
 	switch first := q.delay.imminent.first().due; {
-	case first < spanStart(l.id.Lane) || q.core.host.IsDiskLow(q): // which makes room when it leaves
+	case first < spanStart(l.id.Lane) || diskLow: // which makes room when it leaves
 	case spanShift(l.id.Lane) == finestShift:
 		return true
 	default:

@@ -150,6 +150,23 @@ func TestDelayedMessagesLeaveADiskThatHasNoRoomToSortThem(t *testing.T) {
 	})
 }
 
+// Other threads end an alarm, and so may in the midst of a step.
+func TestDelayedMessagesLeaveWheneverTheDiskStopsBeingLow(t *testing.T) {
+	const messages = 500
+	for lowAnswers := range 6 {
+		withRig(t, sizes{1, 16 << 10, 4 * ample, ample}, func(t *testing.T, r *rig) {
+			r.declareDelay()
+			for id := range messages {
+				r.postpone(id, 60_000)
+			}
+			r.restart(1, 60_001)
+			r.delay().Core().SetDiskLow(func() bool { lowAnswers--; return lowAnswers >= 0 })
+			r.rest()
+			wantRange(t, slices.Sorted(slices.Values(r.clients[0].consume("due", 0, nil).drain())), 0, messages)
+		})
+	}
+}
+
 // Messages that were published at different times are in lanes that overlap. Sorting those now and
 // then makes a lane again that it had emptied, while the log still has that one's records.
 func TestAPowerCutLosesNothingFromALaneThatIsMadeAgain(t *testing.T) {
