@@ -52,19 +52,25 @@ func (c *Core) NextLetter() (letter Letter, ok bool) {
 // HasLetters reports whether there is a letter.
 func (c *Core) HasLetters() bool { return c.letters.Len() > 0 }
 
-// Forwards reports whether the queue has letters that are not done.
+// Forwards reports whether the queue has letters that are neither done nor withheld.
 func (q *Queue) Forwards() bool { return q.letterBytes > 0 }
 
 // Restrain has a queue come to the end of its letters, so that whoever serves it next doubles none, or lets it go on. One that
-// can make letters delivers nothing meanwhile, since a consumer could reject that.
+// can make letters delivers nothing meanwhile, since a consumer could reject that. A replica withholds the
+// letters of what was delivered before, or a consumer could keep it from ever coming to that end.
 func (q *Queue) Restrain(restrained bool) {
 	if q.restrained == restrained || restrained && !q.DeadLetter && q.Kind != Delay {
 		return
 	}
 	if q.restrained = restrained; restrained {
 		q.Pause()
-	} else {
-		q.Unpause()
+		return
+	}
+	if q.Unpause(); q.replica != nil {
+		for _, letter := range q.replica.withheld {
+			q.send(letter)
+		}
+		q.replica.withheld = nil
 	}
 }
 
@@ -84,8 +90,16 @@ func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
 func (q *Queue) post(l *lane, slot uint32, reason Reason) {
 	e := l.held.at(slot)
 	q.letterCount++
-	q.letterBytes += int(e.Size)
-	q.core.letters.Push(Letter{q, e.Message, int(e.Size), reason, e.isLogged(), l, slot})
+	if letter := (Letter{q, e.Message, int(e.Size), reason, e.isLogged(), l, slot}); q.restrained && q.replica != nil {
+		q.replica.withheld = append(q.replica.withheld, letter)
+	} else {
+		q.send(letter)
+	}
+}
+
+func (q *Queue) send(letter Letter) {
+	q.letterBytes += letter.Size
+	q.core.letters.Push(letter)
 }
 
 // refuse disposes of an arriving entry that there is no room for.
@@ -94,8 +108,7 @@ func (q *Queue) refuse(e *Entry) {
 		q.core.release(e)
 		return
 	}
-	q.letterBytes += int(e.Size)
-	q.core.letters.Push(Letter{Queue: q, Message: e.Message, Size: int(e.Size), Reason: MaxLength})
+	q.send(Letter{Queue: q, Message: e.Message, Size: int(e.Size), Reason: MaxLength})
 }
 
 // Done lets the queue forget the message.

@@ -37,6 +37,7 @@ type Replica struct {
 	pendingBytes              int                  // of their edits
 	pending, pendingBodyBytes int64                // of the messages that they publish
 	moving                    ring.Deque[appointment]
+	withheld                  []Letter // see [Queue.Restrain]
 }
 
 // voidSeq is the number of a held entry that its lane has taken back. Settling it only lets go of the message.

@@ -81,6 +81,76 @@ func TestAHandoverDoublesNoDeadLetter(t *testing.T) {
 	}
 }
 
+// lendAll has the last node lead a queue whose dead letters go to the first, and deliver that many messages to a client of a node.
+func (w *world) lendAll(messages int, to *node) (leader *node, c *consumer) {
+	w.logBytes, w.budgetBytes = ample, ample
+	w.declare(due, ofType("classic"), 1)
+	w.declare(q, ofType("quorum").With("x-dead-letter-exchange", field.String("")).With("x-dead-letter-routing-key", field.String(due)), 1, 2, 3)
+	w.heal()
+	w.awaitSilence()
+	leader = w.nodes[2]
+	w.handOver(q, leader, time.Second, func() {})
+	leader.post(0, messages, 8)
+	c = to.connect(nil).consume(q, 0, nil)
+	w.until("all are delivered", time.Second, func() bool { return len(c.inbox) == messages })
+	return leader, c
+}
+
+func TestAHandoverThatIsCalledOffSendsTheLettersThatItWithheld(t *testing.T) {
+	withTunnels(t, 0, func(w *world) {
+		leader, c := w.lendAll(2, w.nodes[2])
+		w.end(cleanStop, w.nodes[0])
+		w.pass(time.Second)
+		c.Settle(c.inbox[0].Slot, queue.Rejected) // which the handover waits for
+		w.pass(100 * time.Millisecond)
+		leader.replicas.HandOver(leader.find(q), w.nodes[1].id)
+		w.pass(100 * time.Millisecond)
+		c.Settle(c.inbox[1].Slot, queue.Rejected)
+		w.nodes[1].replicas.SetDraining(true)
+		w.pass(3 * time.Second)
+		w.heal()
+		w.expect("those that have left", w.awaitEmpty(q), span(0, 2))
+		if !leader.leads(q) {
+			t.Error("it has handed over")
+		}
+	})
+}
+
+// The consumer has enough messages to go on for longer than either would wait.
+func TestAConsumerThatKeepsRejectingHoldsUpNoHandoverOrStop(t *testing.T) {
+	const messages = 1200
+	for seed := range uint64(2) {
+		withTunnels(t, seed, func(w *world) {
+			leader, c := w.lendAll(messages, w.nodes[0])
+			reject := func() {
+				if len(c.inbox) > 0 {
+					c.Settle(c.inbox[0].Slot, queue.Rejected)
+					c.inbox = c.inbox[1:]
+				}
+			}
+			w.until("some have left", time.Minute, func() bool { reject(); return w.left() >= 20 })
+			start := time.Now()
+			if seed == 0 {
+				w.handOver(q, w.nodes[1], time.Minute, reject)
+			} else {
+				w.stopLinked(leader, reject)
+			}
+			if took := time.Since(start); took > time.Second {
+				t.Errorf("it has taken %v", took)
+			}
+			heir := w.awaitLeader(q)
+			w.until("the rest have left", time.Minute, func() bool {
+				for len(c.inbox) > 0 {
+					reject()
+				}
+				return !heir.find(q).Contents.Holds()
+			})
+			w.heal()
+			w.expect("those that have left", w.awaitEmpty(q), span(0, messages))
+		})
+	}
+}
+
 func TestAFormerLeaderGivesUpTheLettersThatCouldNotLeave(t *testing.T) {
 	withTunnels(t, 0, func(w *world) {
 		w.postpone(20, 8)
@@ -108,7 +178,7 @@ func TestACleanStopDoublesNoDelayedMessage(t *testing.T) {
 			slow.diskHangs.Store(true)
 			time.AfterFunc(500*time.Millisecond, func() { slow.diskHangs.Store(false) })
 			w.pass(300 * time.Millisecond)
-			w.stopLinked(leader)
+			w.stopLinked(leader, func() {})
 			w.awaitLeader(delay)
 			w.heal()
 			w.expect("those that have left", w.awaitEmpty(delay), span(0, 300))

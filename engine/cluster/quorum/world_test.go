@@ -235,12 +235,12 @@ func (w *world) end(how ending, nodes ...*node) {
 }
 
 // stopLinked is a clean stop during which the node's links still work.
-func (w *world) stopLinked(n *node) {
+func (w *world) stopLinked(n *node, meanwhile func()) {
 	closed, engine := make(chan error, 1), n.engine
 	n.parting = make(chan func(), 1000)
 	go func() { closed <- engine.Close() }()
 	w.until("it has stopped", time.Minute, func() bool {
-		for len(n.parting) > 0 {
+		for meanwhile(); len(n.parting) > 0; {
 			(<-n.parting)()
 		}
 		return len(closed) > 0
