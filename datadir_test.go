@@ -31,10 +31,10 @@ func TestDataDirectoryIsPrivateAndHasOneOwnerAtATime(t *testing.T) {
 }
 
 func TestRootEmbedsNoBrokerInTheDataDirectoryOfAnotherUsers(t *testing.T) {
-	if t.Parallel(); os.Geteuid() != 0 {
-		t.Skip("only root can write there")
-	}
 	const nobody = 65534
+	if t.Parallel(); os.Chown(t.TempDir(), nobody, nobody) != nil && os.Getenv("CI") != "true" {
+		t.Skip("only root can write there, and only where there are other users")
+	}
 	config := overTCP(nil)
 	config.DataDir = t.TempDir()
 	lock := filepath.Join(config.DataDir, "lock")

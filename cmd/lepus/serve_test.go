@@ -152,9 +152,12 @@ func TestServeRefusesADataDirectoryWithoutAName(t *testing.T) {
 // nobody is a user other than root.
 const nobody = 65534
 
+// canBeNobody is false for other users than root, and for the root of a user namespace that has no other.
+func canBeNobody(t *testing.T) bool { return os.Chown(t.TempDir(), nobody, nobody) == nil }
+
 func TestRootLeavesNoFilesInTheDataDirectoryOfAnotherUsersBroker(t *testing.T) {
-	if os.Geteuid() != 0 && os.Getenv("CI") != "true" {
-		t.Skip("only root can write there")
+	if !canBeNobody(t) && os.Getenv("CI") != "true" {
+		t.Skip("only root can write there, and only where there are other users")
 	}
 	t.Chdir(t.TempDir())
 	if err := errors.Join(os.Mkdir("data", 0o700), os.Chown("data", nobody, nobody)); err != nil {
@@ -178,6 +181,9 @@ func TestRootLeavesNoFilesInTheDataDirectoryOfAnotherUsersBroker(t *testing.T) {
 }
 
 func TestAUserWhoMayNotReadTheServicesConfigurationIsToldOfAWayOut(t *testing.T) {
+	if os.Geteuid() == 0 && !canBeNobody(t) && os.Getenv("CI") != "true" {
+		t.Skip("root has no other user to become")
+	}
 	t.Chdir(t.TempDir())
 	t.Setenv("SYS_PREFIX", ".")
 	if err := errors.Join(os.Mkdir("etc", 0o700), os.Mkdir("etc/lepus", 0), os.WriteFile("own.conf", nil, 0o600),
