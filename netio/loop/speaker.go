@@ -4,11 +4,11 @@ package loop
 // spinning loop reads it between polls, so that its next request is one system call nearer its answer.
 type speaker struct {
 	conn  *Conn
-	alone bool // it was also the one before
+	alone bool // it was also the one before, or that one has left
 }
 
 // heard notes that the poller has reported a connection.
-func (s *speaker) heard(c *Conn) { s.conn, s.alone = c, s.conn == c }
+func (s *speaker) heard(c *Conn) { s.conn, s.alone = c, s.conn == c || s.conn == nil }
 
 // forget lets go of a connection that leaves the loop.
 func (s *speaker) forget(c *Conn) {
