@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,7 +28,7 @@ func (c *benchCompareCommand) define() *cobra.Command {
 	flags := syntax.Flags()
 	flags.Float64Var(&c.Gate.Confidence, "confidence", 0.95, "The `LEVEL` for all judged figures together.")
 	flags.Float64Var(&c.Gate.Tolerance, "tolerance", 0.05, "The `SHARE` by which a figure may get worse and pass, however certain that is.")
-	flags.Func("broker-cpu", "The `CPU` for programs. (default 0)", optional(&c.BrokerCPU, parseInt))
+	flags.Func("broker-cpu", "The `CPU` for programs. (default 0)", optional(&c.BrokerCPU, strconv.Atoi))
 	flags.IntVar(&c.ClientCPU, "client-cpu", 1, "The `CPU` for the generator.")
 	c.Flags.bind(flags, bench.Options{Duration: 300 * time.Millisecond, Warmup: 200 * time.Millisecond, Repeats: 20})
 	return syntax

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -40,17 +41,17 @@ func loadFlags(o *bench.Overrides) *pflag.FlagSet {
 	flags := cli.NewFlagSet()
 	flags.Func("via", "Of the URLs that share a label, use the one with this `SCHEME`. The default is the first.", optional(&o.Via, parseText))
 	flags.Func("exchange", "The `TYPE` of exchange: direct, fanout, topic or headers.", optional(&o.Exchange, parseText))
-	flags.Func("bindings", "`N` bindings of a topic or headers exchange.", optional(&o.Bindings, parseInt))
-	flags.Func("size", "The `BYTES` in a body, from 8.", optional(&o.Size, parseInt))
-	flags.Func("rate", "`N` publishes a second, which also measures latency. 0 is unpaced.", optional(&o.Rate, parseInt))
-	flags.Func("count", "`N` messages in a backlog, or idle connections.", optional(&o.Count, parseInt))
+	flags.Func("bindings", "`N` bindings of a topic or headers exchange.", optional(&o.Bindings, strconv.Atoi))
+	flags.Func("size", "The `BYTES` in a body, from 8.", optional(&o.Size, strconv.Atoi))
+	flags.Func("rate", "`N` publishes a second, which also measures latency. 0 is unpaced.", optional(&o.Rate, strconv.Atoi))
+	flags.Func("count", "`N` messages in a backlog, or idle connections.", optional(&o.Count, strconv.Atoi))
 	flags.Func("delay", "The `TIME` by which a message is delayed, or the longest of random ones.", optional(&o.Delay, time.ParseDuration))
-	flags.Func("publishers", "`N` publishing connections.", optional(&o.Publishers, parseInt))
-	flags.Func("consumers", "`N` consuming connections.", optional(&o.Consumers, parseInt))
-	flags.Func("queues", "`N` queues.", optional(&o.Queues, parseInt))
-	flags.Func("batch", "At most `N` messages in one write. 0 fills about 128 KiB.", optional(&o.Batch, parseInt))
-	flags.Func("window", "`N` deliveries in flight. 0 adapts to the broker.", optional(&o.Window, parseInt))
-	flags.Func("prefetch", "`N` unacknowledged deliveries for each consumer. 0 is unlimited.", optional(&o.Prefetch, parseInt))
+	flags.Func("publishers", "`N` publishing connections.", optional(&o.Publishers, strconv.Atoi))
+	flags.Func("consumers", "`N` consuming connections.", optional(&o.Consumers, strconv.Atoi))
+	flags.Func("queues", "`N` queues.", optional(&o.Queues, strconv.Atoi))
+	flags.Func("batch", "At most `N` messages in one write. 0 fills about 128 KiB.", optional(&o.Batch, strconv.Atoi))
+	flags.Func("window", "`N` deliveries in flight. 0 adapts to the broker.", optional(&o.Window, strconv.Atoi))
+	flags.Func("prefetch", "`N` unacknowledged deliveries for each consumer. 0 is unlimited.", optional(&o.Prefetch, strconv.Atoi))
 	negatable(flags, &o.Confirms, "confirms", "Ask for publisher confirms.")
 	negatable(flags, &o.Acks, "acks", "Send an ack frame for each delivery.")
 	negatable(flags, &o.Persistent, "persistent", "Persistent messages in durable queues.")

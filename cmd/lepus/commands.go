@@ -41,6 +41,7 @@ func commandLine(chosen *command) *cobra.Command {
 		syntax := c.define()
 		syntax.Run = func(*cobra.Command, []string) { *chosen = c }
 		syntax.Flags().SortFlags = false
+		cli.Decimal(syntax.Flags())
 		parent.AddCommand(syntax)
 		return syntax
 	}

@@ -26,6 +26,8 @@ func TestFlagsAndDefaultsReachTheirCommand(t *testing.T) {
 		"bench compare a b": &benchCompareCommand{
 			Old: "a", New: "b", Gate: bench.Gate{Confidence: 0.95, Tolerance: 0.05}, ClientCPU: 1, Flags: benchFlags{Options: comparing},
 		},
+		"bench --size 010 a":    &benchRunCommand{[]string{"a"}, benchFlags{Options: running, Load: bench.Overrides{Size: new(10)}}},
+		"tune --pid 010":        &tuneCommand{PID: 10},
 		"bench --json report r": &benchReportCommand{"r", benchOutput{JSON: true}},
 		"migrate --from u --to-key k --queue a,b": &migrateCommand{migrate.Options{
 			From: migrate.End{URL: "u"}, To: migrate.End{KeyFile: "k"}, DataDir: "/env", Queues: []string{"a,b"},

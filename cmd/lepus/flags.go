@@ -47,12 +47,6 @@ func commaList(into *[]string) func(string) error {
 
 func parseText(text string) (string, error) { return text, nil }
 
-// parseInt reads what pflag's own integers do.
-func parseInt(text string) (int, error) {
-	n, err := strconv.ParseInt(text, 0, 0)
-	return int(n), err
-}
-
 // negatable defines --name and --no-name, of which the last one counts.
 func negatable(flags *pflag.FlagSet, into **bool, name, usage string) {
 	flags.BoolFunc(name, usage, optional(into, strconv.ParseBool))

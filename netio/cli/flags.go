@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -23,8 +24,28 @@ func FlagNames(flags *pflag.FlagSet) (names []string) {
 	return names
 }
 
-// Parse is [pflag.FlagSet.Parse] with [FlagError] and [CheckFlags].
+// Decimal makes the integer flags read decimal alone. pflag reads Go's literals, in which 010 is 8.
+func Decimal(flags *pflag.FlagSet) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if kind := strings.TrimRight(flag.Value.Type(), "0123456789"); kind == "int" || kind == "uint" {
+			flag.Value = decimal{flag.Value}
+		}
+	})
+}
+
+type decimal struct{ pflag.Value }
+
+func (d decimal) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		return err
+	}
+	return d.Value.Set(strconv.Itoa(n))
+}
+
+// Parse is [pflag.FlagSet.Parse] with [Decimal], [FlagError] and [CheckFlags].
 func Parse(flags *pflag.FlagSet, args []string) error {
+	Decimal(flags)
 	if err := flags.Parse(args); err != nil {
 		return FlagError(err)
 	}

@@ -13,6 +13,22 @@ func TestCheckFlagsPassesOverUnknownFlags(t *testing.T) {
 	}
 }
 
+func TestNumbersAreDecimal(t *testing.T) {
+	for line, want := range map[string]string{
+		"-n 010 -p 09": "10 9", "-n -010 -p 00": "-10 0", "-n 0x10": "refused", "-n 1_0": "refused", "-p 65536": "refused", "-p -1": "refused",
+	} {
+		flags := NewFlagSet()
+		n, port := flags.IntP("number", "n", 0, ""), flags.Uint16P("port", "p", 0, "")
+		got := "refused"
+		if Parse(flags, strings.Fields(line)) == nil {
+			got = fmt.Sprint(*n, *port)
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", line, got, want)
+		}
+	}
+}
+
 func TestParseDropsNoArgumentAndQuotesNoValue(t *testing.T) {
 	for line, want := range map[string]string{
 		"-test.x":                    "unknown flag: -test.*",
