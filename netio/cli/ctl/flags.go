@@ -104,6 +104,9 @@ func (v *verb) takes(flag string) bool { return slices.Contains(strings.Fields(v
 
 // parse fills in the call. It leaves c.verb nil if it has answered with help.
 func (c *call) parse(args []string) error {
+	if slices.Equal(args, []string{"--version"}) { // rabbitmqctl too takes it only alone.
+		args = []string{versionVerb.name}
+	}
 	if err := cli.Parse(c.flags, respell(c.flags, args)); err != nil {
 		return fail(exitUsage, "Error (argument validation): %v", err)
 	}

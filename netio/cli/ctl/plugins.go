@@ -20,7 +20,7 @@ import (
 // file and on a broker that runs. The features of the other plugins that lepus has are always on.
 func NewPlugins(dataDir func() (string, error)) *Tool {
 	refused := map[string]string{"directories": "its plugins are built in"}
-	return &Tool{[]section{{"Plugins", pluginVerbs}}, slices.Concat(commonFlags, pluginFlags), refused, dataDir}
+	return &Tool{[]section{{"Plugins", pluginVerbs}, {"Status", []verb{versionVerb}}}, slices.Concat(commonFlags, pluginFlags), refused, dataDir}
 }
 
 var pluginFlags = []flag{

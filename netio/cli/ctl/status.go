@@ -13,6 +13,15 @@ import (
 	"github.com/lepusmq/lepus/netio/cli"
 )
 
+var versionVerb = verb{
+	name: "version", needs: needsNoNode,
+	help: "Print the version of RabbitMQ that this tool stands in for.",
+	run: func(c *call) error {
+		c.answerWith(meta.RabbitMQVersion, cli.Object{"version": meta.RabbitMQVersion})
+		return nil
+	},
+}
+
 var statusVerbs = []verb{{
 	name: "status", flags: "unit",
 	help:   "Show the node's versions, alarms, memory, disk space, totals and listeners.",
@@ -23,14 +32,7 @@ var statusVerbs = []verb{{
 	help:   "Show the nodes, with their alarms and listeners.",
 	banner: "Cluster status of node {node} ...",
 	run:    clusterStatus,
-}, {
-	name: "version", needs: needsNoNode,
-	help: "Print the version of RabbitMQ that this tool stands in for.",
-	run: func(c *call) error {
-		c.answerWith(meta.RabbitMQVersion, cli.Object{"version": meta.RabbitMQVersion})
-		return nil
-	},
-}, {
+}, versionVerb, {
 	name:   "server_version",
 	help:   "Print the version of RabbitMQ that the broker stands in for.",
 	banner: "Asking node {node} for its RabbitMQ version...",
