@@ -62,7 +62,7 @@ func commandLine(chosen *command) *cobra.Command {
 	add(root, &versionCommand{})
 	for _, t := range tools {
 		// They are here to be listed. Each reads its own arguments, and main has run it unless something came before it.
-		root.AddCommand(&cobra.Command{Use: t.command, Short: t.help, RunE: func(*cobra.Command, []string) error {
+		root.AddCommand(&cobra.Command{Use: t.command, Short: t.help, DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error {
 			return errors.New("the command must be the first argument")
 		}})
 	}

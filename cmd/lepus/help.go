@@ -23,6 +23,8 @@ func addGroup(flags *pflag.FlagSet, title string, group *pflag.FlagSet) {
 	})
 }
 
+func isHelpFlag(arg string) bool { return arg == "--help" || arg == "-h" }
+
 // printHelp fits the terminal, and shows a command's Long text below its Short one.
 // Cobra's own help neither wraps nor groups.
 func printHelp(syntax *cobra.Command, _ []string) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -24,8 +25,10 @@ func main() {
 		return
 	}
 	name, args := unlink(os.Args[0], os.Args[1:])
-	if len(args) == 0 || args[0] == "help" {
-		name, args = unlink(name, append(args[min(1, len(args)):], "--help"))
+	if len(args) == 0 || args[0] == "help" || isHelpFlag(args[0]) {
+		// The flag follows the command at once, where no other can take it for its value.
+		args = args[min(1, len(args)):]
+		name, args = unlink(name, slices.Insert(args, min(1, len(args)), "--help"))
 	}
 	if args[0] == "--version" {
 		args[0] = "version"
@@ -35,7 +38,7 @@ func main() {
 		env := cli.Env{Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 		os.Exit(t.Run(context.Background(), env, args[1:]))
 	}
-	run := func() error {
+	run := func(args []string) error {
 		chosen, err := parse(args)
 		if chosen == nil {
 			return err
@@ -43,9 +46,9 @@ func main() {
 		return chosen.Run(ctx)
 	}
 	if name == serverLink {
-		exitOn(asServer(args[1:], run))
+		exitOn(asServer(args, run))
 	} else {
-		exitOn(run())
+		exitOn(run(args))
 	}
 }
 

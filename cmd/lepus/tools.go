@@ -66,9 +66,12 @@ func unlink(program string, args []string) (name string, _ []string) {
 }
 
 // asServer adds to serve what scripts expect of rabbitmq-server: -detached, and a pid file.
-func asServer(args []string, serve func() error) error {
+func asServer(args []string, run func([]string) error) error {
+	starts := !slices.Contains(args, "--check") && !slices.ContainsFunc(args, isHelpFlag)
 	if i := slices.Index(args, "-detached"); i >= 0 {
-		return detach(slices.Delete(args, i, i+1))
+		if args = slices.Delete(args, i, i+1); starts {
+			return detach(args[1:])
+		}
 	}
 	const variable = "RABBITMQ_PID_FILE"
 	path := os.Getenv(variable)
@@ -76,8 +79,8 @@ func asServer(args []string, serve func() error) error {
 	if err := os.Unsetenv(variable); err != nil {
 		return err
 	}
-	if path == "" || slices.ContainsFunc(args, func(arg string) bool { return arg == "--check" || arg == "--help" || arg == "-h" }) {
-		return serve()
+	if path == "" || !starts {
+		return run(args)
 	}
 	release, err := holdPIDFile(path)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
@@ -86,7 +89,7 @@ func asServer(args []string, serve func() error) error {
 		return fmt.Errorf("write the pid file %q: %w", path, err)
 	}
 	defer release()
-	return serve()
+	return run(args)
 }
 
 // holdPIDFile writes the file under a lock, which tells that of a broker that runs from one that a crash has left.
