@@ -91,7 +91,7 @@ var routes = []route{
 	{"DELETE /api/queues/quorum/replicas/on/{node}/shrink", administrators, inCluster((*call).shrink)},
 	{"POST /api/queues/quorum/{vhost}/{name}/replicas/add", administrators, inCluster(onQueue((*call).addMember))},
 	{"DELETE /api/queues/quorum/{vhost}/{name}/replicas/delete", administrators, inCluster(onQueue((*call).deleteMember))},
-	{"POST /api/rebalance/queues", administrators, inCluster((*call).rebalance)},
+	{"POST /api/rebalance/queues", administrators, (*call).rebalance},
 	{"POST /api/nodes/{node}/drain", owners, onNode((*call).drain)},
 	{"POST /api/nodes/{node}/revive", owners, onNode((*call).revive)},
 
