@@ -59,7 +59,7 @@ func (q *Queue) Forwards() bool { return q.letterBytes > 0 }
 // can make letters delivers nothing meanwhile, since a consumer could reject that. A replica withholds the
 // letters of what was delivered before, or a consumer could keep it from ever coming to that end.
 func (q *Queue) Restrain(restrained bool) {
-	if q.restrained == restrained || restrained && !q.DeadLetter && q.Kind != Delay {
+	if q.restrained == restrained || q.halted || restrained && !q.DeadLetter && q.Kind != Delay {
 		return
 	}
 	if q.restrained = restrained; restrained {
@@ -72,6 +72,13 @@ func (q *Queue) Restrain(restrained bool) {
 		}
 		q.replica.withheld = nil
 	}
+}
+
+// Halt restrains a queue for good, since its node stops. A logged message that clients of other
+// nodes reject from now on makes no letter, and is delivered again after the restart or by the next leader.
+func (q *Queue) Halt() {
+	q.Restrain(true)
+	q.halted = true
 }
 
 // IsVoid reports whether the message waits in its replica again, for the next leader. The letter is then done without being routed.
@@ -90,9 +97,11 @@ func (q *Queue) kill(l *lane, e *Entry, reason Reason) {
 func (q *Queue) post(l *lane, slot uint32, reason Reason) {
 	e := l.held.at(slot)
 	q.letterCount++
-	if letter := (Letter{q, e.Message, int(e.Size), reason, e.isLogged(), l, slot}); q.restrained && q.replica != nil {
+	switch letter := (Letter{q, e.Message, int(e.Size), reason, e.isLogged(), l, slot}); {
+	case q.restrained && q.replica != nil:
 		q.replica.withheld = append(q.replica.withheld, letter)
-	} else {
+	case q.halted && letter.Logged: // it stays held, and so on disk
+	default:
 		q.send(letter)
 	}
 }

@@ -85,6 +85,7 @@ type Queue struct {
 	getters     []func(Delivery, error)
 	pauses      int
 	restrained  bool
+	halted      bool // restrained for good
 
 	retries             uint8
 	retrying            bool // refused letters are to be tried again now

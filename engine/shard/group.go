@@ -3,6 +3,7 @@ package shard
 import (
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -141,33 +142,40 @@ func (g *Group) Close() error {
 // comeToRest lets the letters arrive, and then the other replicas learn that those have left.
 func (g *Group) comeToRest() {
 	queues, deadline, uncommitted := g.State.DurableQueues(), time.Now().Add(windDownTime), 0
-	await := func() {
-		for (g.windDown() || uncommitted > 0 && g.Store.Trouble() == nil) && time.Now().Before(deadline) {
+	await := func(lasts func() bool) {
+		for (g.windDown() || lasts() && g.Store.Trouble() == nil) && time.Now().Before(deadline) {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}
 	for _, q := range queues {
 		q.Contents.Restrain(true)
 	}
-	await()
+	await(func() bool { return false }) // for the rejections of this node's clients
+	for _, q := range queues {
+		q.Contents.Halt()
+	}
+	await(g.forwards)
 	for _, q := range queues {
 		if replica := q.Contents.Replica(); replica != nil {
 			uncommitted++
 			replica.WhenCommitted(func(bool) { uncommitted-- })
 		}
 	}
-	await()
+	await(func() bool { return uncommitted > 0 || g.forwards() })
 }
 
-// windDown gives each shard a turn, and reports whether another is needed.
+func (g *Group) forwards() bool {
+	return slices.ContainsFunc(g.shards, func(s *Shard) bool { return s.queues.HasLetters() || s.forwarder.pending.Len() > 0 })
+}
+
+// windDown gives each shard a turn, and reports whether any has commands or tasks left.
 func (g *Group) windDown() (more bool) {
 	for _, s := range g.shards {
 		s.Run()
 		s.Flush()
 	}
 	for _, s := range g.shards {
-		forwarding := s.queues.HasLetters() || s.forwarder.pending.Len() > 0
-		more = more || s.submitted > 0 || s.busy.Len() > 0 || s.dueTasks.Len() > 0 || s.hasMail() || len(s.unsent) > 0 || forwarding && g.Store.Trouble() == nil
+		more = more || s.submitted > 0 || s.busy.Len() > 0 || s.dueTasks.Len() > 0 || s.hasMail() || len(s.unsent) > 0
 	}
 	return more
 }

@@ -1,0 +1,116 @@
+package quorum_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/lepusmq/lepus/codec/field"
+	"github.com/lepusmq/lepus/engine/message"
+	"github.com/lepusmq/lepus/engine/queue"
+)
+
+func deadLettered(kind string) field.Table {
+	return ofType(kind).With("x-dead-letter-exchange", field.String("")).With("x-dead-letter-routing-key", field.String(due))
+}
+
+// stopPromptly is a clean stop that must not need its time limit.
+func (w *world) stopPromptly(n *node, meanwhile func()) {
+	w.t.Helper()
+	start := time.Now()
+	w.stopLinked(n, meanwhile)
+	if took := time.Since(start); took > 3*time.Second {
+		w.t.Errorf("the stop has taken %v", took)
+	}
+}
+
+// The client is on another node, and goes on for longer than a stop would wait.
+func TestAStopDoublesNoLetterOfAClassicQueueThatIsStillInUse(t *testing.T) {
+	const messages = 1200
+	for seed := range uint64(2) {
+		withTunnels(t, seed, func(w *world) {
+			w.logBytes, w.budgetBytes = ample, ample
+			args, rejects := deadLettered("classic"), seed == 0
+			if !rejects {
+				args = args.With("x-message-ttl", field.Int(0))
+			}
+			w.declare(due, ofType("classic"), 1)
+			w.declare(q, args, 3)
+			w.heal()
+			w.awaitSilence()
+			away, home := w.nodes[0], w.nodes[2]
+			var kept []int
+			publisher, next := away.connect(func(id int, taken bool) {
+				if taken {
+					kept = append(kept, id)
+				}
+			}), 0
+			use := func() {
+				if !publisher.Waiting() {
+					publisher.publish(away.find(q), next, 8, message.Traits{}, nil)
+					next++
+				}
+			}
+			var c *consumer
+			if rejects {
+				kept, c = home.post(0, messages, 8), away.connect(nil).consume(q, 0, nil)
+				w.until("all are delivered", time.Second, func() bool { return len(c.inbox) == messages })
+				use = func() {
+					if len(c.inbox) > 0 {
+						c.Settle(c.inbox[0].Slot, queue.Rejected)
+						c.inbox = c.inbox[1:]
+					}
+				}
+			}
+			w.until("some have left", time.Minute, func() bool { use(); return w.left() >= 20 })
+			w.stopPromptly(home, use)
+			w.heal()
+			w.pass(2 * time.Second)
+			left, _ := away.contents(due)
+			waiting, _ := home.contents(q)
+			copies := map[int]int{}
+			for _, id := range append(left, waiting...) {
+				if copies[id]++; copies[id] > 1 {
+					w.t.Errorf("%d is doubled", id)
+				}
+			}
+			for _, id := range kept {
+				if copies[id] == 0 {
+					w.t.Errorf("%d is lost", id)
+				}
+			}
+		})
+	}
+}
+
+func TestAHandoverThatIsCalledOffDuringAStopHoldsUpNothing(t *testing.T) {
+	const messages = 1200
+	withTunnels(t, 0, func(w *world) {
+		leader, c := w.lendAll(messages, w.nodes[0])
+		reject := func() {
+			if len(c.inbox) > 0 {
+				c.Settle(c.inbox[0].Slot, queue.Rejected)
+				c.inbox = c.inbox[1:]
+			}
+		}
+		w.until("some have left", time.Minute, func() bool { reject(); return w.left() >= 20 })
+		slow := w.nodes[0].process
+		slow.diskHangs.Store(true)
+		time.AfterFunc(500*time.Millisecond, func() { slow.diskHangs.Store(false) })
+		leader.replicas.HandOver(leader.find(q), w.nodes[1].id)
+		for range 4 {
+			reject()
+			w.step()
+		}
+		w.nodes[1].replicas.SetDraining(true)
+		w.stopPromptly(leader, reject)
+		w.heal()
+		heir := w.awaitLeader(q)
+		w.until("the rest have left", time.Minute, func() bool {
+			for len(c.inbox) > 0 {
+				reject()
+			}
+			return !heir.find(q).Contents.Holds()
+		})
+		w.expect("those that have left", w.awaitEmpty(q), span(0, messages))
+	})
+}
