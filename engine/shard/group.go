@@ -141,10 +141,14 @@ func (g *Group) Close() error {
 
 // comeToRest lets the letters arrive, and then the other replicas learn that those have left.
 func (g *Group) comeToRest() {
-	queues, deadline, uncommitted := g.State.DurableQueues(), time.Now().Add(windDownTime), 0
+	queues, now, uncommitted := g.State.DurableQueues(), time.Now(), 0
+	deadline := now.Add(windDownTime)
 	await := func(lasts func() bool) {
-		for (g.windDown() || lasts() && g.Store.Trouble() == nil) && time.Now().Before(deadline) {
+		for (g.windDown() || lasts() && g.Store.Trouble() == nil) && now.Before(deadline) {
 			time.Sleep(100 * time.Microsecond)
+			passed := time.Since(now)
+			now = now.Add(passed)
+			g.advanceClocks(passed)
 		}
 	}
 	for _, q := range queues {
@@ -162,6 +166,16 @@ func (g *Group) comeToRest() {
 		}
 	}
 	await(func() bool { return uncommitted > 0 || g.forwards() })
+}
+
+// advanceClocks keeps the timers of gateways and replicas going. On a single node a stop waits for no timer.
+func (g *Group) advanceClocks(passed time.Duration) {
+	if g.Network == nil {
+		return
+	}
+	for _, s := range g.shards {
+		s.SetTime(s.Now() + int64(passed))
+	}
 }
 
 func (g *Group) forwards() bool {

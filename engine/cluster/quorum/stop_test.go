@@ -114,3 +114,28 @@ func TestAHandoverThatIsCalledOffDuringAStopHoldsUpNothing(t *testing.T) {
 		w.expect("those that have left", w.awaitEmpty(q), span(0, messages))
 	})
 }
+
+// Only a timer has a gateway ask for the next leader, or give up for want of one.
+func TestAStopIsNotHeldUpByALetterWhoseQueueHasLostItsLeader(t *testing.T) {
+	for seed := range uint64(2) {
+		withTunnels(t, seed, func(w *world) {
+			w.declare(due, ofType("quorum"), 1, 2, 3)
+			w.declare(q, deadLettered("classic"), 3)
+			w.heal()
+			w.awaitSilence()
+			home := w.nodes[2]
+			w.handOver(due, w.nodes[0], time.Second, func() {})
+			home.post(0, 1, 8)
+			c := home.connect(nil).consume(q, 0, nil)
+			w.until("it is delivered", time.Second, func() bool { return len(c.inbox) == 1 })
+			w.end(kill, w.nodes[:1+seed]...)
+			c.Settle(c.inbox[0].Slot, queue.Rejected)
+			w.stopPromptly(home, func() {})
+			w.heal()
+			w.awaitSilence()
+			left, _ := w.awaitLeader(due).contents(due)
+			waiting, _ := home.contents(q)
+			w.expect("those in either queue", append(left, waiting...), span(0, 1))
+		})
+	}
+}

@@ -305,10 +305,12 @@ func (w *world) step() {
 		}
 	}
 	for _, n := range w.nodes {
-		if n.process == nil || n.parting != nil {
+		if n.process == nil {
 			continue
 		}
-		w.noticeLinks(n)
+		if w.noticeLinks(n); n.parting != nil {
+			continue
+		}
 		for n.applied < len(w.log) && (!w.lossy || w.random.IntN(10) == 0) {
 			e := w.log[n.applied]
 			if n.engine.State.Member(e.Origin) == nil {
