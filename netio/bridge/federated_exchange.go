@@ -87,16 +87,22 @@ func (f *federatedExchange) prepare(l *link, source end) (err error) {
 		spec.Name = f.theirs
 		err = b.change(meta.DeclareExchange{ExchangeSpec: spec})
 	}
-	if err == nil {
-		err = f.declareQueues()
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		if l.queue, l.filled, l.owns = f.read, "", true; f.filled != f.read {
-			l.filled = f.filled
+	if err = f.declareQueues(); isDown(err) { // the other may be on another node, and has to be kept
+		l.queue, l.filled, l.owns = f.queue, standInFor(f.queue), true
+		if _, err := b.inspectQueue(l.filled); isAbsent(err) {
+			l.filled = ""
 		}
-		err = f.replaceFunnel()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if l.queue, l.filled, l.owns = f.read, "", true; f.filled != f.read {
+		l.filled = f.filled
+	}
+	return f.replaceFunnel()
 }
 
 // declareQueues chooses which queue to fill and which to read.
@@ -114,7 +120,9 @@ func (f *federatedExchange) declareQueues() error {
 	f.link.noteArguments(spec.Args)
 	_, err := f.source.declareQueue(spec)
 	if meta.Refused(err, meta.PreconditionFailed) {
-		if _, absent := f.source.inspectQueue(f.queue); absent != nil { // so the fault is in the new arguments
+		if _, unseen := f.source.inspectQueue(f.queue); isDown(unseen) {
+			return unseen
+		} else if unseen != nil { // so the fault is in the new arguments
 			return err
 		}
 		spec.Name, f.filled, f.read = standIn, standIn, f.queue

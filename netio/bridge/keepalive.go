@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -61,19 +62,24 @@ func (l *link) watch(ctx context.Context, shrinking bool) bool {
 // watchQueues is [link.watch] on one connection. Each look keeps the queues from expiring, as a consumer would.
 func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) error {
 	if l.needsRenewal(source) {
-		defer background(ctx, func(ctx context.Context) { l.renew(ctx, source.state().endpoint) })()
+		for _, queue := range []string{l.queue, l.filled} {
+			if queue != "" { // each on its own connection, which a refusal ends
+				defer background(ctx, func(ctx context.Context) { l.renew(ctx, source.state().endpoint, queue) })()
+			}
+		}
 	}
 	for before := 0; ; {
 		status, err := source.inspectQueue(l.queue)
-		if err == nil && l.filled != "" {
-			_, err = source.inspectQueue(l.filled)
+		if l.filled != "" && (err == nil || isDown(err)) {
+			_, other := source.inspectQueue(l.filled)
+			err = cmp.Or(other, err)
 		}
 		switch {
 		case isAbsent(err) || err == nil && status.Messages < before && shrinking:
 			return nil
 		case err == nil:
 			before = max(status.Messages, 1) // an empty queue has no obstacle
-		case !meta.Refused(err, meta.NotFound): // with that, its node is down, and its lease runs again when that is back
+		case !isDown(err): // a queue's lease runs again when its node is back
 			return err
 		}
 		if !sleep(ctx, l.lookTime()) {

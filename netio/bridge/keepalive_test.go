@@ -22,6 +22,8 @@ type impatientBroker struct {
 	// The node of all queues but the one elsewhere is down between these times. Their leases start anew when it is back.
 	downAt, backAt time.Time
 	elsewhere      string
+	// comparesFirst has it refuse other arguments even for such a queue, as lepus does.
+	comparesFirst bool
 }
 
 type mortalQueue struct {
@@ -32,6 +34,16 @@ type mortalQueue struct {
 
 func (q *mortalQueue) isGone() bool {
 	return q == nil || q.expiry > 0 && !q.isConsumed && time.Since(q.usedAt) >= q.expiry
+}
+
+// outage returns the refusal for a queue whose node is down.
+func (b *impatientBroker) outage(name string) error {
+	q, now := b.queues[name], time.Now()
+	if q == nil || name == b.elsewhere || now.Before(b.downAt) || !now.Before(b.backAt) {
+		return nil
+	}
+	q.usedAt = b.backAt
+	return meta.Errorf(meta.NotFound, "home node of queue '%s' in vhost '/' is down or inaccessible", name)
 }
 
 // An impatientEnd is a connection to one. Each queue reports a message, and delivers none.
@@ -54,21 +66,23 @@ func (e *impatientEnd) declareQueue(spec meta.QueueSpec) (string, error) {
 	defer e.host.mu.Unlock()
 	given, _ := spec.Args.Get("x-expires")
 	ms, _ := given.Int()
+	if err := e.host.outage(spec.Name); err != nil && !e.host.comparesFirst {
+		return "", err
+	}
 	if q, expiry := e.host.queues[spec.Name], time.Duration(ms)*time.Millisecond; q == nil {
 		e.host.queues[spec.Name] = &mortalQueue{expiry: expiry, usedAt: time.Now()}
 	} else if q.expiry != expiry {
 		return "", meta.Errorf(meta.PreconditionFailed, "inequivalent arguments")
 	}
-	return spec.Name, nil
+	return spec.Name, e.host.outage(spec.Name)
 }
 
 func (e *impatientEnd) use(name string, consumes bool) error {
 	e.host.mu.Lock()
 	defer e.host.mu.Unlock()
 	q := e.host.queues[name]
-	if now := time.Now(); q != nil && name != e.host.elsewhere && !now.Before(e.host.downAt) && now.Before(e.host.backAt) {
-		q.usedAt = e.host.backAt
-		return meta.Errorf(meta.NotFound, "home node of queue '%s' in vhost '/' is down or inaccessible", name)
+	if err := e.host.outage(name); err != nil {
+		return err
 	} else if q.isGone() {
 		return meta.Errorf(meta.NotFound, "no queue '%s'", name)
 	}
@@ -182,5 +196,25 @@ func TestAFederatedExchangeKeepsTheStandInWhileItEmptiesTheQueue(t *testing.T) {
 				b.outlive(t, d, ms, 2, func(isSource bool, _ int) bool { return isSource || hasDestination })
 			})
 		}
+	}
+}
+
+// The queue's node fails before the link has first connected, or while it waits for its destination.
+func TestAFederatedExchangeKeepsTheStandInWhileTheQueuesNodeIsDown(t *testing.T) {
+	const expiry = 20 * time.Second
+	state, x := someExchange(t)
+	for name, downAfter := range map[string]time.Duration{"before": 0, "before, comparing first": 0, "meanwhile": expiry} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				k := &keys{table: field.Table{}.With("uri", field.String("amqp://a")).With("expires", field.Int(expiry.Milliseconds()))}
+				d := readUpstream(k, "/", "up").federateExchange(state, x, "here")
+				queue, now := "federation: "+x.Name+" -> here", time.Now()
+				b := &impatientBroker{
+					queues: map[string]*mortalQueue{queue: {}, standInFor(queue): {expiry: expiry, usedAt: now}},
+					downAt: now.Add(downAfter), backAt: now.Add(4 * expiry), elsewhere: standInFor(queue), comparesFirst: name == "before, comparing first",
+				}
+				b.outlive(t, d, expiry.Milliseconds(), 2, func(isSource bool, _ int) bool { return isSource })
+			})
+		})
 	}
 }

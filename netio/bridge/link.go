@@ -94,7 +94,7 @@ func (l *link) run(stop context.Context) error {
 	defer kill()
 	defer context.AfterFunc(stop, func() { sleep(life, graceTime); kill() })()
 	for {
-		switch err := l.retry(stop, stop, func() error { return l.serveSource(stop, life) }); {
+		switch err := l.serveSources(stop, life); {
 		case errors.Is(err, errFreed):
 			l.obstacle = obstacle{}
 		case !errors.Is(err, errStuck) || l.delay == 0:
@@ -162,6 +162,21 @@ func (l *link) connect(stop, life context.Context, s *side, ready func(end) erro
 		}
 	}
 	return nil, err
+}
+
+// serveSources is [link.serveSource] again and again. A link with two queues watches them in between,
+// since each try fails while the node of one is down.
+func (l *link) serveSources(stop, life context.Context) error {
+	endWatch := func() {}
+	defer func() { endWatch() }()
+	return l.retry(stop, stop, func() error {
+		endWatch()
+		err := l.serveSource(stop, life)
+		if l.filled != "" && isDown(err) {
+			endWatch = background(stop, func(ctx context.Context) { l.watch(ctx, false) })
+		}
+		return err
+	})
 }
 
 // serveSource is the life of one connection to the source.

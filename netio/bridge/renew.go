@@ -13,16 +13,16 @@ func (l *link) needsRenewal(source broker) bool {
 	return isRemote && r.isErlang && l.owns && (!l.isClassic || l.filled != "")
 }
 
-// renew keeps the link's queues from expiring until ctx ends. It is briefly their consumer
+// renew keeps a queue from expiring until ctx ends. It is briefly its consumer
 // over AMQP 1.0, which RabbitMQ speaks on the same port, and where one without credit takes nothing.
-func (l *link) renew(ctx context.Context, source *endpoint) {
+func (l *link) renew(ctx context.Context, source *endpoint, queue string) {
 	at := *source
 	at.options10 = options10{mechanism: "PLAIN", hostname: vhostPrefix + at.vhost}
 	if at.external {
 		at.mechanism = "EXTERNAL"
 	}
 	for first := true; ; first = false {
-		err := l.renewOver(newLine(ctx, l.from.role, &at))
+		err := l.renewOver(newLine(ctx, l.from.role, &at), queue)
 		if !sleep(ctx, max(l.delay, promptDelay)) {
 			return
 		} else if first {
@@ -32,17 +32,14 @@ func (l *link) renew(ctx context.Context, source *endpoint) {
 }
 
 // renewOver is [link.renew] on one connection.
-func (l *link) renewOver(line *line) error {
-	e, err := openRemote10(line, "Renewal of "+l.queue, "renewal", 0)
+func (l *link) renewOver(line *line, queue string) error {
+	e, err := openRemote10(line, "Renewal of "+queue, "renewal", 0)
 	if err != nil {
 		return line.failWith(err)
 	}
 	defer e.close()
 	for r := e.(*remote10); ; {
-		if err = r.touch(l.queue); err == nil && l.filled != "" {
-			err = r.touch(l.filled)
-		}
-		if err != nil || !sleep(line, l.lookTime()) {
+		if err = r.touch(queue); err != nil || !sleep(line, l.lookTime()) {
 			return line.failWith(err)
 		}
 	}

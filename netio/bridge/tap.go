@@ -73,6 +73,8 @@ func isAbsent(err error) bool {
 	return strings.HasPrefix(text, "no queue '") || strings.HasPrefix(text, "Queue '") && strings.HasSuffix(text, "' doesn't exists")
 }
 
+func isDown(err error) bool { return meta.Refused(err, meta.NotFound) && !isAbsent(err) }
+
 func (s *shovel) givenNamesKey() string { return idOf(string(s.kind), s.vhost, s.name) + " queues" }
 
 // givenNames returns the names that sources have given to the taps of this shovel and its earlier definitions, by
