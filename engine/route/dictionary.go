@@ -1,6 +1,7 @@
 package route
 
 import (
+	"iter"
 	"math/bits"
 	"sync/atomic"
 )
@@ -68,58 +69,51 @@ func (s *segment[V]) group(hash uint64, i int) *group[V] {
 	return &s.groups[(int(hash>>8)+i)&(len(s.groups)-1)]
 }
 
-// find returns the entry of a label, or nil.
-func (d *dictionary[V]) find(l *label) *entry[V] {
-	if e := d.sole.Load(); e != nil {
-		if e.is(l) {
-			return e
+// probe yields each entry that has a hash, and perhaps a few that have another.
+func (d *dictionary[V]) probe(hash uint64) iter.Seq[*entry[V]] {
+	return func(yield func(*entry[V]) bool) {
+		if e := d.sole.Load(); e != nil {
+			yield(e)
+			return
 		}
-		return nil
-	}
-	s := d.root.Load()
-	if s == nil {
-		return nil
-	}
-	s = s.partFor(l.hash)
-	for i := 0; ; i++ {
-		g := s.group(l.hash, i)
-		tags := g.tags.Load()
-		for found := findByte(tags, tagOf(l.hash)) % onePassed; found != 0; found &= found - 1 {
-			if e := g.slots[uint(bits.TrailingZeros64(found))/8].Load(); e != nil && e.is(l) {
-				return e
+		s := d.root.Load()
+		if s == nil {
+			return
+		}
+		s = s.partFor(hash)
+		for i := 0; ; i++ {
+			g := s.group(hash, i)
+			tags := g.tags.Load()
+			for found := findByte(tags, tagOf(hash)) % onePassed; found != 0; found &= found - 1 {
+				if e := g.slots[uint(bits.TrailingZeros64(found))/8].Load(); e != nil && !yield(e) {
+					return
+				}
 			}
-		}
-		if tags < onePassed || i == len(s.groups) {
-			return nil
+			if tags < onePassed || i+1 == len(s.groups) {
+				return
+			}
 		}
 	}
 }
 
+// find returns the entry of a label, or nil.
+func (d *dictionary[V]) find(l *label) *entry[V] {
+	for e := range d.probe(l.hash) {
+		if e.is(l) {
+			return e
+		}
+	}
+	return nil
+}
+
 // appendWithHash appends all entries that have a hash, whatever their texts.
 func (d *dictionary[V]) appendWithHash(entries []*entry[V], hash uint64) []*entry[V] {
-	if e := d.sole.Load(); e != nil {
+	for e := range d.probe(hash) {
 		if e.hash == hash {
-			return append(entries, e)
-		}
-		return entries
-	}
-	s := d.root.Load()
-	if s == nil {
-		return entries
-	}
-	s = s.partFor(hash)
-	for i := 0; ; i++ {
-		g := s.group(hash, i)
-		tags := g.tags.Load()
-		for found := findByte(tags, tagOf(hash)) % onePassed; found != 0; found &= found - 1 {
-			if e := g.slots[uint(bits.TrailingZeros64(found))/8].Load(); e != nil && e.hash == hash {
-				entries = append(entries, e)
-			}
-		}
-		if tags < onePassed || i+1 == len(s.groups) {
-			return entries
+			entries = append(entries, e)
 		}
 	}
+	return entries
 }
 
 // add adds an entry. Only a few may share a hash.
