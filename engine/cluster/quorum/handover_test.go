@@ -85,7 +85,7 @@ func TestAHandoverDoublesNoDeadLetter(t *testing.T) {
 func (w *world) lendAll(messages int, to *node) (leader *node, c *consumer) {
 	w.logBytes, w.budgetBytes = ample, ample
 	w.declare(due, ofType("classic"), 1)
-	w.declare(q, ofType("quorum").With("x-dead-letter-exchange", field.String("")).With("x-dead-letter-routing-key", field.String(due)), 1, 2, 3)
+	w.declare(q, deadLettered("quorum"), 1, 2, 3)
 	w.heal()
 	w.awaitSilence()
 	leader = w.nodes[2]
