@@ -76,7 +76,7 @@ type loop struct {
 	rings   polling
 	speaker speaker
 	spinner spinner
-	hurried bool // this turn is the first after an idle time
+	hurried bool // this turn's input is likely to be alone, so its answer comes before all else
 	worked  bool // since the last turn ended
 	halted  bool
 }
