@@ -98,7 +98,7 @@ func checkValue(flag *pflag.Flag, value string, apart bool) error {
 	if value == "" {
 		return fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
 	} else if apart && len(value) > 1 && value[0] == '-' {
-		return fmt.Errorf("--%s needs a value; give one that begins with a dash as --%[1]s=VALUE", flag.Name)
+		return cli.MissingValue(flag)
 	}
 	return nil
 }

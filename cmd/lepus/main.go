@@ -26,9 +26,13 @@ func main() {
 	}
 	name, args := unlink(os.Args[0], os.Args[1:])
 	if len(args) == 0 || args[0] == "help" || isHelpFlag(args[0]) {
-		// The flag follows the command at once, where no other can take it for its value.
+		// The flag comes before all others, where none can take it for its value.
 		args = args[min(1, len(args)):]
-		name, args = unlink(name, slices.Insert(args, min(1, len(args)), "--help"))
+		at := 0
+		if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+			at = 1
+		}
+		name, args = unlink(name, slices.Insert(args, at, "--help"))
 	}
 	if args[0] == "--version" {
 		args[0] = "version"
@@ -38,17 +42,12 @@ func main() {
 		env := cli.Env{Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 		os.Exit(t.Run(context.Background(), env, args[1:]))
 	}
-	run := func(args []string) error {
-		chosen, err := parse(args)
-		if chosen == nil {
-			return err
-		}
-		return chosen.Run(ctx)
-	}
 	if name == serverLink {
-		exitOn(asServer(args, run))
+		exitOn(runAsServer(ctx, args))
+	} else if chosen, err := parse(args); chosen == nil {
+		exitOn(err)
 	} else {
-		exitOn(run(args))
+		exitOn(chosen.Run(ctx))
 	}
 }
 

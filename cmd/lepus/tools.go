@@ -65,13 +65,15 @@ func unlink(program string, args []string) (name string, _ []string) {
 	return name, args
 }
 
-// asServer adds to serve what scripts expect of rabbitmq-server: -detached, and a pid file.
-func asServer(args []string, run func([]string) error) error {
-	starts := !slices.Contains(args, "--check") && !slices.ContainsFunc(args, isHelpFlag)
-	if i := slices.Index(args, "-detached"); i >= 0 {
-		if args = slices.Delete(args, i, i+1); starts {
-			return detach(args[1:])
-		}
+// runAsServer adds to serve what scripts expect of rabbitmq-server: -detached, and a pid file.
+func runAsServer(ctx context.Context, given []string) error {
+	args := slices.DeleteFunc(slices.Clone(given), func(arg string) bool { return arg == "-detached" })
+	chosen, err := parse(args)
+	serve, ok := chosen.(*serveCommand)
+	if !ok {
+		return err
+	} else if len(args) < len(given) && !serve.Check {
+		return detach(args[1:])
 	}
 	const variable = "RABBITMQ_PID_FILE"
 	path := os.Getenv(variable)
@@ -79,8 +81,8 @@ func asServer(args []string, run func([]string) error) error {
 	if err := os.Unsetenv(variable); err != nil {
 		return err
 	}
-	if path == "" || !starts {
-		return run(args)
+	if path == "" || serve.Check {
+		return serve.Run(ctx)
 	}
 	release, err := holdPIDFile(path)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
@@ -89,7 +91,7 @@ func asServer(args []string, run func([]string) error) error {
 		return fmt.Errorf("write the pid file %q: %w", path, err)
 	}
 	defer release()
-	return run(args)
+	return serve.Run(ctx)
 }
 
 // holdPIDFile writes the file under a lock, which tells that of a broker that runs from one that a crash has left.
@@ -126,7 +128,7 @@ func detach(args []string) error {
 	if err != nil {
 		return err
 	}
-	check := &exec.Cmd{Path: self, Args: slices.Concat([]string{serverLink, "--check"}, args)}
+	check := &exec.Cmd{Path: self, Args: slices.Concat([]string{serverLink}, args, []string{"--check"})}
 	if out, err := check.CombinedOutput(); err != nil {
 		return fmt.Errorf("the broker was not started:\n%s", out)
 	}

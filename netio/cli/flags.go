@@ -49,7 +49,26 @@ func Parse(flags *pflag.FlagSet, args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return FlagError(err)
 	}
-	return CheckFlags(flags, args, func(*pflag.Flag, string, bool) error { return nil })
+	return CheckFlags(flags, args, func(flag *pflag.Flag, value string, apart bool) error {
+		// An unset variable leaves `--description $TEXT --dry-run`, and pflag takes a flag for a value.
+		if apart && namesFlag(flags, value) {
+			return MissingValue(flag)
+		}
+		return nil
+	})
+}
+
+func namesFlag(flags *pflag.FlagSet, arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	if long, ok := strings.CutPrefix(name, "--"); ok {
+		return flags.Lookup(long) != nil
+	}
+	return len(name) == 2 && name[0] == '-' && flags.ShorthandLookup(name[1:]) != nil
+}
+
+// MissingValue is the error for a flag that is followed by what looks like another.
+func MissingValue(flag *pflag.Flag) error {
+	return fmt.Errorf("--%s needs a value; give one that begins with a dash as --%[1]s=VALUE", flag.Name)
 }
 
 // FlagError rewords those of pflag's errors that quote a whole argument, which may hold a password.

@@ -30,6 +30,7 @@ func TestNumbersAreDecimal(t *testing.T) {
 }
 
 func TestParseDropsNoArgumentAndQuotesNoValue(t *testing.T) {
+	const noValue = "--vhost needs a value; give one that begins with a dash as --vhost=VALUE"
 	for line, want := range map[string]string{
 		"-test.x":                    "unknown flag: -test.*",
 		"a -qtest.x":                 "unknown flag: -test.*",
@@ -38,6 +39,10 @@ func TestParseDropsNoArgumentAndQuotesNoValue(t *testing.T) {
 		"-qptest.x -qp -test.x -":    "<nil>",
 		"--vhost -test.x -- -test.x": "<nil>",
 		"-q=true -p=test.x":          "<nil>",
+		"-p --quiet":                 noValue,
+		"--vhost -q":                 noValue,
+		"-qp --vhost=secret":         noValue,
+		"--vhost=--quiet -p -1 -p -": "<nil>",
 		"-qxsecret":                  "unknown flag: -x",
 		"---vhost=secret":            "a flag's name must follow its two dashes",
 	} {
