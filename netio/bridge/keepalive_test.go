@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -24,7 +25,12 @@ type impatientBroker struct {
 	elsewhere      string
 	// comparesFirst has it refuse other arguments even for such a queue, as lepus does.
 	comparesFirst bool
+	// cuts has the link's first connection end when that node goes down.
+	cuts bool
 }
+
+// deadHost takes no connection.
+const deadHost = "dead"
 
 type mortalQueue struct {
 	expiry     time.Duration
@@ -104,8 +110,10 @@ func (b *impatientBroker) outlive(t *testing.T, d *definition, ms int64, queues 
 	l.open = func(line *line, s *side) (end, error) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if opened[s]++; !admits(s == &l.from, opened[s]) {
+		if opened[s]++; !admits(s == &l.from, opened[s]) || strings.HasPrefix(line.endpoint.address, deadHost) {
 			return nil, errCut
+		} else if b.cuts && opened[s] == 1 {
+			time.AfterFunc(time.Until(b.downAt), func() { line.fail(errCut) })
 		}
 		return &impatientEnd{line: line, host: b}, nil
 	}
@@ -200,18 +208,30 @@ func TestAFederatedExchangeKeepsTheStandInWhileItEmptiesTheQueue(t *testing.T) {
 }
 
 // The queue's node fails before the link has first connected, or while it waits for its destination.
+// The stand-in would expire between two tries.
 func TestAFederatedExchangeKeepsTheStandInWhileTheQueuesNodeIsDown(t *testing.T) {
-	const expiry = 20 * time.Second
+	const expiry = 4 * time.Second
 	state, x := someExchange(t)
-	for name, downAfter := range map[string]time.Duration{"before": 0, "before, comparing first": 0, "meanwhile": expiry} {
+	one, two := field.String("amqp://a"), field.Array(field.String("amqp://a"), field.String("amqp://"+deadHost))
+	for name, c := range map[string]struct {
+		uri                 field.Value
+		downAfter           time.Duration
+		comparesFirst, cuts bool
+	}{
+		"before":                      {uri: one},
+		"before, comparing first":     {uri: one, comparesFirst: true},
+		"before, with its URI listed": {uri: two},
+		"meanwhile":                   {uri: one, downAfter: expiry},
+		"meanwhile, ending the link":  {uri: one, downAfter: expiry, cuts: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				k := &keys{table: field.Table{}.With("uri", field.String("amqp://a")).With("expires", field.Int(expiry.Milliseconds()))}
+				k := &keys{table: field.Table{}.With("uri", c.uri).With("expires", field.Int(expiry.Milliseconds()))}
 				d := readUpstream(k, "/", "up").federateExchange(state, x, "here")
 				queue, now := "federation: "+x.Name+" -> here", time.Now()
 				b := &impatientBroker{
 					queues: map[string]*mortalQueue{queue: {}, standInFor(queue): {expiry: expiry, usedAt: now}},
-					downAt: now.Add(downAfter), backAt: now.Add(4 * expiry), elsewhere: standInFor(queue), comparesFirst: name == "before, comparing first",
+					downAt: now.Add(c.downAfter), backAt: now.Add(9 * expiry), elsewhere: standInFor(queue), comparesFirst: c.comparesFirst, cuts: c.cuts,
 				}
 				b.outlive(t, d, expiry.Milliseconds(), 2, func(isSource bool, _ int) bool { return isSource })
 			})

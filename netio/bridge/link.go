@@ -165,14 +165,14 @@ func (l *link) connect(stop, life context.Context, s *side, ready func(end) erro
 }
 
 // serveSources is [link.serveSource] again and again. A link with two queues watches them in between,
-// since each try fails while the node of one is down.
+// since each try fails, in one way or another, while the node of one is down.
 func (l *link) serveSources(stop, life context.Context) error {
 	endWatch := func() {}
 	defer func() { endWatch() }()
 	return l.retry(stop, stop, func() error {
 		endWatch()
 		err := l.serveSource(stop, life)
-		if l.filled != "" && isDown(err) {
+		if l.filled != "" && !isFinal(err) && !errors.Is(err, errAgain) {
 			endWatch = background(stop, func(ctx context.Context) { l.watch(ctx, false) })
 		}
 		return err
