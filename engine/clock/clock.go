@@ -11,7 +11,9 @@ import (
 type Timer struct {
 	Fire     func()
 	due      int64
-	position int // in the heap, from 1
+	position int32 // in the heap, from 1
+	// Vital has it fire even after [Clock.WindDown].
+	Vital bool
 }
 
 // Pending reports whether the timer is set.
@@ -25,8 +27,9 @@ func (t *Timer) DueBy(due int64) bool { return t.Pending() && t.due <= due }
 
 // A Clock counts Unix time in nanoseconds. The zero value has no timers.
 type Clock struct {
-	now    int64
-	timers timerHeap
+	now         int64
+	timers      timerHeap
+	windingDown bool
 }
 
 // SetTime moves the clock, which must not go back.
@@ -55,7 +58,7 @@ func (c *Clock) By(t *Timer, due int64) {
 // Stop stops a timer, if it is pending.
 func (c *Clock) Stop(t *Timer) {
 	if t.Pending() {
-		heap.Remove(&c.timers, t.position-1)
+		heap.Remove(&c.timers, int(t.position)-1)
 	}
 }
 
@@ -67,10 +70,15 @@ func (c *Clock) NextTimer() (due int64, ok bool) {
 	return c.timers[0].due, true
 }
 
+// WindDown has the timers that are not vital pass without firing from now on.
+func (c *Clock) WindDown() { c.windingDown = true }
+
 // FireTimers fires those that are due.
 func (c *Clock) FireTimers() {
 	for len(c.timers) > 0 && c.timers[0].due <= c.now {
-		heap.Pop(&c.timers).(*Timer).Fire()
+		if t := heap.Pop(&c.timers).(*Timer); t.Vital || !c.windingDown {
+			t.Fire()
+		}
 	}
 }
 
@@ -82,13 +90,13 @@ func (h *timerHeap) Less(i, j int) bool { return (*h)[i].due < (*h)[j].due }
 func (h *timerHeap) Swap(i, j int) {
 	timers := *h
 	timers[i], timers[j] = timers[j], timers[i]
-	timers[i].position, timers[j].position = i+1, j+1
+	timers[i].position, timers[j].position = int32(i+1), int32(j+1)
 }
 
 func (h *timerHeap) Push(x any) {
 	t := x.(*Timer)
 	*h = append(*h, t)
-	t.position = len(*h)
+	t.position = int32(len(*h))
 }
 
 func (h *timerHeap) Pop() any {

@@ -77,3 +77,17 @@ func TestATimerThatSetsItselfWaitsForTheClockToMove(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyVitalTimersFireAfterWindingDown(t *testing.T) {
+	var c Clock
+	var fired []bool
+	for _, vital := range []bool{false, true, false} {
+		c.After(&Timer{Fire: func() { fired = append(fired, vital) }, Vital: vital}, 1)
+	}
+	c.WindDown()
+	c.SetTime(1)
+	c.FireTimers()
+	if _, pending := c.NextTimer(); pending || !slices.Equal(fired, []bool{true}) {
+		t.Errorf("vital or not, these have fired: %v; some are pending: %t", fired, pending)
+	}
+}

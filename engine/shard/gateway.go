@@ -106,7 +106,7 @@ func (s *Shard) openGateway(q *meta.Queue) *gateway {
 	g := s.remote.gateways[q]
 	if g == nil && !q.Contents.Closed() {
 		g = &gateway{shard: s, queue: q, seats: map[uint64]*farSeat{}, marked: map[*Session]struct{}{}}
-		g.timer.Fire = g.tick
+		g.timer = clock.Timer{Fire: g.tick, Vital: true}
 		s.remote.gateways[q] = g
 	}
 	return g

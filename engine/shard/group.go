@@ -120,6 +120,7 @@ func (g *Group) Close() error {
 	close(g.stopped)
 	for _, s := range g.shards {
 		s.sleeping.Store(false) // nothing is signalled from now on
+		s.WindDown()            // with the clients gone, a queue or a session would seem unused
 	}
 	g.comeToRest()
 	queues := g.State.DurableQueues()
@@ -168,7 +169,7 @@ func (g *Group) comeToRest() {
 	await(func() bool { return uncommitted > 0 || g.forwards() })
 }
 
-// advanceClocks keeps the timers of gateways and replicas going. On a single node a stop waits for no timer.
+// advanceClocks keeps the vital timers going: those of gateways and replicas. On a single node a stop waits for no timer.
 func (g *Group) advanceClocks(passed time.Duration) {
 	if g.Network == nil {
 		return

@@ -50,7 +50,7 @@ func (s *Shard) newRemote() *remote {
 	return &remote{
 		gateways: map[*meta.Queue]*gateway{}, tunnels: map[tunnelID]*tunnel{}, unfenced: map[*Session]map[*gateway]struct{}{},
 		standIns: map[tunnelID]*standIn{}, visited: map[*meta.Queue][]*standIn{}, trunks: map[trunkID]*trunk{},
-		lobby: map[*meta.Queue][]wire{}, lobbyTimer: clock.Timer{Fire: s.emptyLobby},
+		lobby: map[*meta.Queue][]wire{}, lobbyTimer: clock.Timer{Fire: s.emptyLobby, Vital: true},
 		inbox: inbox{readNext: s.readPayload, reader: reader{repeated: map[int]message.Ref{}}},
 	}
 }

@@ -63,7 +63,7 @@ type group struct {
 
 func newGroup(h *host, q *meta.Queue) *group {
 	g := &group{host: h, queue: q, replica: q.Contents.Replica()}
-	g.timer.Fire, g.tidy.Fire = g.onTimer, g.tidyUp
+	g.timer, g.tidy.Fire = clock.Timer{Fire: g.onTimer, Vital: true}, g.tidyUp
 	minutes := g.replica.Minutes
 	g.ledger, g.replica.Minutes = h.shard.Queues().Disk().NewLedger(q.Key()), nil
 	var unapplied []store.Entry

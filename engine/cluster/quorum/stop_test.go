@@ -139,3 +139,27 @@ func TestAStopIsNotHeldUpByALetterWhoseQueueHasLostItsLeader(t *testing.T) {
 		})
 	}
 }
+
+// A stop ends the node's consumers, and may then wait for longer than their queues' x-expires.
+func TestNoQueueExpiresDuringAStop(t *testing.T) {
+	withTunnels(t, 0, func(w *world) {
+		w.declare(due, ofType("classic"), 1)
+		w.declare(q, deadLettered("classic").With("x-expires", field.Int(3000)), 3)
+		w.heal()
+		home, slow := w.nodes[2], w.nodes[0].process
+		home.post(0, 3, 8)
+		c := home.connect(nil).consume(q, 0, nil)
+		w.until("they are delivered", time.Second, func() bool { return len(c.inbox) == 3 })
+		slow.diskHangs.Store(true)
+		time.AfterFunc(4*time.Second, func() { slow.diskHangs.Store(false) })
+		c.Settle(c.inbox[0].Slot, queue.Rejected)
+		c.Abandon()
+		w.stopLinked(home, func() {})
+		w.heal()
+		if home.find(q) == nil {
+			w.t.Fatal("the queue has expired")
+		}
+		waiting, _ := home.contents(q)
+		w.expect("those that wait", waiting, span(1, 3))
+	})
+}
