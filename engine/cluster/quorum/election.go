@@ -172,8 +172,9 @@ func (g *group) onTimer() {
 		g.askToLeave()
 	}
 	if g.node != nil && g.node.BasicStatus().Lead == 0 && g.isVoter(g.host.self) {
-		// Starting again would not hurry a vote that waits for the disk.
-		if g.saving.Len() == 0 && g.reachesMajority(0) {
+		// Starting again would not hurry a vote that waits for the disk, or that has begun in
+		// this turn. It would ask for a further term, and could depose whoever wins this one.
+		if g.saving.Len() == 0 && g.node.BasicStatus().GetTerm() == g.standing.Term && g.reachesMajority(0) {
 			_ = g.node.Campaign() // which fails in no state
 		}
 		g.postponeCampaign()
