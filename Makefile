@@ -40,8 +40,8 @@ test:
 race: export CGO_ENABLED = 1
 race: export RAPID_CHECKS = 20
 race:
-	go test -race -count=1 $$(go list ./... | grep -v '/lepus/test$$')
-	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -count=1 ./test
+	go test -race -vet=off -count=1 $$(go list ./... | grep -v '/lepus/test$$')
+	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -vet=off -count=1 ./test
 
 fuzz: export FUZZTIME ?= 1m
 fuzz:
@@ -54,9 +54,10 @@ test-arm64:
 	GOARCH=arm64 go test -v -count=1 -timeout 1h -exec '$(CURDIR)/test/qemu' $(or $(ARGS),./...) >.cache/arm64.log 2>&1; \
 		status=$$?; grep -E '^ *--- (FAIL|SKIP)|^(ok|FAIL)\s' .cache/arm64.log; echo 'The log is in .cache/arm64.log.'; exit $$status
 
+# The arm64 build is there for its type check, and takes half as long without the optimizer.
 lint:
 	go vet -tags browser,faults,soak ./...
-	GOARCH=arm64 go build ./...
+	GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
 	unformatted="$$(gofmt -l .)" && test -z "$$unformatted" || { gofmt -d .; exit 1; }
 	go mod tidy -diff
 	test -x "$(golangci_dir)/golangci-lint" || GOBIN="$(golangci_dir)" \
