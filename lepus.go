@@ -245,6 +245,9 @@ func (b *Broker) stop() (err error) {
 
 // unwind stops what has been started, but for the first few.
 func (b *Broker) unwind(kept int) (err error) {
+	if b.engine != nil {
+		b.engine.KeepQueues()
+	}
 	for _, undo := range slices.Backward(b.undo[kept:]) {
 		err = errors.Join(err, undo())
 	}

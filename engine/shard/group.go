@@ -48,6 +48,7 @@ type Group struct {
 	gauge      gauge
 	watermark  atomic.Int64
 	stopped    chan struct{}
+	stopping   atomic.Bool
 	onPlaced   []func(*Shard, *meta.Queue)
 	standstill standstill
 	neighbours neighbours
@@ -113,6 +114,10 @@ func (g *Group) newShard(id int) *Shard {
 
 // Shard returns one of the shards.
 func (g *Group) Shard(id int) *Shard { return g.shards[id] }
+
+// KeepQueues lets no queue expire from now on. A stop begins with it, since it ends the consumers
+// and may then take longer than a queue's x-expires. Any goroutine may call it.
+func (g *Group) KeepQueues() { g.stopping.Store(true) }
 
 // Close finishes what is on its way between the shards, closes the store and
 // frees all messages. No thread may drive a shard any more.

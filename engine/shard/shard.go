@@ -238,7 +238,7 @@ func (h *host) Ended(seat *queue.Consumer) {
 
 func (h *host) Unused(q *queue.Queue) {
 	// Only the node that serves a queue knows whether it is used.
-	if owner := q.Owner.(*meta.Queue); h.group.Serves(owner) {
+	if owner := q.Owner.(*meta.Queue); h.group.Serves(owner) && !h.group.stopping.Load() {
 		(*Shard)(h).deleteQueue(owner, func(_ bool, err error) {
 			if err != nil && !owner.Deleted() {
 				q.Renew() // to try again
