@@ -46,8 +46,22 @@ func (l *link) lookTime() time.Duration {
 // watch looks at the link's queues over a connection of its own. It returns true once
 // the source has gone or, if that counts, become shorter, and false when ctx ends.
 func (l *link) watch(ctx context.Context, shrinking bool) bool {
-	for l.from.Protocol != amqp10Protocol {
-		source, err := l.connect(ctx, ctx, &l.from, func(e end) error { return l.watchQueues(e.state(), e.(broker), shrinking) })
+	if l.from.Protocol == amqp10Protocol {
+		<-ctx.Done()
+		return false
+	}
+	// A host that falls silent holds a look up for longer than a queue may last, so another looks too.
+	// It may be a broker without those queues, and has no say.
+	if others := slices.DeleteFunc(slices.Clone(l.from.endpoints), func(e *endpoint) bool { return e == l.reached }); len(others) > 0 {
+		defer background(ctx, func(ctx context.Context) { l.lookOut(ctx, others, false) })()
+	}
+	return l.lookOut(ctx, []*endpoint{l.reached}, shrinking)
+}
+
+// lookOut is [link.watch] through some of the URIs.
+func (l *link) lookOut(ctx context.Context, endpoints []*endpoint, shrinking bool) bool {
+	for {
+		source, err := l.connectAmong(ctx, ctx, &l.from, endpoints, func(e end) error { return l.watchQueues(e.state(), e.(broker), shrinking) })
 		if err == nil {
 			source.close()
 			return true
@@ -55,8 +69,6 @@ func (l *link) watch(ctx context.Context, shrinking bool) bool {
 			return false
 		}
 	}
-	<-ctx.Done()
-	return false
 }
 
 // watchQueues is [link.watch] on one connection. Each look keeps the queues from expiring, as a consumer would.

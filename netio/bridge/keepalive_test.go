@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,8 +30,8 @@ type impatientBroker struct {
 	cuts bool
 }
 
-// deadHost takes no connection.
-const deadHost = "dead"
+// deadHost refuses each connection at once, and silentHost lets it time out once the link has been connected.
+const deadHost, silentHost = "dead", "silent"
 
 type mortalQueue struct {
 	expiry     time.Duration
@@ -107,7 +108,14 @@ func (e *impatientEnd) inspectQueue(name string) (shard.Status, error) {
 func (b *impatientBroker) outlive(t *testing.T, d *definition, ms int64, queues int, admits func(isSource bool, nth int) bool) {
 	t.Helper()
 	l, opened := &link{course: d.course, left: endless, log: slog.New(slog.DiscardHandler)}, map[*side]int{}
+	var connected atomic.Bool
 	l.open = func(line *line, s *side) (end, error) {
+		if strings.HasPrefix(line.endpoint.address, silentHost) {
+			if connected.Load() {
+				sleep(line, line.endpoint.timeout)
+			}
+			return nil, errCut
+		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if opened[s]++; !admits(s == &l.from, opened[s]) || strings.HasPrefix(line.endpoint.address, deadHost) {
@@ -115,6 +123,7 @@ func (b *impatientBroker) outlive(t *testing.T, d *definition, ms int64, queues 
 		} else if b.cuts && opened[s] == 1 {
 			time.AfterFunc(time.Until(b.downAt), func() { line.fail(errCut) })
 		}
+		connected.Store(true)
 		return &impatientEnd{line: line, host: b}, nil
 	}
 	stop, cancel := context.WithTimeout(t.Context(), 10*time.Duration(ms)*time.Millisecond)
@@ -221,6 +230,7 @@ func TestAFederatedExchangeKeepsTheStandInWhileTheQueuesNodeIsDown(t *testing.T)
 		"before":                      {uri: one},
 		"before, comparing first":     {uri: one, comparesFirst: true},
 		"before, with its URI listed": {uri: two},
+		"before, with its URI silent": {uri: field.Array(field.String("amqp://a"), field.String("amqp://"+silentHost))},
 		"meanwhile":                   {uri: one, downAfter: expiry},
 		"meanwhile, ending the link":  {uri: one, downAfter: expiry, cuts: true},
 	} {

@@ -65,6 +65,7 @@ type link struct {
 	left    int64 // how many it has yet to move, or endless
 	lostAt  int64 // the number of the oldest message that it held when it last lost its source
 
+	reached   *endpoint     // the source that it last opened
 	queue     string        // that it reads, which its task tells it
 	filled    string        // another, where messages wait meanwhile
 	expiry    time.Duration // the x-expires that it has given them, if any
@@ -142,9 +143,13 @@ func (l *link) retry(stop, within context.Context, try func() error) error {
 }
 
 // connect returns the first end that opens and gets ready, of those that the side's URIs give in any order.
-func (l *link) connect(stop, life context.Context, s *side, ready func(end) error) (e end, err error) {
-	for _, i := range rand.Perm(len(s.endpoints)) {
-		line := newLine(life, s.role, s.endpoints[i])
+func (l *link) connect(stop, life context.Context, s *side, ready func(end) error) (end, error) {
+	return l.connectAmong(stop, life, s, s.endpoints, ready)
+}
+
+func (l *link) connectAmong(stop, life context.Context, s *side, endpoints []*endpoint, ready func(end) error) (e end, err error) {
+	for _, i := range rand.Perm(len(endpoints)) {
+		line := newLine(life, s.role, endpoints[i])
 		line.isWary = s == &l.from && l.obstacle.tries > 0
 		settled := context.AfterFunc(stop, func() { line.fail(stop.Err()) })
 		if e, err = l.open(line, s); err == nil {
@@ -164,24 +169,35 @@ func (l *link) connect(stop, life context.Context, s *side, ready func(end) erro
 	return nil, err
 }
 
-// serveSources is [link.serveSource] again and again. A link with two queues watches them in between,
-// since each try fails, in one way or another, while the node of one is down.
+// serveSources is [link.serveSource] again and again. A link with two queues watches them whenever it has
+// no source open, since each try fails, at once or after a long dial, while the node of one is down.
 func (l *link) serveSources(stop, life context.Context) error {
-	endWatch := func() {}
-	defer func() { endWatch() }()
-	return l.retry(stop, stop, func() error {
-		endWatch()
-		err := l.serveSource(stop, life)
-		if l.filled != "" && !isFinal(err) && !errors.Is(err, errAgain) {
-			endWatch = background(stop, func(ctx context.Context) { l.watch(ctx, false) })
+	var watching func()
+	endWatch := func() {
+		if watching != nil {
+			watching()
+			watching = nil
+		}
+	}
+	defer endWatch()
+	watchAfter := func(err error) error {
+		if watching == nil && l.filled != "" && err != nil && !isFinal(err) && !errors.Is(err, errAgain) {
+			watching = background(stop, func(ctx context.Context) { l.watch(ctx, false) })
 		}
 		return err
+	}
+	return l.retry(stop, stop, func() error {
+		return watchAfter(l.serveSource(stop, life, func(e end) error {
+			endWatch()
+			l.reached = e.state().endpoint
+			return watchAfter(l.task.prepare(l, e))
+		}))
 	})
 }
 
 // serveSource is the life of one connection to the source.
-func (l *link) serveSource(stop, life context.Context) error {
-	source, err := l.connect(stop, life, &l.from, func(e end) error { return l.task.prepare(l, e) })
+func (l *link) serveSource(stop, life context.Context, prepare func(end) error) error {
+	source, err := l.connect(stop, life, &l.from, prepare)
 	if err != nil {
 		return err
 	}
