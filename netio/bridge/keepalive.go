@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -51,27 +52,38 @@ func (l *link) watch(ctx context.Context, shrinking bool) bool {
 		return false
 	}
 	// A host that falls silent holds a look up for longer than a queue may last, so another looks too.
-	// It may be a broker without those queues, and has no say.
+	// That may be a broker which never had the queues, so their absence there says nothing.
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	if others := slices.DeleteFunc(slices.Clone(l.from.endpoints), func(e *endpoint) bool { return e == l.reached }); len(others) > 0 {
-		defer background(ctx, func(ctx context.Context) { l.lookOut(ctx, others, false) })()
+		defer background(ctx, func(ctx context.Context) {
+			if l.lookOut(ctx, others, shrinking) == nil {
+				end(errFreed)
+			}
+		})()
 	}
-	return l.lookOut(ctx, []*endpoint{l.reached}, shrinking)
+	err := l.lookOut(ctx, []*endpoint{l.reached}, shrinking)
+	return err == nil || isAbsent(err) || errors.Is(err, errFreed)
 }
 
-// lookOut is [link.watch] through some of the URIs.
-func (l *link) lookOut(ctx context.Context, endpoints []*endpoint, shrinking bool) bool {
+// lookOut is [link.watchQueues] through some of the URIs, and connects again after any other failure.
+func (l *link) lookOut(ctx context.Context, endpoints []*endpoint, shrinking bool) error {
 	for {
 		source, err := l.connectAmong(ctx, ctx, &l.from, endpoints, func(e end) error { return l.watchQueues(e.state(), e.(broker), shrinking) })
-		if err == nil {
+		switch {
+		case err == nil:
 			source.close()
-			return true
-		} else if !sleep(ctx, max(l.delay, promptDelay)) {
-			return false
+			return nil
+		case isAbsent(err):
+			return err
+		case !sleep(ctx, max(l.delay, promptDelay)):
+			return context.Cause(ctx)
 		}
 	}
 }
 
-// watchQueues is [link.watch] on one connection. Each look keeps the queues from expiring, as a consumer would.
+// watchQueues looks at the queues on one connection, which keeps them from expiring as a consumer would.
+// It returns nil if it is to notice that the source becomes shorter, and has.
 func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) error {
 	if l.needsRenewal(source) {
 		for _, queue := range []string{l.queue, l.filled} {
@@ -87,7 +99,7 @@ func (l *link) watchQueues(ctx context.Context, source broker, shrinking bool) e
 			err = cmp.Or(other, err)
 		}
 		switch {
-		case isAbsent(err) || err == nil && status.Messages < before && shrinking:
+		case err == nil && status.Messages < before && shrinking:
 			return nil
 		case err == nil:
 			before = max(status.Messages, 1) // an empty queue has no obstacle

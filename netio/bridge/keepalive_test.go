@@ -248,3 +248,53 @@ func TestAFederatedExchangeKeepsTheStandInWhileTheQueuesNodeIsDown(t *testing.T)
 		})
 	}
 }
+
+// A lookedAtEnd answers each look with the next of some lengths, and then with the last. With none it has no such queue.
+type lookedAtEnd struct {
+	*impatientEnd
+	lengths []int
+}
+
+func (e *lookedAtEnd) inspectQueue(name string) (shard.Status, error) {
+	if len(e.lengths) == 0 {
+		return shard.Status{}, meta.Errorf(meta.NotFound, "no queue '%s'", name)
+	}
+	status := shard.Status{Messages: e.lengths[0]}
+	e.lengths = e.lengths[min(1, len(e.lengths)-1):]
+	return status, nil
+}
+
+func TestWhatEndsTheWaitOfAStuckLinkWithTwoURIs(t *testing.T) {
+	state, x := someExchange(t)
+	for name, c := range map[string]struct {
+		hosts map[byte][]int // those left out are down
+		ends  bool
+	}{
+		"nothing changes":                       {map[byte][]int{'a': {3}, 'b': {3}}, false},
+		"its own host has a shorter queue":      {map[byte][]int{'a': {3, 2}}, true},
+		"the other host has a shorter queue":    {map[byte][]int{'b': {3, 2}}, true},
+		"its own host no longer has the queue":  {map[byte][]int{'a': {}, 'b': {3}}, true},
+		"the other host does not have it":       {map[byte][]int{'a': {3}, 'b': {}}, false},
+		"nor while the link's own host is down": {map[byte][]int{'b': {}}, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			k := &keys{table: field.Table{}.With("uri", field.Array(field.String("amqp://a"), field.String("amqp://b")))}
+			l := &link{course: readUpstream(k, "/", "up").federateExchange(state, x, "here").course, queue: "q"}
+			l.reached, l.status.From.URI = l.from.endpoints[0], "its own"
+			l.open = func(line *line, _ *side) (end, error) {
+				if lengths, isUp := c.hosts[line.endpoint.address[0]]; isUp {
+					return &lookedAtEnd{&impatientEnd{line: line}, lengths}, nil
+				}
+				return nil, errCut
+			}
+			start := time.Now()
+			l.bide(t.Context())
+			if ended := time.Since(start) < l.obstacle.wait; ended != c.ends || l.obstacle.hasShrunk != c.ends {
+				t.Errorf("%s: it waited %v of %v, with %+v", name, time.Since(start), l.obstacle.wait, l.obstacle)
+			}
+			if uri := l.report().From.URI; uri != "its own" {
+				t.Errorf("%s: the link reports %s as its source", name, uri)
+			}
+		})
+	}
+}

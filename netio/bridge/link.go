@@ -65,7 +65,7 @@ type link struct {
 	left    int64 // how many it has yet to move, or endless
 	lostAt  int64 // the number of the oldest message that it held when it last lost its source
 
-	reached   *endpoint     // the source that it last opened
+	reached   *endpoint     // the source that it last found its queues at
 	queue     string        // that it reads, which its task tells it
 	filled    string        // another, where messages wait meanwhile
 	expiry    time.Duration // the x-expires that it has given them, if any
@@ -144,7 +144,11 @@ func (l *link) retry(stop, within context.Context, try func() error) error {
 
 // connect returns the first end that opens and gets ready, of those that the side's URIs give in any order.
 func (l *link) connect(stop, life context.Context, s *side, ready func(end) error) (end, error) {
-	return l.connectAmong(stop, life, s, s.endpoints, ready)
+	e, err := l.connectAmong(stop, life, s, s.endpoints, ready)
+	if err == nil {
+		l.noteEndpoint(s, e.state().endpoint)
+	}
+	return e, err
 }
 
 func (l *link) connectAmong(stop, life context.Context, s *side, endpoints []*endpoint, ready func(end) error) (e end, err error) {
@@ -158,7 +162,6 @@ func (l *link) connectAmong(stop, life context.Context, s *side, endpoints []*en
 			}
 		}
 		if settled(); err == nil {
-			l.noteEndpoint(s, line.endpoint)
 			return e, nil
 		}
 		line.fail(err)
@@ -189,8 +192,11 @@ func (l *link) serveSources(stop, life context.Context) error {
 	return l.retry(stop, stop, func() error {
 		return watchAfter(l.serveSource(stop, life, func(e end) error {
 			endWatch()
-			l.reached = e.state().endpoint
-			return watchAfter(l.task.prepare(l, e))
+			err := l.task.prepare(l, e)
+			if err == nil || isDown(err) || l.reached == nil {
+				l.reached = e.state().endpoint
+			}
+			return watchAfter(err)
 		}))
 	})
 }
