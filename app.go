@@ -68,6 +68,7 @@ func (b *Broker) stopApp() error {
 func (b *Broker) offline(how formation, task func() error) error {
 	err := b.startEngine(how)
 	if err == nil {
+		b.engine.KeepQueues() // which no client could use
 		err = task()
 	}
 	return errors.Join(err, b.stopApp())
