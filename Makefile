@@ -36,12 +36,13 @@ test:
 
 # The race detector is the one thing here that needs a C compiler. The property tests,
 # which it makes ten times as slow, have their full number of cases in the plain run.
+# The queue and the codecs, but for that of TLS, have no goroutines of their own.
 # The black-box tests have two cores and TCP there, so here they have what that leaves out.
 race: export CGO_ENABLED = 1
 race: export RAPID_CHECKS = 20
 race:
-	go test -race -vet=off -count=1 $$(go list ./... | grep -v '/lepus/test$$')
-	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -vet=off -count=1 ./test
+	go test -race -short -count=1 $$(go list ./... | grep -vP '/lepus/(test$$|engine/queue$$|codec/(?!tlspipe))')
+	LEPUS_TEST_CORES=8 LEPUS_TEST_SHM=1 go test -race -count=1 ./test
 
 fuzz: export FUZZTIME ?= 1m
 fuzz:

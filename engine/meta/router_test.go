@@ -9,6 +9,9 @@ import (
 )
 
 func TestFurtherKeysHaveLimitsThatOnlyRefuseANewMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	var commands []meta.Command
 	bind := func(queue, key string) {
 		commands = append(commands, meta.DeclareQueue{VHost: "/", QueueSpec: meta.QueueSpec{Name: queue}},

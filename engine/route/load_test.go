@@ -136,6 +136,9 @@ func TestLargeTablesMatchWithoutAllocatingAndEmptyAgain(t *testing.T) {
 }
 
 func TestAChangeCopiesOnlyAPath(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	const size, changes = 20_000, 200
 	for _, w := range workloads {
 		table := w.fill(size)

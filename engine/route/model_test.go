@@ -199,6 +199,9 @@ func TestTablesAgreeWithANaiveMatcher(t *testing.T) {
 
 // Bindings with few different conditions fill files, so that rules move and go down branches.
 func TestCrowdedHeadersAgreeWithANaiveMatcher(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine")
+	}
 	random, s := rand.New(rand.NewPCG(1, 1)), new(Scratch[int])
 	values := []field.Value{field.Int(1), field.String("1"), void, field.String("a long string"), field.String("a long strinG")}
 	for round := range 30 {

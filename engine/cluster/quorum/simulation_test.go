@@ -271,6 +271,9 @@ func (w *world) disturb(name string, kinds int) {
 }
 
 func TestNothingConfirmedIsLostAndReplicasConverge(t *testing.T) {
+	if testing.Short() {
+		*seeds = min(*seeds, 5) // one for each kind of queue
+	}
 	confirms := 0
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
