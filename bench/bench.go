@@ -66,8 +66,8 @@ func (o *Options) validate() error {
 	return within("repeats", o.Repeats, 1, 1000)
 }
 
-// Run measures each workload on each broker. The brokers take turns within a
-// repeat, and in reverse in the next, so that a drift in the machine's speed affects them alike.
+// Run measures each workload on each broker. A repeat goes through all workloads, and in each the brokers take turns,
+// in reverse in the next repeat. So a drift in the machine's speed affects all figures alike, which lets them be compared.
 //
 // A failure ends only its own cell; see [Report.Err]. Run returns an error for
 // bad arguments, and, with the report so far, when ctx ends.
@@ -91,10 +91,12 @@ func Run(ctx context.Context, targets []Target, workloads []Workload, options Op
 	}
 	report := newReport(targets, &options)
 	progress := Progress{Runs: len(workloads) * options.Repeats * len(targets)}
-	for _, w := range workloads {
-		cells := report.addRow(w)
-		shared := sync.OnceValue(func() routing { return newRouting(w) })
-		for repeat := range options.Repeats {
+	for repeat := range options.Repeats {
+		for row, w := range workloads {
+			if repeat == 0 {
+				report.addRow(w)
+			}
+			cells, shared := report.Rows[row].Cells, sync.OnceValue(func() routing { return newRouting(w) })
 			for i := range targets {
 				if repeat%2 == 1 {
 					i = len(targets) - 1 - i
@@ -128,7 +130,7 @@ type run struct {
 	driver                       driver
 	topology                     topology
 	routing                      routing
-	shared                       func() routing // makes the routing once for all runs of the workload
+	shared                       func() routing // makes the routing once for all brokers
 }
 
 func (r *run) against(ctx context.Context, target Target) (sample Sample, err error) {

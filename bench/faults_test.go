@@ -230,16 +230,16 @@ func TestAnInterruptedRunDeletesWhatItDeclared(t *testing.T) {
 	}
 }
 
-func TestBrokersTakeTurnsAndAFailureEndsOnlyItsCell(t *testing.T) {
+func TestBrokersAndWorkloadsTakeTurnsAndAFailureEndsOnlyItsCell(t *testing.T) {
 	targets := []Target{new(fakeBroker).start(t, "a"), (&fakeBroker{left: 1}).start(t, "bad"), new(fakeBroker).start(t, "b")}
 	var turns []string
 	options := brief
-	options.Repeats, options.Progress = 2, func(p Progress) { turns = append(turns, p.Broker) }
+	options.Repeats, options.Progress = 2, func(p Progress) { turns = append(turns, p.Workload[:1]+":"+p.Broker) }
 	report, err := Run(t.Context(), targets, []Workload{selectOne(t, "direct-16", Overrides{}), selectOne(t, "connect", Overrides{})}, options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := strings.Join(slices.Compact(turns), " "), "a bad b a bad b bad a"; got != want {
+	if got, want := strings.Join(slices.Compact(turns), " "), "d:a d:bad d:b c:a c:bad c:b d:b d:a c:b c:bad c:a"; got != want {
 		t.Errorf("the turns were %s, want %s", got, want)
 	}
 	wantError(t, report.Err(), "1 of 6 measurements failed")
