@@ -5,11 +5,13 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -228,5 +230,35 @@ func TestANameServerThatIsSlowIsWaitedFor(t *testing.T) {
 	time.AfterFunc(attemptTime+attemptTime/5, func() { close(answer) })
 	if _, err := testKey().Call(t.Context(), "node.invalid.:1", nil); err == nil || !strings.Contains(err.Error(), "its late answer") {
 		t.Errorf("a call gives %v", err)
+	}
+}
+
+func TestAPayloadTakesMemoryOnlyAsItArrives(t *testing.T) {
+	for topic := range link.Topics {
+		wire := append(binary.AppendUvarint([]byte{byte(topic)}, mostPayloadBytes), make([]byte, pieceBytes)...)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := readFrom(bytes.NewReader(wire), false, nil)
+		if runtime.ReadMemStats(&after); !errors.Is(err, io.EOF) || after.TotalAlloc-before.TotalAlloc > mostPayloadBytes/16 {
+			t.Errorf("one piece of topic %d took %d bytes, and ended with %v", topic, after.TotalAlloc-before.TotalAlloc, err)
+		}
+	}
+}
+
+func TestPayloadsThatOutgrowTheirMemoryArriveWhole(t *testing.T) {
+	a, b := pair(t, false)
+	random := rand.NewChaCha8([32]byte{})
+	for _, size := range []int{16 * pieceBytes, 16*pieceBytes + 1, 33 * pieceBytes, 300 * pieceBytes} {
+		want := make([]byte, size)
+		_, _ = random.Read(want)
+		topics := []link.Topic{link.Metadata, link.Queues}
+		for _, topic := range topics {
+			a.Send(b.Self(), topic, bytes.Clone(want))
+		}
+		for _, topic := range topics {
+			if got := <-b.ears[topic].payloads; !bytes.Equal(got, want) {
+				t.Errorf("%d bytes of topic %d came as %d others", size, topic, len(got))
+			}
+		}
 	}
 }

@@ -161,7 +161,7 @@ func readFrom(conn io.Reader, compressed bool, deliver func(link.Topic, []byte))
 	}
 	r := bufio.NewReaderSize(conn, recordBytes/4)
 	var partial [link.Topics][]byte
-	var received [link.Topics]int // of each of those
+	var sizes [link.Topics]int // that those will have
 	for {
 		topic, err := r.ReadByte()
 		switch {
@@ -181,19 +181,23 @@ func readFrom(conn io.Reader, compressed bool, deliver func(link.Topic, []byte))
 			if size > mostPayloadBytes {
 				return fmt.Errorf("a payload of %d bytes is too large", size)
 			}
-			if link.Topic(topic).Recycles() && size > 0 {
-				payload = link.Grow(nil, int(size))[:size]
+			sizes[topic] = int(size)
+		}
+		start, end := len(payload), min(len(payload)+pieceBytes, sizes[topic])
+		if payload == nil || end > cap(payload) {
+			// A size is only a claim, so memory keeps in proportion to what arrives.
+			if room := min(16*end, sizes[topic]); link.Topic(topic).Recycles() && room > 0 {
+				payload = link.Grow(payload, room-start)
 			} else {
-				payload = make([]byte, size)
+				payload = append(make([]byte, 0, room), payload...)
 			}
 		}
-		end := min(received[topic]+pieceBytes, len(payload))
-		if _, err := io.ReadFull(r, payload[received[topic]:end]); err != nil {
+		if _, err := io.ReadFull(r, payload[start:end]); err != nil {
 			return err
 		}
-		if partial[topic], received[topic] = payload, end; end == len(payload) {
-			partial[topic], received[topic] = nil, 0
-			deliver(link.Topic(topic), payload)
+		if partial[topic] = payload[:end]; end == sizes[topic] {
+			partial[topic] = nil
+			deliver(link.Topic(topic), payload[:end])
 		}
 	}
 }
