@@ -1,9 +1,7 @@
 package council
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/fxamacker/cbor/v2"
 
 	"github.com/lepusmq/lepus/engine/link"
 	"github.com/lepusmq/lepus/engine/meta"
@@ -41,10 +41,10 @@ type reply struct {
 	Records   Admission
 }
 
+// encode uses CBOR, whose decoder allocates nothing for items that are only claimed to follow.
 func encode(v any) []byte {
-	var b bytes.Buffer
-	_ = gob.NewEncoder(&b).Encode(v) // plain structures
-	return b.Bytes()
+	b, _ := cbor.Marshal(v) // plain structures
+	return b
 }
 
 func (call Caller) ask(ctx context.Context, address string, q request) (r reply, err error) {
@@ -52,7 +52,7 @@ func (call Caller) ask(ctx context.Context, address string, q request) (r reply,
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	} else if err == nil {
-		err = gob.NewDecoder(bytes.NewReader(b)).Decode(&r)
+		err = cbor.Unmarshal(b, &r)
 	}
 	if err == nil && r.Refusal != "" {
 		err = errors.New(r.Refusal)
@@ -67,7 +67,7 @@ func (call Caller) ask(ctx context.Context, address string, q request) (r reply,
 func Answer(g *Group, name string, forming bool, b []byte) []byte {
 	var q request
 	r := reply{Name: name, Forming: forming}
-	err := gob.NewDecoder(bytes.NewReader(b)).Decode(&q)
+	err := cbor.Unmarshal(b, &q)
 	switch {
 	case err != nil || g == nil && q.Join == nil && q.Cluster == "":
 	case g == nil:

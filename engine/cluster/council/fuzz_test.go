@@ -88,6 +88,7 @@ func FuzzCalls(f *testing.F) {
 	f.Add(encode(request{Join: &meta.Member{Name: "n2"}}))
 	f.Add(encode(request{Leave: 2, Cluster: "c"}))
 	f.Add(encode(reply{Cluster: "c", ID: 2, Records: Admission{progressKey: []byte(`{"index":1}`), entryKeys + 2: {0x18, 2}}}))
+	f.Add([]byte("\xa1\x67Records\xba\xfa\x91\x00\x00")) // claims four billion
 	f.Fuzz(func(t *testing.T, b []byte) {
 		answering := func(answer []byte) Caller {
 			return func(context.Context, string, []byte) ([]byte, error) { return answer, nil }
