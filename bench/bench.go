@@ -67,7 +67,7 @@ func (o *Options) validate() error {
 }
 
 // Run measures each workload on each broker. A repeat goes through all workloads, and in each the brokers take turns,
-// in reverse in the next repeat. So a drift in the machine's speed affects all figures alike, which lets them be compared.
+// in reverse in the next repeat. So a slow drift in the machine's speed affects all figures alike.
 //
 // A failure ends only its own cell; see [Report.Err]. Run returns an error for
 // bad arguments, and, with the report so far, when ctx ends.

@@ -44,7 +44,7 @@ func (l *link) lookTime() time.Duration {
 	return min(max(l.expiry/looksPerExpiry, shortestLook), idleTime)
 }
 
-// watch looks at the link's queues over a connection of its own. It returns true once
+// watch looks at the link's queues over connections of its own. It returns true once
 // the source has gone or, if that counts, become shorter, and false when ctx ends.
 func (l *link) watch(ctx context.Context, shrinking bool) bool {
 	if l.from.Protocol == amqp10Protocol {
